@@ -1,0 +1,102 @@
+//! Throwaway clusters, run by `hack/cluster`.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process;
+use std::sync::{Arc, LazyLock};
+
+use serde_json::Value;
+
+use crate::checkout::{self, hack, scratch_path};
+use crate::{Client, Object, crds};
+
+/// A running cluster. It goes down when dropped, or else when the test process ends.
+pub struct ControlPlane {
+    dir: PathBuf,
+    client: Client,
+    has_node: bool,
+}
+
+impl ControlPlane {
+    /// The control plane that the whole test process shares, with our CRDs.
+    pub fn shared() -> Arc<Self> {
+        static SHARED: LazyLock<Arc<ControlPlane>> =
+            LazyLock::new(|| ControlPlane::up(Some(&checkout::path("deploy/crds")), false));
+        SHARED.clone()
+    }
+
+    /// A second shared one, whose CRDs have no CEL rules, and take any value for a fleet's or ReplicaSet's
+    /// `minReadySeconds` and a RayCluster's `enableInTreeAutoscaling`.
+    pub fn lax() -> Arc<Self> {
+        static LAX: LazyLock<Arc<ControlPlane>> = LazyLock::new(|| ControlPlane::private(&crds::lax()));
+        LAX.clone()
+    }
+
+    /// A control plane for the caller alone, with just these CRDs. Each costs seconds of both cores.
+    pub fn private(crds: &[Value]) -> Arc<Self> {
+        let folder = scratch_path();
+        fs::create_dir(&folder).unwrap();
+        for crd in crds {
+            // JSON is YAML.
+            fs::write(folder.join(format!("{}.yaml", crd.name())), crd.to_string()).unwrap();
+        }
+        let plane = Self::up((!crds.is_empty()).then_some(&folder), false);
+        fs::remove_dir_all(folder).unwrap();
+        plane
+    }
+
+    /// The cluster with a real node, our CRDs and the Ray image. It needs root, and is shared
+    /// because a machine runs one node at a time.
+    pub fn with_node() -> Arc<Self> {
+        static NODE: LazyLock<Arc<ControlPlane>> = LazyLock::new(|| {
+            let image = must(hack("image", &["ray"]));
+            let plane = ControlPlane::up(Some(&checkout::path("deploy/crds")), true);
+            must(hack("cluster", &["load", text(&plane.dir), &image]));
+            plane
+        });
+        NODE.clone()
+    }
+
+    fn up(crds: Option<&Path>, has_node: bool) -> Arc<Self> {
+        let (dir, owner) = (scratch_path(), process::id().to_string());
+        let mut args = vec!["up", text(&dir), "--owner", &owner];
+        args.extend(crds.iter().flat_map(|folder| ["--crds", text(folder)]));
+        args.extend(has_node.then_some("--node"));
+        must(hack("cluster", &args));
+        let client = Client::new(&dir.join("kubeconfig")).unwrap();
+        Arc::new(Self { dir, client, has_node })
+    }
+
+    /// The administrator's kubeconfig.
+    pub fn kubeconfig(&self) -> PathBuf {
+        self.dir.join("kubeconfig")
+    }
+
+    pub(crate) fn dir(&self) -> &Path {
+        &self.dir
+    }
+
+    pub(crate) fn client(&self) -> Client {
+        self.client.clone()
+    }
+
+    pub(crate) fn has_node(&self) -> bool {
+        self.has_node
+    }
+}
+
+impl Drop for ControlPlane {
+    fn drop(&mut self) {
+        if let Err(error) = hack("cluster", &["down", text(&self.dir)]) {
+            eprintln!("{error}");
+        }
+    }
+}
+
+fn text(path: &Path) -> &str {
+    path.to_str().expect("a UTF-8 path")
+}
+
+fn must(outcome: Result<String, String>) -> String {
+    outcome.unwrap_or_else(|error| panic!("{error}"))
+}

@@ -1,0 +1,287 @@
+//! A controller as a child process.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::io::{Read, Write};
+use std::net::TcpStream;
+use std::path::PathBuf;
+use std::process::{Child, Command, ExitStatus, Stdio};
+use std::thread::{self, JoinHandle};
+
+use anyhow::{Context, Result, ensure};
+use rustix::process::{Pid, Signal, kill_process};
+
+use crate::kind::{CLUSTER, FLEET, Kind, POD, REPLICA_SET};
+use crate::runtime::on_lasting_thread;
+use crate::wait::PATIENCE;
+use crate::{ControlPlane, Log, Metrics, checkout, eventually};
+
+/// One of the three controllers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Daemon {
+    /// fleet-controller.
+    Fleet,
+    /// replicaset-controller.
+    ReplicaSet,
+    /// raycluster-controller.
+    RayCluster,
+}
+
+impl Daemon {
+    /// From the top of the chain down.
+    pub const ALL: [Self; 3] = [Self::Fleet, Self::ReplicaSet, Self::RayCluster];
+
+    /// The binary's name.
+    pub fn binary(self) -> &'static str {
+        match self {
+            Self::Fleet => "fleet-controller",
+            Self::ReplicaSet => "replicaset-controller",
+            Self::RayCluster => "raycluster-controller",
+        }
+    }
+
+    /// The name of its Lease.
+    pub fn lease(self) -> &'static str {
+        match self {
+            Self::Fleet => "rayfleet-fleet-controller",
+            Self::ReplicaSet => "rayfleet-replicaset-controller",
+            Self::RayCluster => "ray-operator-leader",
+        }
+    }
+
+    /// The kind that it reconciles.
+    pub fn kind(self) -> Kind {
+        match self {
+            Self::Fleet => FLEET,
+            Self::ReplicaSet => REPLICA_SET,
+            Self::RayCluster => CLUSTER,
+        }
+    }
+
+    /// The kind that it makes replicas of.
+    pub fn child(self) -> Kind {
+        match self {
+            Self::Fleet => REPLICA_SET,
+            Self::ReplicaSet => CLUSTER,
+            Self::RayCluster => POD,
+        }
+    }
+}
+
+impl fmt::Display for Daemon {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.binary())
+    }
+}
+
+/// How to start a controller.
+#[derive(Clone)]
+#[must_use]
+pub struct Launch {
+    daemon: Daemon,
+    binary: PathBuf,
+    kubeconfig: PathBuf,
+    flags: BTreeMap<String, String>,
+    env: BTreeMap<String, String>,
+}
+
+impl Launch {
+    /// For all namespaces, on free loopback ports, and with no election, which would make a restart
+    /// after SIGKILL wait for the lease.
+    pub fn new(daemon: Daemon, plane: &ControlPlane) -> Self {
+        let binary = checkout::binary(daemon.binary());
+        Self { daemon, binary, kubeconfig: plane.kubeconfig(), flags: BTreeMap::new(), env: BTreeMap::new() }
+            .flag("--metrics-addr", "127.0.0.1:0")
+            .flag("--health-probe-bind-address", "127.0.0.1:0")
+            .flag("--enable-leader-election", "false")
+            .flag("--log-stdout-encoder", "json")
+    }
+
+    /// Sets a flag, in place of any earlier value.
+    pub fn flag(mut self, name: &str, value: &str) -> Self {
+        self.flags.insert(name.into(), value.into());
+        self
+    }
+
+    /// Sets an environment variable.
+    pub fn env(mut self, name: &str, value: &str) -> Self {
+        self.env.insert(name.into(), value.into());
+        self
+    }
+
+    /// Starts the process, and returns once it listens.
+    pub fn start(self) -> Controller {
+        let mut controller = Controller { launch: self, log: Log::default(), process: None, expected: Vec::new() };
+        controller.start();
+        controller
+    }
+
+    fn spawn(&self) -> Child {
+        // setpriv has the kernel kill the controller when its parent ends, however that happens.
+        let mut command = Command::new("setpriv");
+        command
+            .args(["--pdeathsig", "KILL"])
+            .arg(&self.binary)
+            .args(self.flags.iter().map(|(name, value)| format!("{name}={value}")))
+            // Switches in the user's shell must not change what is tested.
+            .env_clear()
+            .envs(std::env::vars_os().filter(|(name, _)| name == "PATH" || name == "LLVM_PROFILE_FILE"))
+            .env("KUBECONFIG", &self.kubeconfig)
+            .envs(&self.env)
+            .stdin(Stdio::null())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped());
+        // To the kernel, the parent is the thread.
+        on_lasting_thread(move || command.spawn()).expect("setpriv, from util-linux, is missing")
+    }
+}
+
+/// A controller under test. Dropping it kills it, and fails the test if it has died by itself or
+/// logged an error or an API warning. When a test fails, the end of its log is printed.
+pub struct Controller {
+    launch: Launch,
+    log: Log,
+    process: Option<Process>,
+    expected: Vec<String>,
+}
+
+struct Process {
+    child: Child,
+    readers: [JoinHandle<()>; 2],
+    health: String,
+    metrics: String,
+}
+
+impl Controller {
+    /// Which controller this is.
+    pub fn daemon(&self) -> Daemon {
+        self.launch.daemon
+    }
+
+    /// What it has printed.
+    pub fn log(&self) -> &Log {
+        &self.log
+    }
+
+    /// Whether it has been started and not stopped.
+    pub fn is_running(&self) -> bool {
+        self.process.is_some()
+    }
+
+    /// Lets complaints that contain `text` pass, for a test that provokes them.
+    pub fn expect_complaint(&mut self, text: &str) {
+        self.expected.push(text.into());
+    }
+
+    /// Starts it again after a stop, and returns once it listens.
+    pub fn start(&mut self) {
+        assert!(!self.is_running(), "{} is already running", self.daemon());
+        let earlier = self.log.lines().len();
+        let mut child = self.launch.spawn();
+        let readers = [self.log.capture(child.stdout.take().unwrap()), self.log.capture(child.stderr.take().unwrap())];
+        let process = self.process.insert(Process { child, readers, health: String::new(), metrics: String::new() });
+        let daemon = self.launch.daemon;
+        (process.health, process.metrics) = eventually(&format!("{daemon} to listen"), || {
+            assert_eq!(process.child.try_wait()?, None, "{daemon} ended as it started");
+            let lines = &self.log.lines()[earlier..];
+            Ok((address(lines, "health")?, address(lines, "metrics")?))
+        });
+    }
+
+    /// Sends SIGTERM, and waits for the exit.
+    pub fn terminate(&mut self) -> ExitStatus {
+        self.stop(Signal::TERM)
+    }
+
+    /// Sends SIGKILL, and waits for the exit.
+    pub fn kill(&mut self) {
+        self.stop(Signal::KILL);
+    }
+
+    /// Kills it and starts it again.
+    pub fn crash_and_restart(&mut self) {
+        self.kill();
+        self.start();
+    }
+
+    fn stop(&mut self, signal: Signal) -> ExitStatus {
+        let daemon = self.daemon();
+        let child = &mut self.process.as_mut().expect("a running controller").child;
+        assert_eq!(child.try_wait().unwrap(), None, "{daemon} ended by itself");
+        kill_process(Pid::from_child(child), signal).unwrap();
+        let status = eventually(&format!("{daemon} to exit"), || child.try_wait()?.context("it is running"));
+        self.reap();
+        status
+    }
+
+    /// Kills any process that is left and reads its last lines. Returns its status if it had ended before.
+    fn reap(&mut self) -> Option<ExitStatus> {
+        let Process { mut child, readers, .. } = self.process.take()?;
+        let ended = child.try_wait().ok().flatten();
+        let _ = child.kill();
+        let _ = child.wait();
+        for reader in readers {
+            let _ = reader.join();
+        }
+        ended
+    }
+
+    /// The status and body of `/healthz` or `/readyz`.
+    pub fn probe(&self, path: &str) -> (u16, String) {
+        self.fetch(|process| &process.health, path)
+    }
+
+    /// Waits until `/readyz` answers 200.
+    #[track_caller]
+    pub fn until_ready(&self) {
+        eventually(&format!("{} to be ready", self.daemon()), || {
+            let (code, body) = self.probe("/readyz");
+            ensure!(code == 200, "{code}: {body}");
+            Ok(())
+        });
+    }
+
+    /// Scrapes `/metrics`.
+    pub fn metrics(&self) -> Metrics {
+        let (code, body) = self.fetch(|process| &process.metrics, "/metrics");
+        assert_eq!(code, 200, "{body}");
+        Metrics(body)
+    }
+
+    fn fetch(&self, address: impl Fn(&Process) -> &String, path: &str) -> (u16, String) {
+        let address = address(self.process.as_ref().expect("a running controller"));
+        http_get(address, path).unwrap_or_else(|error| panic!("GET {path} of {}: {error:#}", self.daemon()))
+    }
+}
+
+impl Drop for Controller {
+    fn drop(&mut self) {
+        let (daemon, ended) = (self.daemon(), self.reap());
+        let mut faults = self.log.complaints();
+        faults.retain(|line| !self.expected.iter().any(|text| line.contains(text)));
+        faults.extend(ended.map(|status| format!("it ended by itself, with {status}")));
+        if thread::panicking() || !faults.is_empty() {
+            eprintln!("--- the end of the log of {daemon}\n{}", self.log.tail(25));
+        }
+        assert!(thread::panicking() || faults.is_empty(), "{daemon} complained:\n{}", faults.join("\n"));
+    }
+}
+
+/// The address in a "listening" line, in either log format.
+fn address(lines: &[String], endpoint: &str) -> Result<String> {
+    const HOST: &str = "127.0.0.1:";
+    let line = lines.iter().find(|line| line.contains("listening") && line.contains(endpoint));
+    let (_, rest) = line.and_then(|line| line.split_once(HOST)).with_context(|| format!("no {endpoint} address"))?;
+    Ok(HOST.chars().chain(rest.chars().take_while(char::is_ascii_digit)).collect())
+}
+
+fn http_get(address: &str, path: &str) -> Result<(u16, String)> {
+    let mut stream = TcpStream::connect(address)?;
+    stream.set_read_timeout(Some(PATIENCE))?;
+    // HTTP/1.0 has no chunks, and ends the body by closing.
+    stream.write_all(format!("GET {path} HTTP/1.0\r\n\r\n").as_bytes())?;
+    let mut response = String::new();
+    stream.read_to_string(&mut response)?;
+    let (head, body) = response.split_once("\r\n\r\n").context("no end to the headers")?;
+    Ok((head.split(' ').nth(1).context("no status")?.parse()?, body.to_owned()))
+}

@@ -1,0 +1,75 @@
+//! The kinds of object that tests handle.
+
+use std::fmt;
+
+use serde_json::Value;
+
+/// What it takes to address objects of one kind.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Kind {
+    /// The `apiVersion` of a manifest.
+    pub api_version: &'static str,
+    /// The `kind` of a manifest.
+    pub name: &'static str,
+    /// The resource's name in URLs and in the audit log.
+    pub plural: &'static str,
+    namespaced: bool,
+}
+
+macro_rules! kinds {
+    ($($constant:ident = $api_version:literal $name:literal $plural:literal namespaced: $namespaced:literal;)*) => {
+        $(
+            #[doc = concat!("`", $name, "` of `", $api_version, "`.")]
+            pub const $constant: Kind =
+                Kind { api_version: $api_version, name: $name, plural: $plural, namespaced: $namespaced };
+        )*
+        const ALL: &[Kind] = &[$($constant),*];
+    };
+}
+
+kinds! {
+    FLEET = "orchestration.aibrix.ai/v1alpha1" "RayClusterFleet" "rayclusterfleets" namespaced: true;
+    REPLICA_SET = "orchestration.aibrix.ai/v1alpha1" "RayClusterReplicaSet" "rayclusterreplicasets" namespaced: true;
+    CLUSTER = "ray.io/v1" "RayCluster" "rayclusters" namespaced: true;
+    POD = "v1" "Pod" "pods" namespaced: true;
+    SERVICE = "v1" "Service" "services" namespaced: true;
+    EVENT = "v1" "Event" "events" namespaced: true;
+    QUOTA = "v1" "ResourceQuota" "resourcequotas" namespaced: true;
+    SERVICE_ACCOUNT = "v1" "ServiceAccount" "serviceaccounts" namespaced: true;
+    LEASE = "coordination.k8s.io/v1" "Lease" "leases" namespaced: true;
+    NAMESPACE = "v1" "Namespace" "namespaces" namespaced: false;
+    NODE = "v1" "Node" "nodes" namespaced: false;
+    CRD = "apiextensions.k8s.io/v1" "CustomResourceDefinition" "customresourcedefinitions" namespaced: false;
+}
+
+/// A fleet and everything under it, from the top down.
+pub const CHAIN: [Kind; 5] = [FLEET, REPLICA_SET, CLUSTER, POD, SERVICE];
+
+impl Kind {
+    /// The kind of a manifest.
+    pub fn of(object: &Value) -> Self {
+        let found = ALL.iter().find(|kind| object["kind"] == kind.name && object["apiVersion"] == kind.api_version);
+        *found.unwrap_or_else(|| panic!("add {} of {} to the harness's kinds", object["kind"], object["apiVersion"]))
+    }
+
+    /// The name of a custom kind's CRD.
+    pub fn crd(self) -> String {
+        format!("{}.{}", self.plural, self.api_version.split('/').next().unwrap())
+    }
+
+    /// The path of the collection, in one namespace or in all.
+    pub(crate) fn path(self, namespace: Option<&str>) -> String {
+        let Self { api_version, plural, .. } = self;
+        let root = if api_version.contains('/') { "apis" } else { "api" };
+        match namespace.filter(|_| self.namespaced) {
+            Some(namespace) => format!("/{root}/{api_version}/namespaces/{namespace}/{plural}"),
+            None => format!("/{root}/{api_version}/{plural}"),
+        }
+    }
+}
+
+impl fmt::Display for Kind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.name)
+    }
+}

@@ -1,0 +1,69 @@
+//! A simulated scheduler and kubelet, which run no container and misbehave on request.
+//!
+//! Pods are bound to a made-up Node, since the API server deletes an unbound pod at once and a
+//! bound one gracefully. With no rule, a pod is ready as soon as it is bound, and gone as soon as
+//! it is deleted.
+
+mod node;
+mod rules;
+mod status;
+mod step;
+mod sync;
+
+use std::sync::Arc;
+
+use anyhow::Result;
+use parking_lot::Mutex;
+use tokio::sync::mpsc::{self, UnboundedSender};
+
+pub use self::rules::{Behaviour, Pods, Rule};
+use self::{node::Node, rules::Rules, sync::Wake};
+use crate::Client;
+use crate::kind::POD;
+use crate::runtime::{Task, block_on};
+use crate::watch::follow;
+
+/// A running simulation. Dropping it removes its Node and the pods on it.
+pub struct Kubelet {
+    node: Node,
+    rules: Arc<Mutex<Rules>>,
+    wake: UnboundedSender<Wake>,
+    tasks: Vec<Task>,
+}
+
+impl Kubelet {
+    /// Starts serving the pods of one namespace, or of all. Refuses a cluster that has a real node.
+    pub fn start(client: Client, namespace: Option<&str>) -> Result<Self> {
+        let node = block_on(Node::register(client.clone(), namespace))?;
+        let rules = Arc::default();
+        let (wake, woken) = mpsc::unbounded_channel();
+        let changes = wake.clone();
+        let tasks = vec![
+            Task::spawn(node.clone().keep_alive()),
+            Task::spawn(follow(client, POD.path(namespace), move |change| drop(changes.send(Wake::Pod(change))))),
+            Task::spawn(sync::run(node.clone(), Arc::clone(&rules), woken)),
+        ];
+        Ok(Self { node, rules, wake, tasks })
+    }
+
+    /// Makes these pods, present and future, behave so. Where rules disagree, the latest wins.
+    pub fn rule(&self, pods: Pods, behaviour: Behaviour) -> Rule {
+        let rule = self.rules.lock().add(pods, behaviour);
+        let _ = self.wake.send(Wake::Rules);
+        rule
+    }
+
+    /// Withdraws a rule, so that its pods recover or finish terminating.
+    pub fn lift(&self, rule: Rule) {
+        self.rules.lock().remove(rule);
+        let _ = self.wake.send(Wake::Rules);
+    }
+}
+
+impl Drop for Kubelet {
+    fn drop(&mut self) {
+        self.tasks.clear();
+        // The control plane may be gone already, and then there is nothing to remove.
+        let _ = block_on(self.node.remove());
+    }
+}

@@ -1,0 +1,70 @@
+//! The made-up Node.
+
+use std::time::Duration;
+
+use anyhow::{Result, bail};
+use http::Method;
+use serde_json::{Value, json};
+
+use super::status::now;
+use crate::client::{JSON, MERGE_PATCH};
+use crate::kind::{NODE, POD};
+use crate::{Client, Object, manifest};
+
+const LABEL: &str = "rayfleet.dev/simulated";
+
+// After 50 s of silence, the controller-manager marks a node's pods unready.
+const HEARTBEAT: Duration = Duration::from_secs(10);
+
+#[derive(Clone)]
+pub(super) struct Node {
+    pub(super) client: Client,
+    pub(super) name: String,
+    namespace: Option<String>,
+}
+
+impl Node {
+    pub(super) async fn register(client: Client, namespace: Option<&str>) -> Result<Self> {
+        let others = format!("{}?limit=1&labelSelector=!{LABEL}", NODE.path(None));
+        if let Some(real) = client.send(Method::GET, &others, None).await?.accepted()?.items("/items").first() {
+            bail!("this cluster has a real node, {}, whose pods a simulated kubelet would take", real.name());
+        }
+        let name = namespace.map_or_else(|| "simulated".to_owned(), |namespace| format!("simulated-{namespace}"));
+        let node = manifest::object(NODE, &name, json!({"metadata": {"labels": {LABEL: "true"}}, "status": status()}));
+        let reply = client.send(Method::POST, &NODE.path(None), Some((JSON, &node))).await?;
+        // A kubelet that was killed leaves its Node for the next one.
+        if reply.code != 409 {
+            reply.accepted()?;
+        }
+        Ok(Self { client, name, namespace: namespace.map(str::to_owned) })
+    }
+
+    pub(super) async fn keep_alive(self) {
+        let path = format!("{}/{}/status", NODE.path(None), self.name);
+        loop {
+            let patch = json!({"status": status()});
+            let reply = self.client.send(Method::PATCH, &path, Some((MERGE_PATCH, &patch))).await;
+            if let Err(error) = reply.and_then(crate::Reply::accepted) {
+                eprintln!("simulated kubelet: heartbeat of {}: {error:#}", self.name);
+            }
+            tokio::time::sleep(HEARTBEAT).await;
+        }
+    }
+
+    pub(super) async fn remove(&self) -> Result<()> {
+        // Pods cannot be deleted across namespaces in one request; the controller-manager collects those.
+        if let Some(namespace) = &self.namespace {
+            let pods = format!("{}?fieldSelector=spec.nodeName={}", POD.path(Some(namespace)), self.name);
+            self.client.send(Method::DELETE, &pods, Some((JSON, &json!({"gracePeriodSeconds": 0})))).await?;
+        }
+        self.client.send(Method::DELETE, &format!("{}/{}", NODE.path(None), self.name), None).await?;
+        Ok(())
+    }
+}
+
+fn status() -> Value {
+    json!({
+        "capacity": {"cpu": "100k", "memory": "1Pi", "pods": "100k"},
+        "conditions": [{"type": "Ready", "status": "True", "reason": "KubeletReady", "lastHeartbeatTime": now()}],
+    })
+}

@@ -1,0 +1,65 @@
+//! A harness that runs the controllers' binaries against real Kubernetes control planes.
+//!
+//! Start from [`Scenario`]: a namespace, a simulated kubelet and the three controllers. Calls block,
+//! objects are JSON, and a failure panics, so a test is a plain `#[test]` function:
+//!
+//! ```text
+//! let s = Scenario::start();
+//! s.apply(&manifest::fleet("llm", 2));
+//! s.until_ready(FLEET, "llm", 2);
+//! s.settle();
+//! assert_eq!(s.list(POD).len(), 4);
+//! ```
+//!
+//! | Variable | Meaning |
+//! |---|---|
+//! | `RAYFLEET_E2E_FLEET_CONTROLLER`, `..._REPLICASET_CONTROLLER`, `..._RAYCLUSTER_CONTROLLER` | Binaries to test, in place of those in the target folder |
+//! | `RAYFLEET_UPSTREAM` | A folder with KubeRay's sample manifests in `raycluster/` and AIBrix's in `fleet/` |
+
+#![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic, reason = "a panic is how a test fails")]
+
+mod api;
+mod audit;
+mod barrier;
+mod capacity;
+pub mod checkout;
+mod client;
+mod control_plane;
+mod controller;
+mod crds;
+mod history;
+pub mod kind;
+mod kubectl;
+pub mod kubelet;
+mod log;
+pub mod manifest;
+mod metrics;
+mod object;
+mod runtime;
+mod scenario;
+mod wait;
+mod watch;
+
+pub use api::{Api, Cascade};
+pub use audit::{Audit, Tally};
+pub use capacity::Extremes;
+pub use client::{Client, Reply};
+pub use control_plane::ControlPlane;
+pub use controller::{Controller, Daemon, Launch};
+pub use history::{History, Snapshot};
+pub use kubectl::{Kubectl, Printed};
+pub use log::Log;
+pub use metrics::Metrics;
+pub use object::{Object, uids};
+pub use scenario::Scenario;
+pub use wait::{eventually, eventually_within, promptly};
+
+/// What nearly every test needs.
+pub mod prelude {
+    pub use anyhow::ensure;
+    pub use serde_json::{Value, json};
+
+    pub use crate::kind::{CLUSTER, FLEET, Kind, POD, REPLICA_SET, SERVICE};
+    pub use crate::kubelet::{Behaviour, Pods};
+    pub use crate::{Cascade, ControlPlane, Daemon, Object, Scenario, eventually, kind, manifest, promptly, uids};
+}

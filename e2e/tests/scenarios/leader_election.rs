@@ -1,0 +1,98 @@
+//! One leader at a time, by a real Lease.
+
+use e2e::kind::LEASE;
+use e2e::prelude::*;
+use e2e::{Controller, Launch};
+
+fn electing(s: &Scenario, daemon: Daemon) -> Launch {
+    s.launch(daemon).flag("--enable-leader-election", "true").flag("--leader-election-namespace", s.namespace())
+}
+
+fn leads(controller: &Controller) -> bool {
+    controller.metrics().sum("rayfleet_leader", &[]) == Some(1.0)
+}
+
+fn until_leading(controller: &Controller) {
+    eventually(&format!("{} to lead", controller.daemon()), || {
+        ensure!(leads(controller), "it stands by");
+        Ok(())
+    });
+}
+
+fn holder(s: &Scenario, daemon: Daemon) -> String {
+    s.get(LEASE, daemon.lease()).text("/spec/holderIdentity").to_owned()
+}
+
+/// Leaders in the scenario, a ready fleet, and a standby for each leader.
+fn leaders_and_standbys() -> (Scenario, [Controller; 3]) {
+    let mut s = Scenario::without_controllers();
+    for daemon in Daemon::ALL {
+        until_leading(s.run(electing(&s, daemon)));
+    }
+    let standbys = Daemon::ALL.map(|daemon| electing(&s, daemon).start());
+    standbys.iter().for_each(Controller::until_ready);
+    s.apply(&manifest::fleet("llm", 1));
+    s.until_ready(FLEET, "llm", 1);
+    (s, standbys)
+}
+
+fn standbys_carry_on(s: &Scenario, standbys: &[Controller]) {
+    let before = s.all_uids();
+    standbys.iter().for_each(until_leading);
+    s.scale(FLEET, "llm", 2);
+    s.until_ready(FLEET, "llm", 2);
+    assert!(s.all_uids().is_superset(&before), "the new leaders replaced something");
+}
+
+#[test]
+fn a_standby_does_nothing_until_the_leader_hands_over_on_sigterm() {
+    let (mut s, standbys) = leaders_and_standbys();
+    s.settle();
+    for standby in &standbys {
+        assert!(!leads(standby), "two of {} lead", standby.daemon());
+        assert_eq!(standby.metrics().sum("rayfleet_reconciles_total", &[]).unwrap_or(0.0), 0.0);
+    }
+
+    for daemon in Daemon::ALL {
+        let leader = holder(&s, daemon);
+        assert_eq!(s.controller(daemon).terminate().code(), Some(0));
+        assert_ne!(holder(&s, daemon), leader, "{daemon} kept its Lease");
+    }
+    standbys_carry_on(&s, &standbys);
+}
+
+#[test]
+fn a_standby_takes_over_once_the_lease_of_a_killed_leader_runs_out() {
+    let (mut s, standbys) = leaders_and_standbys();
+    let leaders = Daemon::ALL.map(|daemon| holder(&s, daemon));
+    for daemon in Daemon::ALL {
+        s.controller(daemon).kill();
+    }
+    standbys_carry_on(&s, &standbys);
+    for (daemon, leader) in Daemon::ALL.into_iter().zip(leaders) {
+        assert_ne!(holder(&s, daemon), leader);
+    }
+}
+
+#[test]
+fn another_operators_lease_keeps_the_controller_idle_however_old_its_timestamps_look() {
+    let mut s = Scenario::without_controllers();
+    let daemon = Daemon::RayCluster;
+    // The holder's clock may be wrong, so only the time since the Lease was seen to change counts.
+    let spec =
+        json!({"holderIdentity": "other", "leaseDurationSeconds": 3600, "renewTime": "2001-01-01T00:00:00.000000Z"});
+    s.apply(&manifest::object(LEASE, daemon.lease(), json!({"spec": spec})));
+    s.apply(&manifest::cluster("ray", 1));
+    s.run(electing(&s, daemon)).until_ready();
+
+    eventually("a second look at the Lease", || {
+        let looks = s.audit().requests(daemon).filter(|entry| entry["objectRef"]["resource"] == LEASE.plural).count();
+        ensure!(looks >= 2, "{looks} so far");
+        Ok(())
+    });
+    assert_eq!(s.audit().writes(daemon), [""; 0]);
+    assert_eq!(holder(&s, daemon), "other");
+
+    s.delete(LEASE, daemon.lease(), Cascade::Background);
+    s.until_ready(CLUSTER, "ray", 1);
+}
