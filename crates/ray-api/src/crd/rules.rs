@@ -1,0 +1,129 @@
+//! What the API server refuses at `kubectl apply`. The controllers check again, as another CRD may be installed.
+//!
+//! The API server accepts a rule only if it can bound its cost, hence the limits on sizes.
+
+use serde_json::{Value, json};
+
+/// Far more than any selector has, and few enough for the cost estimate.
+const MAX_SELECTOR_TERMS: u32 = 64;
+const MAX_SELECTOR_VALUES: u32 = 64;
+const MAX_WORKER_GROUPS: u32 = 256;
+const MAX_LABEL_VALUE: u32 = 63;
+const MAX_LABEL_KEY: u32 = 317;
+
+pub(super) fn for_fleet(schema: &mut Value) {
+    for_replica_set(schema);
+    let spec = field(schema, "spec");
+    refuse_unless(
+        spec,
+        "!has(self.minReadySeconds) || self.progressDeadlineSeconds > self.minReadySeconds",
+        ".progressDeadlineSeconds",
+        "must be greater than minReadySeconds; raise it",
+    );
+    field(spec, "strategy.type")["enum"] = json!(["RollingUpdate", "Recreate"]);
+    let rolling = field(spec, "strategy.rollingUpdate");
+    for (bound, percentage, range) in
+        [("maxSurge", "[0-9]{1,9}", ""), ("maxUnavailable", "(100|[0-9]{1,2})", " up to 100%")]
+    {
+        refuse_unless(
+            field(rolling, bound),
+            &format!("type(self) == int ? self >= 0 && self <= 2147483647 : self.matches('^{percentage}%$')"),
+            "",
+            &format!("must be an unquoted whole number from 0, or a percentage such as 25%{range}"),
+        );
+    }
+    let zero =
+        |bound| format!("has(self.{bound}) && (type(self.{bound}) == int ? self.{bound} == 0 : self.{bound} == '0%')");
+    refuse_unless(
+        rolling,
+        &format!("!({} && {})", zero("maxSurge"), zero("maxUnavailable")),
+        ".maxUnavailable",
+        "is 0 and so is maxSurge, so no cluster could be replaced; raise one of them",
+    );
+}
+
+pub(super) fn for_replica_set(schema: &mut Value) {
+    let spec = field(schema, "spec");
+    spec["required"] = json!(["selector", "template"]);
+    field(spec, "template")["required"] = json!(["spec"]);
+    selector(spec);
+    groups(field(spec, "template.spec"));
+}
+
+pub(super) fn for_cluster(schema: &mut Value) {
+    let spec = field(schema, "spec");
+    groups(spec);
+    for fixed in ["managedBy", "gcsFaultToleranceOptions.backend"] {
+        refuse_unless(field(spec, fixed), "self == oldSelf", "", "cannot be changed; create a new RayCluster instead");
+    }
+}
+
+fn selector(spec: &mut Value) {
+    let selector = field(spec, "selector");
+    let labels = field(selector, "matchLabels");
+    labels["maxProperties"] = MAX_SELECTOR_TERMS.into();
+    labels["additionalProperties"]["maxLength"] = MAX_LABEL_VALUE.into();
+    let expressions = field(selector, "matchExpressions");
+    expressions["maxItems"] = MAX_SELECTOR_TERMS.into();
+    let expression = &mut expressions["items"];
+    field(expression, "key")["maxLength"] = MAX_LABEL_KEY.into();
+    field(expression, "operator")["enum"] = json!(["In", "NotIn", "Exists", "DoesNotExist"]);
+    field(expression, "values")["maxItems"] = MAX_SELECTOR_VALUES.into();
+    field(expression, "values")["items"]["maxLength"] = MAX_LABEL_VALUE.into();
+    refuse_unless(
+        selector,
+        "has(self.matchLabels) && size(self.matchLabels) > 0 || has(self.matchExpressions) && size(self.matchExpressions) > 0",
+        "",
+        "is empty; set matchLabels to labels from spec.template.metadata.labels",
+    );
+    refuse_unless(selector, "self == oldSelf", "", "cannot be changed; create a new object with the new selector");
+
+    field(spec, "template.metadata.labels")["additionalProperties"]["maxLength"] = MAX_LABEL_VALUE.into();
+    let labels = "self.template.metadata.labels";
+    let has = |key| format!("has(self.template.metadata) && has({labels}) && {key} in {labels}");
+    let listed = format!("{} && has(e.values) && e.values.exists(v, v == {labels}[e.key])", has("e.key"));
+    let message = "does not match spec.template.metadata.labels; give the template every label that it selects";
+    for rule in [
+        format!(
+            "!has(self.selector.matchLabels) || self.selector.matchLabels.all(k, {} && {labels}[k] == self.selector.matchLabels[k])",
+            has("k")
+        ),
+        format!(
+            "!has(self.selector.matchExpressions) || self.selector.matchExpressions.all(e, \
+             e.operator in ['In', 'NotIn'] ? ({listed}) == (e.operator == 'In') : ({}) == (e.operator == 'Exists'))",
+            has("e.key")
+        ),
+    ] {
+        refuse_unless(spec, &rule, ".selector", message);
+    }
+}
+
+fn groups(cluster_spec: &mut Value) {
+    let groups = field(cluster_spec, "workerGroupSpecs");
+    groups["maxItems"] = MAX_WORKER_GROUPS.into();
+    field(&mut groups["items"], "groupName")["maxLength"] = MAX_LABEL_VALUE.into();
+    for count in ["minReplicas", "maxReplicas", "numOfHosts"] {
+        field(&mut groups["items"], count)["minimum"] = 0.into();
+    }
+    refuse_unless(
+        groups,
+        "self.all(a, self.exists_one(b, a.groupName == b.groupName))",
+        "",
+        "two groups have the same groupName; rename one",
+    );
+}
+
+fn field<'a>(schema: &'a mut Value, path: &str) -> &'a mut Value {
+    path.split('.').fold(schema, |schema, name| &mut schema["properties"][name])
+}
+
+fn refuse_unless(schema: &mut Value, rule: &str, field_path: &str, message: &str) {
+    let mut rule = json!({"rule": rule, "message": message});
+    if !field_path.is_empty() {
+        rule["fieldPath"] = field_path.into();
+    }
+    match &mut schema["x-kubernetes-validations"] {
+        Value::Array(rules) => rules.push(rule),
+        none => *none = json!([rule]),
+    }
+}

@@ -1,0 +1,74 @@
+//! Label and annotation keys, and the fixed values that go with them.
+
+/// On pods and Services: the RayCluster's name.
+pub const CLUSTER: &str = "ray.io/cluster";
+/// On pods: [`HEAD`] or [`WORKER`].
+pub const NODE_TYPE: &str = "ray.io/node-type";
+/// The head's [`NODE_TYPE`].
+pub const HEAD: &str = "head";
+/// A worker's [`NODE_TYPE`].
+pub const WORKER: &str = "worker";
+/// On pods: the worker group's name, or [`HEAD_GROUP`].
+pub const GROUP: &str = "ray.io/group";
+/// The head's [`GROUP`]. Ray's autoscaler depends on it.
+pub const HEAD_GROUP: &str = "headgroup";
+/// On pods and the head Service: `<cluster>-<node type>`.
+pub const IDENTIFIER: &str = "ray.io/identifier";
+/// On every Ray pod: `yes`.
+pub const IS_RAY_NODE: &str = "ray.io/is-ray-node";
+/// On a cluster's children: `kuberay`, which existing selectors and dashboards expect.
+pub const APP_NAME: &str = "app.kubernetes.io/name";
+/// On a cluster's children: `kuberay-operator`, for the same reason.
+pub const CREATED_BY: &str = "app.kubernetes.io/created-by";
+/// On workers: the replica's number within its group.
+pub const REPLICA_INDEX: &str = "ray.io/worker-group-replica-index";
+/// On multi-host workers: the name that the pods of one replica share.
+pub const REPLICA_NAME: &str = "ray.io/worker-group-replica-name";
+/// On multi-host workers: the pod's number within its replica.
+pub const HOST_INDEX: &str = "ray.io/replica-host-index";
+/// On clusters that a RayJob or RayService made: that kind.
+pub const ORIGIN_KIND: &str = "ray.io/originated-from-crd";
+/// Beside [`ORIGIN_KIND`]: that object's name.
+pub const ORIGIN_NAME: &str = "ray.io/originated-from-cr-name";
+/// On a RayService's pods and on the serve Service.
+pub const SERVE: &str = "ray.io/serve";
+/// The only label of the workers' headless Service: the cluster's name.
+pub const HEADLESS_SERVICE: &str = "ray.io/headless-worker-svc";
+
+/// Annotation on a cluster or pod template: `true` leaves the Ray container's command as written.
+pub const OVERWRITE_COMMAND: &str = "ray.io/overwrite-container-cmd";
+/// Annotation on a cluster: `true` asks for the serve Service.
+pub const ENABLE_SERVE_SERVICE: &str = "ray.io/enable-serve-service";
+/// Annotation on a cluster and its head: whether GCS fault tolerance is on.
+pub const FAULT_TOLERANCE: &str = "ray.io/ft-enabled";
+/// Annotation on a cluster and its head: the prefix of its keys in Redis.
+pub const STORAGE_NAMESPACE: &str = "ray.io/external-storage-namespace";
+/// Annotation on the head: a digest of the spec that it was made from.
+pub const SPEC_HASH: &str = "ray.io/upgrade-strategy-recreate-hash";
+/// Annotation on the head: who computed [`SPEC_HASH`].
+pub const OPERATOR_VERSION: &str = "ray.io/kuberay-version";
+
+/// On a ReplicaSet, its selector, its template and its clusters: the name of their revision.
+pub const TEMPLATE_HASH: &str = "pod-template-hash";
+/// On a fleet's pods: the fleet's name, shortened if it does not fit a label.
+pub const FLEET_NAME: &str = "orchestration.aibrix.ai/raycluster-fleet-name";
+
+/// Annotation on a fleet and its ReplicaSets: the revision number.
+pub const REVISION: &str = "deployment.kubernetes.io/revision";
+/// Annotation on a reused ReplicaSet: its former revisions.
+pub const REVISION_HISTORY: &str = "deployment.kubernetes.io/revision-history";
+/// Annotation on a ReplicaSet: the fleet's replicas when it was last sized.
+pub const DESIRED_REPLICAS: &str = "deployment.kubernetes.io/desired-replicas";
+/// Annotation on a ReplicaSet: the fleet's replicas plus surge when it was last sized.
+pub const MAX_REPLICAS: &str = "deployment.kubernetes.io/max-replicas";
+/// Annotation on a fleet: a revision to go back to, or 0 for the previous one.
+pub const ROLLBACK_TO: &str = "deprecated.deployment.rollback.to";
+/// Annotation on a cluster: a scale-down takes lower costs first.
+pub const DELETION_COST: &str = "controller.kubernetes.io/pod-deletion-cost";
+/// kubectl's record of the last applied manifest.
+pub const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
+
+/// Whether `key` is `true` in any letter case, which is how KubeRay reads its switches.
+pub fn is_true(map: &crate::StringMap, key: &str) -> bool {
+    map.get(key).is_some_and(|value| value.eq_ignore_ascii_case("true"))
+}

@@ -1,0 +1,33 @@
+//! The RayClusterFleet, RayClusterReplicaSet and RayCluster APIs: types, CRDs, validation, names and what
+//! "ready" means. Nothing here does I/O.
+
+pub mod cluster;
+pub mod conditions;
+pub mod crd;
+pub mod fleet;
+pub mod identity;
+pub mod keys;
+pub mod names;
+pub mod pod;
+pub mod quantity;
+pub mod ready;
+pub mod replica_set;
+pub mod selector;
+pub mod shared;
+pub mod strategy;
+pub mod template;
+pub mod validate;
+pub mod version;
+pub mod yaml;
+
+mod object;
+
+pub use object::{RayCluster, RayClusterFleet, RayClusterReplicaSet};
+
+/// Labels, annotations and the other string maps of the API.
+pub type StringMap = std::collections::BTreeMap<String, String>;
+
+/// For `skip_serializing_if`: the upstream APIs omit zero values.
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}

@@ -1,0 +1,287 @@
+//! The few facts about a running Ray pod on which decisions rest.
+
+use jiff::Timestamp;
+use serde::Deserialize;
+
+use crate::{StringMap, keys};
+
+/// A pod's part in its cluster.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Role {
+    /// The head.
+    Head,
+    /// A worker of the named group.
+    Worker(Box<str>),
+    /// Something else with the cluster's label.
+    Other,
+}
+
+impl Role {
+    /// The role that a pod's labels give it.
+    pub fn of(labels: &StringMap) -> Self {
+        match (labels.get(keys::NODE_TYPE).map(String::as_str), labels.get(keys::GROUP)) {
+            (Some(keys::HEAD), _) => Self::Head,
+            (Some(keys::WORKER), Some(group)) => Self::Worker(group.as_str().into()),
+            _ => Self::Other,
+        }
+    }
+
+    /// Whether this is a worker of `group`.
+    pub fn is_worker_of(&self, group: &str) -> bool {
+        matches!(self, Self::Worker(name) if **name == *group)
+    }
+}
+
+/// A pod's phase.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+pub enum Phase {
+    /// Its containers have started.
+    Running,
+    /// It has ended well.
+    Succeeded,
+    /// It has ended badly.
+    Failed,
+    /// It has not started, or nothing is known.
+    #[default]
+    #[serde(other)]
+    Pending,
+}
+
+/// Why a pod is not ready.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Cause {
+    /// The most specific reason that the scheduler or kubelet gave. Never empty.
+    pub reason: String,
+    /// Their message.
+    pub message: String,
+}
+
+impl Cause {
+    /// Whether this is an ordinary step of starting, rather than trouble.
+    pub fn is_routine(&self) -> bool {
+        is_routine(&self.reason)
+    }
+}
+
+fn is_routine(reason: &str) -> bool {
+    matches!(reason, "Unknown" | "Pending" | "ContainerCreating" | "PodInitializing" | "ContainersNotReady")
+}
+
+/// What a pod's spec and status come to.
+#[derive(Clone, Debug, PartialEq)]
+pub struct PodState {
+    /// Its phase.
+    pub phase: Phase,
+    /// Since when it has been running and ready, or why it is not.
+    pub readiness: Result<Timestamp, Box<Cause>>,
+    /// Its address, once it has one.
+    pub ip: Box<str>,
+    /// Whether it has been bound to a node.
+    pub scheduled: bool,
+    /// Whether Ray has stopped in it and will not be restarted.
+    pub ended: bool,
+}
+
+impl PodState {
+    /// Reads a pod's `spec` and `status`.
+    pub fn new(spec: &PodSpecView, status: &PodStatusView) -> Self {
+        let ready = status.condition("Ready").filter(|ready| ready.status == "True" && status.phase == Phase::Running);
+        let ray_terminated = spec.containers.first().is_some_and(|ray| {
+            status
+                .container_statuses
+                .iter()
+                .any(|container| container.name == ray.name && container.state.terminated.is_some())
+        });
+        Self {
+            phase: status.phase,
+            readiness: match ready {
+                Some(ready) => Ok(ready.last_transition_time.unwrap_or_default()),
+                None => Err(Box::new(status.cause())),
+            },
+            ip: status.pod_ip.as_str().into(),
+            scheduled: !spec.node_name.is_empty(),
+            ended: match status.phase {
+                Phase::Succeeded | Phase::Failed => true,
+                Phase::Running => spec.restart_policy == "Never" && ray_terminated,
+                Phase::Pending => false,
+            },
+        }
+    }
+
+    /// Whether it is running and ready.
+    pub fn is_ready(&self) -> bool {
+        self.readiness.is_ok()
+    }
+}
+
+/// The part of a pod's spec that [`PodState`] reads.
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct PodSpecView {
+    containers: Vec<ContainerView>,
+    node_name: String,
+    restart_policy: String,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct ContainerView {
+    name: String,
+}
+
+/// The part of a pod's status that [`PodState`] reads.
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct PodStatusView {
+    phase: Phase,
+    reason: String,
+    message: String,
+    #[serde(rename = "podIP")]
+    pod_ip: String,
+    conditions: Vec<PodCondition>,
+    init_container_statuses: Vec<ContainerStatus>,
+    container_statuses: Vec<ContainerStatus>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct PodCondition {
+    #[serde(rename = "type")]
+    kind: String,
+    status: String,
+    reason: String,
+    message: String,
+    last_transition_time: Option<Timestamp>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct ContainerStatus {
+    name: String,
+    state: ContainerState,
+    last_state: ContainerState,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct ContainerState {
+    waiting: Option<Stop>,
+    terminated: Option<Stop>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Stop {
+    reason: String,
+    message: String,
+    exit_code: i32,
+}
+
+impl PodStatusView {
+    fn condition(&self, kind: &str) -> Option<&PodCondition> {
+        self.conditions.iter().find(|condition| condition.kind == kind)
+    }
+
+    fn cause(&self) -> Cause {
+        let refused = |kind| self.condition(kind).filter(|condition| condition.status != "True");
+        let of_condition = |condition: &PodCondition| cause(&condition.reason, condition.message.clone());
+        let failed_inits = self.init_container_statuses.iter().filter(|init| !init.completed());
+        let mut containers: Vec<Cause> =
+            failed_inits.chain(&self.container_statuses).filter_map(ContainerStatus::cause).collect();
+        containers.sort_by_key(Cause::is_routine);
+
+        cause(&self.reason, self.message.clone())
+            .or_else(|| refused("PodScheduled").and_then(of_condition))
+            .or_else(|| containers.into_iter().next())
+            .or_else(|| refused("Ready").and_then(of_condition))
+            .unwrap_or_else(|| Cause { reason: "Unknown".into(), message: "the pod has reported no cause".into() })
+    }
+}
+
+fn cause(reason: &str, message: String) -> Option<Cause> {
+    (!reason.is_empty()).then(|| Cause { reason: reason.into(), message })
+}
+
+impl ContainerStatus {
+    fn completed(&self) -> bool {
+        self.state.terminated.as_ref().is_some_and(|end| end.exit_code == 0)
+    }
+
+    fn cause(&self) -> Option<Cause> {
+        let name = &self.name;
+        if let Some(end) = &self.state.terminated {
+            return cause(&end.reason, format!("container {name} {}", end.exit()));
+        }
+        let wait = self.state.waiting.as_ref()?;
+        match &self.last_state.terminated {
+            Some(end) if wait.reason == "CrashLoopBackOff" => {
+                // Running out of memory is the cause, and the loop only its symptom.
+                let reason = if end.reason == "OOMKilled" { &end.reason } else { &wait.reason };
+                cause(reason, format!("container {name} is in CrashLoopBackOff, and last {}", end.exit()))
+            }
+            _ => cause(&wait.reason, detailed(format!("container {name} is waiting"), &wait.message)),
+        }
+    }
+}
+
+impl Stop {
+    fn exit(&self) -> String {
+        detailed(format!("exited with code {}", self.exit_code), &self.message)
+    }
+}
+
+fn detailed(summary: String, detail: &str) -> String {
+    if detail.is_empty() { summary } else { format!("{summary}: {}", detail.trim_end()) }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use serde_json::{Value, from_value, json};
+
+    fn state(restart_policy: &str, status: Value) -> PodState {
+        let spec = json!({"restartPolicy": restart_policy, "containers": [{"name": "ray"}, {"name": "log"}]});
+        PodState::new(&from_value(spec).unwrap(), &from_value(status).unwrap())
+    }
+
+    #[test]
+    fn the_most_specific_reason_wins() {
+        let not_ready = json!([{"type": "Ready", "status": "False", "reason": "ContainersNotReady"}]);
+        let waiting = |reason: &str| json!({"name": "ray", "state": {"waiting": {"reason": reason}}});
+        let looping = |last: &str| {
+            let state = json!({"waiting": {"reason": "CrashLoopBackOff"}});
+            json!([{"name": "ray", "state": state, "lastState": {"terminated": {"reason": last, "exitCode": 137}}}])
+        };
+        let done = json!({"name": "init", "state": {"terminated": {"reason": "Completed", "exitCode": 0}}});
+        for (status, reason) in [
+            (json!({}), "Unknown"),
+            (json!({"conditions": [{"type": "Ready", "status": "False"}]}), "Unknown"),
+            (json!({"conditions": not_ready}), "ContainersNotReady"),
+            (
+                json!({"conditions": [{"type": "PodScheduled", "status": "False", "reason": "Unschedulable"}]}),
+                "Unschedulable",
+            ),
+            (json!({"phase": "Failed", "reason": "Evicted", "conditions": not_ready}), "Evicted"),
+            (json!({"containerStatuses": [waiting("ContainerCreating"), waiting("ErrImagePull")]}), "ErrImagePull"),
+            (
+                json!({"initContainerStatuses": [waiting("ImagePullBackOff")], "containerStatuses": [waiting("PodInitializing")]}),
+                "ImagePullBackOff",
+            ),
+            (json!({"initContainerStatuses": [done], "conditions": not_ready}), "ContainersNotReady"),
+            (json!({"containerStatuses": looping("Error")}), "CrashLoopBackOff"),
+            (json!({"containerStatuses": looping("OOMKilled")}), "OOMKilled"),
+        ] {
+            assert_eq!(state("Always", status.clone()).readiness.unwrap_err().reason, reason, "{status}");
+        }
+    }
+
+    #[test]
+    fn only_a_pod_in_which_ray_cannot_come_back_has_ended() {
+        let stopped = |name: &str| json!({"phase": "Running", "containerStatuses": [{"name": name, "state": {"terminated": {}}}]});
+        assert!(state("Never", stopped("ray")).ended);
+        assert!(!state("Never", stopped("log")).ended);
+        assert!(!state("Always", stopped("ray")).ended);
+        assert!(state("Always", json!({"phase": "Succeeded"})).ended);
+        assert!(!state("Always", json!({"phase": "Unknown"})).ended);
+    }
+}

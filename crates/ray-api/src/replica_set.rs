@@ -1,0 +1,67 @@
+//! RayClusterReplicaSet's spec and status.
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, LabelSelector};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::is_default;
+use crate::template::ClusterTemplate;
+
+/// The clusters to keep.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct ReplicaSetSpec {
+    /// The number of clusters.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(range(min = 0), extend("x-default" = 1))]
+    pub replicas: Option<i32>,
+    /// Selects the set's clusters. It must match the template's labels.
+    pub selector: LabelSelector,
+    /// What new clusters are made from. Changing it leaves existing ones alone.
+    pub template: ClusterTemplate,
+    /// How long a whole cluster must have been ready to count as available.
+    #[serde(skip_serializing_if = "is_default")]
+    #[schemars(range(min = 0))]
+    pub min_ready_seconds: i32,
+}
+
+impl ReplicaSetSpec {
+    /// `replicas` or its default.
+    pub fn replicas(&self) -> i32 {
+        self.replicas.unwrap_or(1)
+    }
+}
+
+/// What the controller last saw. Every count is in clusters.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct ReplicaSetStatus {
+    /// The generation that this status describes.
+    #[serde(skip_serializing_if = "is_default")]
+    pub observed_generation: i64,
+    /// Clusters that are not terminating.
+    pub replicas: i32,
+    /// Those of them that have all the template's labels.
+    #[serde(skip_serializing_if = "is_default")]
+    pub fully_labeled_replicas: i32,
+    /// Clusters whose head and workers are all ready.
+    #[serde(skip_serializing_if = "is_default")]
+    pub ready_replicas: i32,
+    /// Clusters that have been ready for minReadySeconds.
+    #[serde(skip_serializing_if = "is_default")]
+    pub available_replicas: i32,
+    /// Deleted clusters that may still have pods. They count against replicas.
+    #[serde(skip_serializing_if = "is_default")]
+    pub terminating_replicas: i32,
+    /// ClustersReady, and any trouble.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub conditions: Vec<Condition>,
+}
+
+/// Condition, also on fleets: every cluster is ready. If not, its reason and message give the cause.
+pub const CLUSTERS_READY: &str = "ClustersReady";
+/// Condition, also on fleets: deleted clusters still count. It tells a fleet so even under a CRD that lacks
+/// `terminatingReplicas`.
+pub const CLUSTERS_TERMINATING: &str = "ClustersTerminating";
+/// Condition, also on fleets: deleted clusters no longer count, because their pods are long past their deadline.
+pub const TERMINATION_STUCK: &str = "TerminationStuck";

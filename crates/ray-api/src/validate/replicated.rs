@@ -1,0 +1,70 @@
+//! Checks on fleets and ReplicaSets.
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
+
+use super::{Invalid, labels, not_negative, refuse_if};
+use crate::fleet::FleetSpec;
+use crate::replica_set::ReplicaSetSpec;
+use crate::strategy::Bounds;
+use crate::template::ClusterTemplate;
+use crate::{keys, selector};
+
+/// Checks a fleet's spec, and gives the bounds of its strategy.
+pub fn fleet(spec: &FleetSpec) -> Result<Bounds, Invalid> {
+    not_negative(spec.replicas(), "spec.replicas")?;
+    not_negative(spec.min_ready_seconds, "spec.minReadySeconds")?;
+    not_negative(spec.history_limit(), "spec.revisionHistoryLimit")?;
+    refuse_if(
+        spec.progress_deadline().is_some_and(|deadline| deadline <= spec.min_ready_seconds),
+        "spec.progressDeadlineSeconds",
+        "must be greater than minReadySeconds; raise it",
+    )?;
+    let selected_keys = spec.selector.match_labels.iter().flatten().map(|(key, _)| key);
+    let mut selected_keys = selected_keys.chain(spec.selector.match_expressions.iter().flatten().map(|term| &term.key));
+    refuse_if(
+        selected_keys.any(|key| key == keys::TEMPLATE_HASH),
+        "spec.selector",
+        "names pod-template-hash, which differs for each revision; select by another label",
+    )?;
+    selects_template(&spec.selector, &spec.template)?;
+    template(&spec.template)?;
+    spec.strategy.bounds(spec.replicas())
+}
+
+/// Checks a ReplicaSet's spec.
+pub fn replica_set(spec: &ReplicaSetSpec) -> Result<(), Invalid> {
+    not_negative(spec.replicas(), "spec.replicas")?;
+    not_negative(spec.min_ready_seconds, "spec.minReadySeconds")?;
+    selects_template(&spec.selector, &spec.template)?;
+    // An old revision must be able to scale to zero, whatever its template is like.
+    if spec.replicas() > 0 { template(&spec.template) } else { Ok(()) }
+}
+
+fn selects_template(selector: &LabelSelector, template: &ClusterTemplate) -> Result<(), Invalid> {
+    refuse_if(
+        selector::is_empty(selector),
+        "spec.selector",
+        "is empty; set matchLabels to labels from spec.template.metadata.labels",
+    )?;
+    match selector::first_unmet(selector, &template.metadata.labels) {
+        Some(key) => Err(Invalid::new(
+            "spec.selector",
+            format!(
+                "does not match spec.template.metadata.labels on {key:?}; give the template every label that it selects"
+            ),
+        )),
+        None => Ok(()),
+    }
+}
+
+fn template(template: &ClusterTemplate) -> Result<(), Invalid> {
+    let metadata = &template.metadata;
+    labels(&metadata.labels, "spec.template.metadata.labels")?;
+    let field = "spec.template.spec";
+    let spec =
+        template.spec.as_ref().ok_or_else(|| Invalid::new(field, "is missing; give the RayCluster's spec here"))?;
+    let spec = spec.view().map_err(|error| Invalid::new(field, format!("cannot be read: {error}")))?;
+    super::cluster(&spec, &metadata.labels, &metadata.annotations)
+        .map(drop)
+        .map_err(|error| error.under("spec.template"))
+}

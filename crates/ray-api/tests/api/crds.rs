@@ -1,0 +1,81 @@
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::{env, fs};
+
+use ray_api::{crd, yaml};
+use serde_json::Value;
+
+use crate::{schema_of, walk};
+
+fn all() -> [Value; 3] {
+    [crd::fleet(), crd::replica_set(), crd::cluster()]
+}
+
+fn fields(schema: &Value) -> BTreeMap<String, Value> {
+    let mut fields = BTreeMap::new();
+    walk(schema, &mut Vec::new(), &mut |path, schema| {
+        let mut own = schema.as_object().unwrap().clone();
+        own.retain(|key, _| matches!(key.as_str(), "type" | "default" | "required" | "x-kubernetes-int-or-string"));
+        fields.insert(path.join("."), own.into());
+    });
+    fields
+}
+
+#[test]
+fn the_committed_crds_are_those_that_the_types_generate() {
+    let folder = PathBuf::from(env::var("CARGO_MANIFEST_DIR").unwrap()).join("../../deploy/crds");
+    let files = crd::files().unwrap();
+    for (name, contents) in &files {
+        assert!(fs::read_to_string(folder.join(name)).unwrap() == *contents, "{name} is out of date: run hack/crds");
+    }
+    assert_eq!(fs::read_dir(folder).unwrap().count(), files.len());
+}
+
+#[test]
+fn each_crd_fits_the_annotation_that_kubectl_apply_writes() {
+    for crd in all() {
+        assert!(crd.to_string().len() < 240 * 1024, "{}", crd["metadata"]["name"]);
+    }
+}
+
+#[test]
+fn all_three_kinds_describe_and_default_a_cluster_alike() {
+    let [fleet, set, cluster] = all();
+    let cluster = fields(&schema_of(&cluster)["properties"]["spec"]);
+    for crd in [fleet, set] {
+        assert!(
+            fields(&schema_of(&crd)["properties"]["spec"]["properties"]["template"]["properties"]["spec"]) == cluster
+        );
+    }
+}
+
+#[test]
+fn whatever_upstreams_crds_admit_is_admitted_with_the_same_type_and_default() {
+    let Some(upstream) = env::var_os("RAYFLEET_UPSTREAM") else {
+        eprintln!("SKIPPED: RAYFLEET_UPSTREAM does not name a folder with upstream's CRDs");
+        return;
+    };
+    let mut differences = Vec::new();
+    for crd in all() {
+        let (group, plural) =
+            (crd["spec"]["group"].as_str().unwrap(), crd["spec"]["names"]["plural"].as_str().unwrap());
+        let theirs = fs::read_to_string(PathBuf::from(&upstream).join(format!("crds/{group}_{plural}.yaml"))).unwrap();
+        let ours = fields(schema_of(&crd));
+        for (path, theirs) in fields(schema_of(&yaml::parse(&theirs).unwrap())) {
+            let Some(ours) = ours.get(&path) else {
+                differences.push(format!("{plural} {path}: missing"));
+                continue;
+            };
+            let required = |schema: &Value| schema["required"].as_array().cloned().unwrap_or_default();
+            // Nothing can run without these, so we require them although upstream does not.
+            let ours_to_require = matches!(path.as_str(), "" | "spec" | "spec.template");
+            if ours["type"] != theirs["type"]
+                || !theirs["default"].is_null() && ours["default"] != theirs["default"]
+                || !ours_to_require && required(ours).iter().any(|field| !required(&theirs).contains(field))
+            {
+                differences.push(format!("{plural} {path}: {ours} against {theirs}"));
+            }
+        }
+    }
+    assert!(differences.is_empty(), "{}", differences.join("\n"));
+}

@@ -1,0 +1,1 @@
+//! Runs the pods and Services of each RayCluster.

@@ -1,0 +1,196 @@
+//! A controller's view of the cluster: one indexed store for each source, fed by watches.
+
+mod store;
+
+use std::any::Any;
+use std::sync::Arc;
+
+use store::{AnyStore, Key, Store};
+
+use crate::{Held, Meta, Projection, RawObject, Source};
+
+/// A source to watch, and what to keep of it.
+pub struct Watch {
+    source: Source,
+    optional: bool,
+    store: Box<dyn AnyStore>,
+}
+
+impl Watch {
+    /// A watch without which no pass runs.
+    pub fn of<T: Projection>() -> Self {
+        Self { source: T::SOURCE, optional: false, store: Box::new(Store::<T>::default()) }
+    }
+
+    /// A watch that counts as empty while its kind is not installed.
+    pub fn if_installed<T: Projection>() -> Self {
+        Self { optional: true, ..Self::of::<T>() }
+    }
+}
+
+/// What a feed delivers.
+#[derive(Debug)]
+pub enum Change {
+    /// A list of the present state is about to be asked for.
+    ListBegun,
+    /// One object of that list.
+    Listed(RawObject),
+    /// The list is whole. What it lacks is gone.
+    ListEnded,
+    /// An object was created or changed.
+    Put(RawObject),
+    /// An object is gone, or no longer belongs to the source.
+    Removed(RawObject),
+    /// The source cannot be watched, for the given reason, until another list ends.
+    Lost(String),
+}
+
+/// One source in one namespace, or in all.
+pub(crate) struct Feed {
+    pub(crate) source: Source,
+    pub(crate) namespace: Option<Arc<str>>,
+    pub(crate) optional: bool,
+    /// Why what is held cannot be relied on.
+    pub(crate) waiting: Option<String>,
+    /// The store shows every write up to this resourceVersion.
+    pub(crate) version: u64,
+    pub(crate) lists_begun: u64,
+    /// The number of the last list that ended.
+    pub(crate) last_list: u64,
+    listed_version: u64,
+    store: usize,
+}
+
+impl Feed {
+    pub(crate) fn await_list(&mut self) {
+        self.waiting = Some(format!("waiting for the list of {}", self.source.kind.resource()));
+    }
+}
+
+/// Everything that a controller watches. A query about a source that is not watched finds nothing.
+pub struct Cache {
+    watches: Vec<Watch>,
+    pub(crate) feeds: Vec<Feed>,
+}
+
+impl Cache {
+    /// An empty cache over `namespaces`, or over all namespaces if none is given.
+    pub fn new(watches: Vec<Watch>, namespaces: &[String]) -> Self {
+        let mut scopes: Vec<Option<Arc<str>>> = namespaces.iter().map(|name| Some(name.as_str().into())).collect();
+        scopes.sort();
+        scopes.dedup();
+        if scopes.is_empty() {
+            scopes.push(None);
+        }
+        let mut feeds = Vec::new();
+        for (store, &Watch { source, optional, .. }) in watches.iter().enumerate() {
+            feeds.extend(scopes.iter().cloned().map(|namespace| Feed {
+                source,
+                namespace,
+                optional,
+                waiting: None,
+                version: 0,
+                lists_begun: 0,
+                last_list: 0,
+                listed_version: 0,
+                store,
+            }));
+        }
+        feeds.iter_mut().for_each(Feed::await_list);
+        Self { watches, feeds }
+    }
+
+    /// The object with this UID.
+    pub fn get<T: Projection>(&self, uid: &str) -> Option<&Held<T>> {
+        self.store()?.get(uid)
+    }
+
+    /// The object with this name.
+    pub fn named<T: Projection>(&self, namespace: &str, name: &str) -> Option<&Held<T>> {
+        self.store()?.named(namespace, name)
+    }
+
+    /// The objects that `owner` controls.
+    pub fn controlled<T: Projection>(&self, owner: &Meta) -> Vec<Held<T>> {
+        self.find(&owner.namespace, &Key::Controller(owner.uid.clone()))
+    }
+
+    /// The objects that nothing controls.
+    pub fn orphans<T: Projection>(&self, namespace: &str) -> Vec<Held<T>> {
+        self.find(namespace, &Key::Orphan)
+    }
+
+    /// The objects whose source's label holds the name of `other`, whoever controls them.
+    pub fn labelled_for<T: Projection>(&self, other: &Meta) -> Vec<Held<T>> {
+        self.find(&other.namespace, &Key::Label(other.name.clone()))
+    }
+
+    /// The objects of one namespace.
+    pub fn within<T: Projection>(&self, namespace: &str) -> impl Iterator<Item = &Held<T>> + use<'_, T> {
+        self.store().map(|store| store.within(namespace)).into_iter().flatten()
+    }
+
+    /// Every object.
+    pub fn all<T: Projection>(&self) -> impl Iterator<Item = &Held<T>> {
+        self.store().into_iter().flat_map(Store::all)
+    }
+
+    /// Adds an object as if its watch had delivered it, for tests of planners.
+    pub fn insert<T: Projection>(&mut self, raw: RawObject) {
+        if let Some(feed) = self.feed_of(T::SOURCE, &raw.metadata.namespace) {
+            self.apply(feed, Change::Put(raw));
+        }
+    }
+
+    fn find<T: Projection>(&self, namespace: &str, key: &Key) -> Vec<Held<T>> {
+        self.store().map(|store| store.find(namespace, key)).unwrap_or_default()
+    }
+
+    fn store<T: Projection>(&self) -> Option<&Store<T>> {
+        self.watches.iter().find_map(|watch| (&*watch.store as &dyn Any).downcast_ref())
+    }
+
+    pub(crate) fn feed_of(&self, source: Source, namespace: &str) -> Option<usize> {
+        let covers = |feed: &Feed| feed.namespace.as_deref().is_none_or(|scope| scope == namespace);
+        self.feeds.iter().position(|feed| feed.source == source && covers(feed))
+    }
+
+    pub(crate) fn meta(&self, source: Source, namespace: &str, name: &str) -> Option<&Meta> {
+        self.watches.iter().find(|watch| watch.source == source)?.store.meta(namespace, name)
+    }
+
+    pub(crate) fn sizes(&self) -> impl Iterator<Item = (Source, usize)> {
+        self.watches.iter().map(|watch| (watch.source, watch.store.len()))
+    }
+
+    /// Gives the metadata, from before and after, of the one object that changed.
+    pub(crate) fn apply(&mut self, number: usize, change: Change) -> Vec<Meta> {
+        let Some(feed) = self.feeds.get_mut(number) else { return Vec::new() };
+        let store = &mut self.watches[feed.store].store;
+        match change {
+            Change::Put(raw) => {
+                feed.version = raw.metadata.version();
+                return store.put(raw);
+            }
+            Change::Removed(raw) => {
+                feed.version = raw.metadata.version();
+                return store.remove(&raw);
+            }
+            Change::ListBegun => {
+                feed.lists_begun += 1;
+                feed.listed_version = 0;
+                store.begin_list(number);
+            }
+            Change::Listed(raw) => {
+                feed.listed_version = feed.listed_version.max(raw.metadata.version());
+                store.stage(number, raw);
+            }
+            Change::ListEnded => {
+                store.end_list(number, feed.namespace.as_deref());
+                (feed.version, feed.last_list, feed.waiting) = (feed.listed_version, feed.lists_begun, None);
+            }
+            Change::Lost(reason) => feed.waiting = Some(reason),
+        }
+        Vec::new()
+    }
+}

@@ -1,0 +1,144 @@
+//! The objects of one source, with their indexes.
+
+use std::any::Any;
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::sync::Arc;
+
+use crate::{Held, Meta, Object, Projection, RawObject, Uid};
+
+type Name = Arc<str>;
+
+/// A way to find objects within a namespace. An owner in another namespace therefore finds nothing.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub(super) enum Key {
+    Controller(Uid),
+    Orphan,
+    Label(Arc<str>),
+}
+
+fn keys(meta: &Meta) -> impl Iterator<Item = Key> {
+    let owner = meta.controller.clone().map_or(Key::Orphan, Key::Controller);
+    std::iter::once(owner).chain(meta.label.clone().map(Key::Label))
+}
+
+/// The objects of one namespace. Queries answer in name order, so that plans are repeatable.
+struct Shelf<T> {
+    by_name: BTreeMap<Name, Held<T>>,
+    index: HashMap<Key, BTreeSet<Name>>,
+}
+
+pub(super) struct Store<T> {
+    shelves: BTreeMap<Name, Shelf<T>>,
+    by_uid: HashMap<Uid, Held<T>>,
+    /// Lists in progress, by feed. They replace what is held only once they are whole.
+    staged: HashMap<usize, Vec<Held<T>>>,
+}
+
+impl<T> Default for Store<T> {
+    fn default() -> Self {
+        Self { shelves: BTreeMap::new(), by_uid: HashMap::new(), staged: HashMap::new() }
+    }
+}
+
+impl<T> Store<T> {
+    pub(super) fn get(&self, uid: &str) -> Option<&Held<T>> {
+        self.by_uid.get(uid)
+    }
+
+    pub(super) fn named(&self, namespace: &str, name: &str) -> Option<&Held<T>> {
+        self.shelves.get(namespace)?.by_name.get(name)
+    }
+
+    pub(super) fn find(&self, namespace: &str, key: &Key) -> Vec<Held<T>> {
+        let Some(shelf) = self.shelves.get(namespace) else { return Vec::new() };
+        shelf.index.get(key).into_iter().flatten().filter_map(|name| shelf.by_name.get(name)).cloned().collect()
+    }
+
+    pub(super) fn within(&self, namespace: &str) -> impl Iterator<Item = &Held<T>> + use<'_, T> {
+        self.shelves.get(namespace).into_iter().flat_map(|shelf| shelf.by_name.values())
+    }
+
+    pub(super) fn all(&self) -> impl Iterator<Item = &Held<T>> {
+        self.shelves.values().flat_map(|shelf| shelf.by_name.values())
+    }
+
+    /// Gives back what had that name, which may be an earlier object with another UID.
+    fn insert(&mut self, object: Held<T>) -> Option<Held<T>> {
+        let meta = &object.meta;
+        let former = self.take(&meta.namespace, &meta.name);
+        let empty = || Shelf { by_name: BTreeMap::new(), index: HashMap::new() };
+        let shelf = self.shelves.entry(meta.namespace.clone()).or_insert_with(empty);
+        for key in keys(meta) {
+            shelf.index.entry(key).or_default().insert(meta.name.clone());
+        }
+        shelf.by_name.insert(meta.name.clone(), object.clone());
+        self.by_uid.insert(meta.uid.clone(), object);
+        former
+    }
+
+    fn take(&mut self, namespace: &str, name: &str) -> Option<Held<T>> {
+        let shelf = self.shelves.get_mut(namespace)?;
+        let object = shelf.by_name.remove(name)?;
+        for key in keys(&object.meta) {
+            if shelf.index.get_mut(&key).is_some_and(|names| names.remove(name) && names.is_empty()) {
+                shelf.index.remove(&key);
+            }
+        }
+        if shelf.by_name.is_empty() {
+            self.shelves.remove(namespace);
+        }
+        self.by_uid.remove(&object.meta.uid);
+        Some(object)
+    }
+}
+
+/// A store, whatever it projects. Each change gives the metadata from before and after it.
+pub(super) trait AnyStore: Any {
+    fn meta(&self, namespace: &str, name: &str) -> Option<&Meta>;
+    fn len(&self) -> usize;
+    fn put(&mut self, raw: RawObject) -> Vec<Meta>;
+    fn remove(&mut self, raw: &RawObject) -> Vec<Meta>;
+    fn begin_list(&mut self, feed: usize);
+    fn stage(&mut self, feed: usize, raw: RawObject);
+    fn end_list(&mut self, feed: usize, namespace: Option<&str>);
+}
+
+impl<T: Projection> AnyStore for Store<T> {
+    fn meta(&self, namespace: &str, name: &str) -> Option<&Meta> {
+        self.named(namespace, name).map(|object| &object.meta)
+    }
+
+    fn len(&self) -> usize {
+        self.by_uid.len()
+    }
+
+    fn put(&mut self, raw: RawObject) -> Vec<Meta> {
+        let object = Arc::new(Object::new(raw));
+        self.insert(object.clone()).into_iter().chain([object]).map(|object| object.meta.clone()).collect()
+    }
+
+    fn remove(&mut self, raw: &RawObject) -> Vec<Meta> {
+        let Some(held) = self.get(&raw.metadata.uid).cloned() else { return Vec::new() };
+        self.take(&held.meta.namespace, &held.meta.name);
+        vec![held.meta.clone()]
+    }
+
+    fn begin_list(&mut self, feed: usize) {
+        self.staged.insert(feed, Vec::new());
+    }
+
+    fn stage(&mut self, feed: usize, raw: RawObject) {
+        // Sharing what has not changed keeps a relist from doubling the memory.
+        let known = self.get(&raw.metadata.uid).filter(|held| held.meta.version == raw.metadata.version()).cloned();
+        self.staged.entry(feed).or_default().push(known.unwrap_or_else(|| Arc::new(Object::new(raw))));
+    }
+
+    fn end_list(&mut self, feed: usize, namespace: Option<&str>) {
+        let stays = |other: &str| namespace.is_some_and(|listed| listed != other);
+        self.shelves.retain(|other, _| stays(other));
+        self.by_uid.retain(|_, object| stays(&object.meta.namespace));
+        for object in self.staged.remove(&feed).unwrap_or_default() {
+            self.insert(object);
+        }
+    }
+}

@@ -1,0 +1,66 @@
+//! What a controller must provide.
+
+use jiff::Timestamp;
+use serde::Serialize;
+
+use crate::{Cache, Failure, Meta, Names, Object, Plan, Projection, Source, Uid, Watch};
+
+/// All that a plan may depend on beside the cache.
+#[derive(Debug, Default)]
+pub struct Context {
+    /// The time.
+    pub now: Timestamp,
+    /// Names for new children.
+    pub names: Names,
+    /// Bytes that are fit for a secret.
+    pub entropy: [u8; 32],
+}
+
+/// The decisions for one kind. No method does I/O, or reads a clock.
+pub trait Controller: 'static {
+    /// The kind that is reconciled.
+    type Primary: Projection;
+    /// Its status.
+    type Status: Serialize;
+
+    /// What to watch beside the primary kind.
+    fn watches(&self) -> Vec<Watch>;
+
+    /// The primary objects that a change to `changed` concerns, beside the one that controls it.
+    fn concerned(&self, source: Source, changed: &Meta, cache: &Cache) -> Vec<Uid>;
+
+    /// Decides what to do. The cache shows all earlier writes for this object.
+    fn plan(&self, object: &Object<Self::Primary>, cache: &Cache, context: &mut Context) -> Plan<Self::Status>;
+
+    /// Completes the planned status with the steps that failed. None means that the object has it already.
+    fn conclude(
+        &self,
+        object: &Object<Self::Primary>,
+        planned: Self::Status,
+        failures: &[Failure],
+        now: Timestamp,
+    ) -> Option<Self::Status>;
+
+    /// Why this controller must not start working, and what to do about it.
+    fn obstacle(&self, _cache: &Cache) -> Option<String> {
+        None
+    }
+
+    /// The series that describe one object. They are read at each scrape, and so go when it does.
+    fn gauges(&self, _object: &Object<Self::Primary>) -> Vec<Gauge> {
+        Vec::new()
+    }
+}
+
+/// One series of a metric.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Gauge {
+    /// The metric's name.
+    pub name: &'static str,
+    /// Its help text.
+    pub help: &'static str,
+    /// The labels beside the object's `namespace` and `name`.
+    pub labels: Vec<(&'static str, String)>,
+    /// The value.
+    pub value: f64,
+}

@@ -1,0 +1,61 @@
+//! The engine's port onto a real API server.
+
+use jiff::Timestamp;
+use tokio::sync::Semaphore;
+
+use super::client::{Client, Detail};
+use super::events::Recorder;
+use super::lease::Term;
+use crate::engine::{Error, MAX_IN_FLIGHT, Port, Request};
+use crate::{Event, Kind, Meta};
+
+/// A 429 says that nothing was done, so the request can be repeated. After this many it counts as a failure.
+const ATTEMPTS: usize = 5;
+
+pub(super) struct Gateway {
+    pub(super) client: Client,
+    pub(super) recorder: Recorder,
+    pub(super) term: Term,
+    in_flight: Semaphore,
+}
+
+impl Gateway {
+    pub(super) fn new(client: Client, recorder: Recorder, term: Term) -> Self {
+        Self { client, recorder, term, in_flight: Semaphore::new(MAX_IN_FLIGHT) }
+    }
+
+    async fn attempt(&self, request: &Request) -> Result<Vec<u8>, Error> {
+        self.client.throttle.admit().await;
+        // Checked last, as the process may have been frozen since the plan was made.
+        if !self.term.is_current() {
+            return Err(Error::unanswered("this controller no longer holds its lease"));
+        }
+        self.client.send(request, Detail::Metadata).await
+    }
+}
+
+impl Port for Gateway {
+    fn now(&self) -> Timestamp {
+        Timestamp::now()
+    }
+
+    fn entropy(&self) -> Result<[u8; 32], String> {
+        let mut bytes = [0; 32];
+        getrandom::getrandom(&mut bytes).map(|()| bytes).map_err(|error| format!("no source of randomness: {error}"))
+    }
+
+    async fn send(&self, request: Request) -> Result<Vec<u8>, Error> {
+        let _permit = self.in_flight.acquire().await;
+        for _ in 1..ATTEMPTS {
+            match self.attempt(&request).await {
+                Err(error) if error.code == 429 => {}
+                answer => return answer,
+            }
+        }
+        self.attempt(&request).await
+    }
+
+    fn record(&self, kind: Kind, object: &Meta, event: Event) {
+        self.recorder.record(kind, object, event);
+    }
+}

@@ -1,0 +1,113 @@
+//! The Prometheus metrics that every controller has.
+
+use std::collections::BTreeMap;
+
+use prometheus::core::Collector;
+use prometheus::process_collector::ProcessCollector;
+use prometheus::{
+    GaugeVec, Histogram, HistogramOpts, IntCounterVec, IntGauge, IntGaugeVec, Opts, Registry, TextEncoder,
+};
+
+use super::Identity;
+use crate::Controller;
+use crate::engine::{Engine, Outcome};
+
+const SECONDS: [f64; 10] = [0.001, 0.005, 0.025, 0.1, 0.25, 1.0, 2.5, 10.0, 30.0, 120.0];
+
+pub(super) struct Metrics {
+    registry: Registry,
+    passes: IntCounterVec,
+    pass_seconds: Histogram,
+    wait_seconds: Histogram,
+    requests: IntCounterVec,
+    depth: IntGauge,
+    cached: IntGaugeVec,
+    pub(super) leader: IntGauge,
+}
+
+impl Metrics {
+    pub(super) fn new(identity: &Identity) -> prometheus::Result<Self> {
+        let registry = Registry::new();
+        registry.register(Box::new(ProcessCollector::for_self()))?;
+        let counters = |name, help, labels| add(&registry, IntCounterVec::new(Opts::new(name, help), labels));
+        let gauges = |name, help, labels| add(&registry, IntGaugeVec::new(Opts::new(name, help), labels));
+        let gauge = |name, help| add(&registry, IntGauge::new(name, help));
+        let seconds =
+            |name, help| add(&registry, Histogram::with_opts(HistogramOpts::new(name, help).buckets(SECONDS.into())));
+
+        let build = gauges("rayfleet_build_info", "The controller and its version.", &["controller", "version"])?;
+        build.with_label_values(&[identity.name, identity.version]).set(1);
+        let passes = counters("rayfleet_reconciles_total", "Passes, by how they ended.", &["result"])?;
+        for outcome in [Outcome::Success, Outcome::Waiting, Outcome::Error] {
+            passes.with_label_values(&[result(outcome)]);
+        }
+        Ok(Self {
+            passes,
+            pass_seconds: seconds("rayfleet_reconcile_duration_seconds", "How long passes take.")?,
+            wait_seconds: seconds("rayfleet_queue_wait_seconds", "How long objects wait for a pass.")?,
+            requests: counters(
+                "rayfleet_api_requests_total",
+                "Requests to the API server, watches and their lists aside. Code 0 is no answer.",
+                &["verb", "resource", "code"],
+            )?,
+            depth: gauge("rayfleet_queue_depth", "Objects that are queued or in a pass.")?,
+            cached: gauges("rayfleet_cache_objects", "Objects in the cache.", &["resource"])?,
+            leader: gauge("rayfleet_leader", "1 while this process is the one that works.")?,
+            registry,
+        })
+    }
+
+    pub(super) fn count_pass(&self, outcome: Outcome, waited: f64, took: f64) {
+        self.passes.with_label_values(&[result(outcome)]).inc();
+        self.wait_seconds.observe(waited);
+        self.pass_seconds.observe(took);
+    }
+
+    pub(super) fn count_request(&self, verb: &str, resource: &str, code: u16) {
+        self.requests.with_label_values(&[verb, resource, &code.to_string()]).inc();
+    }
+
+    pub(super) fn render<C: Controller>(&self, engine: &Engine<C>) -> prometheus::Result<String> {
+        self.depth.set(i64::try_from(engine.depth()).unwrap_or(i64::MAX));
+        self.cached.reset();
+        for (source, size) in engine.cache().sizes() {
+            self.cached.with_label_values(&[source.kind.plural]).add(i64::try_from(size).unwrap_or(i64::MAX));
+        }
+        let mut families = self.registry.gather();
+        // A standby's series would count every object twice.
+        if self.leader.get() == 1 {
+            families.extend(of_objects(engine)?.values().flat_map(Collector::collect));
+        }
+        TextEncoder::new().encode_to_string(&families)
+    }
+}
+
+fn of_objects<C: Controller>(engine: &Engine<C>) -> prometheus::Result<BTreeMap<&'static str, GaugeVec>> {
+    let mut families = BTreeMap::new();
+    for object in engine.cache().all::<C::Primary>() {
+        for gauge in engine.controller().gauges(object) {
+            let own = [("namespace", &*object.meta.namespace), ("name", &*object.meta.name)];
+            let labels = own.into_iter().chain(gauge.labels.iter().map(|(key, value)| (*key, value.as_str())));
+            let (keys, values): (Vec<_>, Vec<_>) = labels.unzip();
+            if !families.contains_key(gauge.name) {
+                families.insert(gauge.name, GaugeVec::new(Opts::new(gauge.name, gauge.help), &keys)?);
+            }
+            families[gauge.name].get_metric_with_label_values(&values)?.set(gauge.value);
+        }
+    }
+    Ok(families)
+}
+
+fn add<M: Collector + Clone + 'static>(registry: &Registry, metric: prometheus::Result<M>) -> prometheus::Result<M> {
+    let metric = metric?;
+    registry.register(Box::new(metric.clone()))?;
+    Ok(metric)
+}
+
+fn result(outcome: Outcome) -> &'static str {
+    match outcome {
+        Outcome::Success => "success",
+        Outcome::Waiting => "waiting",
+        Outcome::Error => "error",
+    }
+}

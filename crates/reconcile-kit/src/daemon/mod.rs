@@ -1,0 +1,118 @@
+//! The process around a controller: flags, log, HTTP routes, watches, leader election and shutdown.
+
+mod client;
+mod events;
+mod feed;
+mod flags;
+mod gateway;
+mod lease;
+mod logging;
+mod metrics;
+mod routes;
+mod shell;
+mod throttle;
+
+use std::process::ExitCode;
+use std::rc::Rc;
+
+use client::Client;
+use events::Recorder;
+pub use flags::{Address, Flags, LogFormat, namespace, switch};
+use gateway::Gateway;
+use lease::{Elector, Term};
+use metrics::Metrics;
+use shell::Shell;
+use tokio::signal::unix::{SignalKind, signal};
+
+use crate::Controller;
+use crate::engine::Engine;
+
+/// What a daemon is called.
+#[derive(Clone, Copy, Debug)]
+pub struct Identity {
+    /// The binary's name.
+    pub name: &'static str,
+    /// Its version.
+    pub version: &'static str,
+    /// The source named in its events.
+    pub reporter: &'static str,
+    /// The default name of its Lease.
+    pub lease: &'static str,
+    /// What to tell someone whose cluster lacks a CRD.
+    pub install: &'static str,
+}
+
+/// Runs `controller` until SIGTERM or SIGINT. It fails only on settings that cannot work.
+pub fn run(identity: &Identity, flags: &Flags, controller: impl Controller) -> ExitCode {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+    let outcome = logging::start(flags).and(runtime.map_err(|error| error.to_string())).and_then(|runtime| {
+        let outcome = runtime.block_on(serve(identity, flags, controller));
+        // A name lookup may hang, and must not hold up the exit.
+        runtime.shutdown_background();
+        outcome
+    });
+    outcome.map_or_else(|problem| refuse(identity, &problem), |()| ExitCode::SUCCESS)
+}
+
+/// Reports settings that cannot work.
+pub fn refuse(identity: &Identity, problem: &str) -> ExitCode {
+    eprintln!("{}: {problem}", identity.name);
+    ExitCode::FAILURE
+}
+
+async fn serve(identity: &Identity, flags: &Flags, controller: impl Controller) -> Result<(), String> {
+    let listen = |kind| signal(kind).map_err(|error| format!("cannot handle signals: {error}"));
+    let (mut terminate, mut interrupt) = (listen(SignalKind::terminate())?, listen(SignalKind::interrupt())?);
+    let namespaces: Vec<_> = flags.watch_namespace.iter().filter(|name| !name.is_empty()).cloned().collect();
+    let metrics = Rc::new(Metrics::new(identity).map_err(|error| error.to_string())?);
+    let client = Client::connect(flags, identity, metrics.clone()).await?;
+    tracing::info!(version = identity.version, namespaces = namespaces.join(","), "starting {}", identity.name);
+    let questions = routes::serve(flags).await?;
+
+    let instance = instance_name()?;
+    let term =
+        if flags.enable_leader_election { Term::Until(tokio::time::Instant::now().into()) } else { Term::Unlimited };
+    let gateway = Gateway::new(client, Recorder::new(identity.reporter, instance.clone()), term);
+    let elector = match &gateway.term {
+        Term::Unlimited => None,
+        Term::Until(term_end) => Some(Elector {
+            client: &gateway.client,
+            term_end,
+            namespace: match flags.leader_election_namespace.as_str() {
+                "" => gateway.client.kube.default_namespace().into(),
+                given => given.into(),
+            },
+            name: flags.leader_election_id.clone().unwrap_or_else(|| identity.lease.into()),
+            identity: instance,
+            state: Default::default(),
+        }),
+    };
+    let engine = Engine::new(controller, &namespaces);
+    let shell = Shell {
+        identity,
+        relists: engine.feeds().iter().map(|_| Default::default()).collect(),
+        engine: &engine,
+        gateway: &gateway,
+        metrics: &metrics,
+        elector,
+        concurrency: usize::try_from(flags.reconcile_concurrency).unwrap_or(usize::MAX),
+        news: Default::default(),
+        stopping: false.into(),
+    };
+    let stop = async {
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+    };
+    shell.run(questions, stop).await;
+    Ok(())
+}
+
+/// The host's name, and a random part that tells a restarted process from the one before.
+fn instance_name() -> Result<String, String> {
+    let host = std::fs::read_to_string("/proc/sys/kernel/hostname").unwrap_or_default();
+    let mut bytes = [0; 8];
+    getrandom::getrandom(&mut bytes).map_err(|error| format!("no source of randomness: {error}"))?;
+    Ok(format!("{}_rayfleet-{:016x}", host.trim(), u64::from_ne_bytes(bytes)))
+}

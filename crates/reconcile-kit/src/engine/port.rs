@@ -1,0 +1,112 @@
+//! All that the engine needs from the world.
+
+use std::fmt;
+
+use jiff::Timestamp;
+
+use crate::{Event, Kind, Meta};
+
+/// The API server, the clock and the event sink.
+pub trait Port {
+    /// The time.
+    fn now(&self) -> Timestamp;
+    /// Bytes that are fit for a secret.
+    fn entropy(&self) -> Result<[u8; 32], String>;
+    /// Sends one request, and gives the body of a successful answer.
+    fn send(&self, request: Request) -> impl Future<Output = Result<Vec<u8>, Error>>;
+    /// Records an event without waiting. It may be lost.
+    fn record(&self, kind: Kind, object: &Meta, event: Event);
+}
+
+/// What to do with an object or a collection. Reads need only the metadata in their answer.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Verb {
+    /// Reads the object.
+    Get,
+    /// Lists what this label selector matches.
+    List(String),
+    /// Creates the object in the body.
+    Create,
+    /// Answers as a create would, and stores nothing.
+    DryRunCreate,
+    /// Replaces the object.
+    Update,
+    /// Applies a JSON merge patch.
+    MergePatch,
+    /// Applies a JSON Patch.
+    JsonPatch,
+    /// Applies a JSON Patch to the status.
+    StatusPatch,
+    /// Deletes the object, with the options in the body.
+    Delete,
+    /// Deletes what this label selector matched at this resourceVersion.
+    DeleteCollection(String, String),
+}
+
+impl Verb {
+    /// The verb as RBAC knows it.
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::Get => "get",
+            Self::List(_) => "list",
+            Self::Create | Self::DryRunCreate => "create",
+            Self::Update => "update",
+            Self::MergePatch | Self::JsonPatch | Self::StatusPatch => "patch",
+            Self::Delete => "delete",
+            Self::DeleteCollection(..) => "deletecollection",
+        }
+    }
+
+    /// Whether it changes nothing.
+    pub fn is_read(&self) -> bool {
+        matches!(self, Self::Get | Self::List(_))
+    }
+}
+
+/// A request to the API server.
+#[derive(Clone)]
+pub struct Request {
+    /// What to do.
+    pub verb: Verb,
+    /// The kind.
+    pub kind: Kind,
+    /// The namespace.
+    pub namespace: String,
+    /// The object's name. Empty for a collection.
+    pub name: String,
+    /// JSON, or nothing.
+    pub body: Vec<u8>,
+}
+
+/// A request that did not succeed.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Error {
+    /// The HTTP status, or 0 if there was no answer.
+    pub code: u16,
+    /// The API server's reason, such as `AlreadyExists`.
+    pub reason: String,
+    /// Its message, or what went wrong on the way.
+    pub message: String,
+}
+
+impl Error {
+    /// A request with no answer.
+    pub fn unanswered(cause: impl fmt::Display) -> Self {
+        Self { code: 0, reason: String::new(), message: cause.to_string() }
+    }
+
+    /// An answer that was clear, and not what was needed.
+    pub(super) fn ours(message: String) -> Self {
+        Self { code: 409, reason: "Conflict".into(), message }
+    }
+
+    /// Whether the request may have taken effect all the same.
+    pub fn is_doubtful(&self) -> bool {
+        !(400..500).contains(&self.code) || self.code == 408
+    }
+
+    /// What may be logged. A refusal's message can quote the object, and with it a pod's environment.
+    pub fn loggable(&self) -> String {
+        if self.code == 0 { self.message.clone() } else { format!("{} {}", self.code, self.reason) }
+    }
+}

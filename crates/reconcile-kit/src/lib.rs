@@ -1,0 +1,29 @@
+//! A small runtime for Kubernetes controllers whose decisions are pure functions. It knows nothing about Ray.
+//!
+//! A [`Controller`] turns what the [`Cache`] holds into a [`Plan`]. The [`engine`] carries plans out and does no I/O
+//! of its own, so that it also runs in a simulation. The [`daemon`] connects it to a real API server.
+
+pub mod conditions;
+pub mod daemon;
+pub mod engine;
+pub mod hash;
+
+mod action;
+mod cache;
+mod controller;
+mod names;
+mod object;
+mod plan;
+mod retry;
+mod source;
+
+pub use action::{Action, NewObject, Patch, Target};
+pub use cache::{Cache, Change, Watch};
+pub use controller::{Context, Controller, Gauge};
+pub use names::Names;
+pub use object::{Held, Meta, Object, OwnerReference, Projection, RawMeta, RawObject, Uid};
+pub use plan::{Event, Failure, MAX_CREATES, Plan, Reasons, Step, summarise};
+pub use source::{Kind, Source};
+
+/// Labels and annotations.
+pub type StringMap = std::collections::BTreeMap<String, String>;

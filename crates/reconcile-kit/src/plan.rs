@@ -1,0 +1,152 @@
+//! What a pass has decided, as data.
+
+use jiff::Timestamp;
+
+use crate::Action;
+
+/// The most children of one sort that a plan should create. The rest follow in later passes, so a huge `replicas`
+/// costs no memory.
+pub const MAX_CREATES: usize = 256;
+
+/// The decisions of one pass.
+#[derive(Debug)]
+pub struct Plan<Status> {
+    /// What to do, in order.
+    pub steps: Vec<Step>,
+    /// The status, before any failure of the steps is known. None leaves it alone.
+    pub status: Option<Status>,
+    /// Events that go with that status. They are recorded only if it is written, and so are not repeated.
+    pub events: Vec<Event>,
+    /// When to plan again if nothing happens.
+    pub wake: Option<Timestamp>,
+}
+
+impl<Status> Default for Plan<Status> {
+    fn default() -> Self {
+        Self { steps: Vec::new(), status: None, events: Vec::new(), wake: None }
+    }
+}
+
+impl<Status> Plan<Status> {
+    /// Adds a step, unless it is empty.
+    pub fn push(&mut self, step: Step) {
+        if !step.actions.is_empty() {
+            self.steps.push(step);
+        }
+    }
+
+    /// Plans again at `time`, or sooner if that has been asked for.
+    pub fn wake_at(&mut self, time: Timestamp) {
+        self.wake = Some(self.wake.map_or(time, |wake| wake.min(time)));
+    }
+
+    /// The actions of all steps.
+    pub fn actions(&self) -> impl Iterator<Item = &Action> {
+        self.steps.iter().flat_map(|step| &step.actions)
+    }
+}
+
+/// How a step's outcome is named.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Reasons {
+    /// The reason of the event for success, or empty for no event.
+    pub done: &'static str,
+    /// The reason of the event for failure.
+    pub failed: &'static str,
+    /// The reason of the condition for failure.
+    pub condition: &'static str,
+}
+
+impl Reasons {
+    /// For a step whose failure has one name.
+    pub const fn new(done: &'static str, failed: &'static str) -> Self {
+        Self { done, failed, condition: failed }
+    }
+}
+
+/// Actions that may run concurrently, and that fail, back off and are reported together.
+#[derive(Clone, Debug)]
+pub struct Step {
+    /// How its outcome is named.
+    pub reasons: Reasons,
+    /// Tells it from other steps of the plan that have the same reasons.
+    pub scope: String,
+    /// What to do.
+    pub actions: Vec<Action>,
+    /// Why, for the event.
+    pub cause: String,
+    /// Whether its failure holds back all later steps.
+    pub required: bool,
+}
+
+impl Step {
+    /// A step whose failure holds back nothing else.
+    pub fn new(reasons: Reasons, actions: impl IntoIterator<Item = Action>) -> Self {
+        let actions = actions.into_iter().collect();
+        Self { reasons, scope: String::new(), actions, cause: String::new(), required: false }
+    }
+
+    /// See [`Action::ConfirmOwner`].
+    pub fn confirm_owner() -> Self {
+        Self::new(Reasons::new("", "FailedToRead"), [Action::ConfirmOwner]).required()
+    }
+
+    /// Makes its failure hold back all later steps.
+    pub fn required(self) -> Self {
+        Self { required: true, ..self }
+    }
+
+    /// Lets it back off apart from steps with the same reasons.
+    pub fn scoped(self, scope: impl Into<String>) -> Self {
+        Self { scope: scope.into(), ..self }
+    }
+
+    /// Gives the event a cause.
+    pub fn because(self, cause: impl Into<String>) -> Self {
+        Self { cause: cause.into(), ..self }
+    }
+}
+
+/// A step that failed.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Failure {
+    /// The step's reasons.
+    pub reasons: Reasons,
+    /// The step's scope.
+    pub scope: String,
+    /// What could not be done, and the API server's own message.
+    pub message: String,
+}
+
+/// An event on the object being reconciled.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Event {
+    /// Whether someone should look.
+    pub warning: bool,
+    /// What happened, as one word.
+    pub reason: &'static str,
+    /// What happened, for people.
+    pub note: String,
+}
+
+impl Event {
+    /// An ordinary event.
+    pub fn normal(reason: &'static str, note: impl Into<String>) -> Self {
+        Self { warning: false, reason, note: note.into() }
+    }
+
+    /// A warning.
+    pub fn warning(reason: &'static str, note: impl Into<String>) -> Self {
+        Self { warning: true, reason, note: note.into() }
+    }
+}
+
+/// Lists a few names and counts the rest: `a, b, c, d, e and 2 more`.
+pub fn summarise<'a>(names: impl IntoIterator<Item = &'a str>) -> String {
+    let mut names = names.into_iter();
+    let listed = names.by_ref().take(5).collect::<Vec<_>>().join(", ");
+    match names.count() {
+        0 => listed,
+        more => format!("{listed} and {more} more"),
+    }
+}

@@ -1,0 +1,1 @@
+//! Keeps the RayClusters of each RayClusterReplicaSet.
