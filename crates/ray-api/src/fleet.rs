@@ -5,6 +5,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::is_default;
+use crate::repair::Repair;
 use crate::strategy::Strategy;
 use crate::template::ClusterTemplate;
 
@@ -38,6 +39,11 @@ pub struct FleetSpec {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 1), extend("x-default" = 600))]
     pub progress_deadline_seconds: Option<i32>,
+    /// What becomes of a cluster that has lost a pod. Changing it rolls nothing.
+    // Our CRDs always fill it in, so its absence shows that another CRD is installed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(extend("x-default" = {}))]
+    pub repair: Option<Repair>,
 }
 
 impl FleetSpec {
@@ -123,3 +129,7 @@ pub struct FleetCondition {
 pub const AVAILABLE: &str = "Available";
 /// Condition: the rollout is moving or complete.
 pub const PROGRESSING: &str = "Progressing";
+/// Condition, for tools that follow kstatus: the fleet has yet to reach its spec.
+pub const RECONCILING: &str = "Reconciling";
+/// Condition, for the same tools: it will not reach it unaided.
+pub const STALLED: &str = "Stalled";

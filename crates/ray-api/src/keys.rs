@@ -47,6 +47,20 @@ pub const STORAGE_NAMESPACE: &str = "ray.io/external-storage-namespace";
 pub const SPEC_HASH: &str = "ray.io/upgrade-strategy-recreate-hash";
 /// Annotation on the head: who computed [`SPEC_HASH`].
 pub const OPERATOR_VERSION: &str = "ray.io/kuberay-version";
+/// Annotation on a cluster: `true` leaves a provisioned cluster's lost head missing.
+pub const NO_HEAD_RESTART: &str = "ray.io/disable-provisioned-head-restart";
+/// Annotation on a cluster: the seconds that its deletion waits for Redis to be cleaned.
+pub const CLEANUP_TIMEOUT: &str = "ray.io/gcs-ft-deletion-timeout";
+/// Finalizer on a cluster whose keys are in Redis.
+pub const CLEANUP_FINALIZER: &str = "ray.io/gcs-ft-redis-cleanup-finalizer";
+/// Annotation on a cleanup Job, which has no owner: its cluster's UID.
+pub const CLUSTER_UID: &str = "rayfleet.dev/cluster-uid";
+/// Annotation on multi-host workers until all pods of their replica exist.
+pub const ASSEMBLING: &str = "rayfleet.dev/assembling";
+/// Annotation on a Service or Ingress: the labels that came from the spec, and that go when the spec drops them.
+pub const COPIED_LABELS: &str = "rayfleet.dev/copied-labels";
+/// The same for annotations.
+pub const COPIED_ANNOTATIONS: &str = "rayfleet.dev/copied-annotations";
 
 /// On a ReplicaSet, its selector, its template and its clusters: the name of their revision.
 pub const TEMPLATE_HASH: &str = "pod-template-hash";
@@ -65,6 +79,12 @@ pub const MAX_REPLICAS: &str = "deployment.kubernetes.io/max-replicas";
 pub const ROLLBACK_TO: &str = "deprecated.deployment.rollback.to";
 /// Annotation on a cluster: a scale-down takes lower costs first.
 pub const DELETION_COST: &str = "controller.kubernetes.io/pod-deletion-cost";
+/// Annotation on a cluster: it is never repaired, so that it can be examined.
+pub const HOLD: &str = "rayfleet.dev/hold";
+/// Annotation on a ReplicaSet: a digest of the fleet's template that it was made from.
+pub const TEMPLATE_DIGEST: &str = "rayfleet.dev/template-digest";
+/// Annotation on a ReplicaSet: the UID and last generation of the fleet for which it was the current revision.
+pub const CURRENT_FOR: &str = "rayfleet.dev/current-for";
 /// kubectl's record of the last applied manifest.
 pub const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 

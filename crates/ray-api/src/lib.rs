@@ -11,6 +11,7 @@ pub mod names;
 pub mod pod;
 pub mod quantity;
 pub mod ready;
+pub mod repair;
 pub mod replica_set;
 pub mod selector;
 pub mod shared;

@@ -76,6 +76,19 @@ pub fn ingress(cluster: &str) -> String {
     clip(&format!("{cluster}-head-ingress"))
 }
 
+/// The Job that removes a deleted cluster's keys from Redis.
+pub fn cleanup_job(cluster: &str) -> String {
+    let name = format!("{cluster}-redis-cleanup");
+    let tail = last(&name, MAX_LABEL);
+    tail.strip_prefix('-').map_or_else(|| tail.into(), |rest| format!("r{rest}"))
+}
+
+/// The name that the pods of one multi-host replica share, made from the name of its first pod.
+pub fn replica(group: &str, first_pod: &str) -> String {
+    let name = format!("{}{}", first(group, MAX_LABEL - UNIQUE_SUFFIX), last(first_pod, UNIQUE_SUFFIX));
+    name.trim_start_matches('-').into()
+}
+
 /// KubeRay's shortening, used for a cluster's ServiceAccount, Role, RoleBinding and Secret: the last 50 characters,
 /// starting with a letter.
 pub fn clip(name: &str) -> String {

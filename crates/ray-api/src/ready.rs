@@ -59,6 +59,11 @@ impl Needs {
         )
     }
 
+    /// Each group's name and the workers that it needs.
+    pub fn groups(&self) -> impl Iterator<Item = (&str, usize)> {
+        self.0.iter().map(|(name, needed)| (&**name, usize::try_from(*needed).unwrap_or(0)))
+    }
+
     /// The readiness of the head and the workers together.
     pub fn cluster(&self, pods: &[Member<'_>]) -> Readiness {
         both(head(pods), self.workers(pods))
@@ -98,7 +103,7 @@ fn group(name: &str, needed: i32, pods: &[Member<'_>]) -> Readiness {
 
 fn of_pod(pod: &Member<'_>) -> Readiness {
     if pod.terminating {
-        return Err(Cause { reason: TERMINATING.into(), message: "it is being deleted".into() });
+        return Err(Cause::new(TERMINATING, "it is being deleted"));
     }
     pod.state.readiness.clone().map_err(|cause| *cause)
 }
@@ -124,7 +129,6 @@ pub fn urgency(cause: &Cause) -> u8 {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::pod::Phase;
     use serde_json::json;
 
     /// Each pod is its group, and the second since which it is ready or the reason why it is not.
@@ -136,7 +140,7 @@ mod tests {
                 let readiness = readiness
                     .map(|second| Timestamp::from_second(second).unwrap())
                     .map_err(|reason| Box::new(Cause { reason: reason.into(), message: String::new() }));
-                (role, PodState { phase: Phase::Running, readiness, ip: "".into(), scheduled: true, ended: false })
+                (role, PodState { readiness, ..PodState::new(&Default::default(), &Default::default()) })
             })
             .collect();
         let members: Vec<_> =

@@ -5,6 +5,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::is_default;
+use crate::repair::{Repair, RepairStatus};
 use crate::template::ClusterTemplate;
 
 /// The clusters to keep.
@@ -23,6 +24,11 @@ pub struct ReplicaSetSpec {
     #[serde(skip_serializing_if = "is_default")]
     #[schemars(range(min = 0))]
     pub min_ready_seconds: i32,
+    /// What becomes of a cluster that has lost a pod. Changing it rolls nothing.
+    // Our CRDs always fill it in, so its absence shows that another CRD is installed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(extend("x-default" = {}))]
+    pub repair: Option<Repair>,
 }
 
 impl ReplicaSetSpec {
@@ -56,6 +62,9 @@ pub struct ReplicaSetStatus {
     /// ClustersReady, and any trouble.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub conditions: Vec<Condition>,
+    /// What repair goes by.
+    #[serde(skip_serializing_if = "is_default")]
+    pub repair: RepairStatus,
 }
 
 /// Condition, also on fleets: every cluster is ready. If not, its reason and message give the cause.
@@ -65,3 +74,5 @@ pub const CLUSTERS_READY: &str = "ClustersReady";
 pub const CLUSTERS_TERMINATING: &str = "ClustersTerminating";
 /// Condition, also on fleets: deleted clusters no longer count, because their pods are long past their deadline.
 pub const TERMINATION_STUCK: &str = "TerminationStuck";
+/// Condition, also on fleets: a container is within its startup probe, so the progress deadline does not run.
+pub const CLUSTERS_LOADING: &str = "ClustersLoading";

@@ -15,6 +15,12 @@ pub fn matches(selector: &LabelSelector, labels: &StringMap) -> bool {
     first_unmet(selector, labels).is_none()
 }
 
+/// The labels that it looks at.
+pub fn keys(selector: &LabelSelector) -> Vec<String> {
+    let expressions = selector.match_expressions.iter().flatten().map(|term| &term.key);
+    selector.match_labels.iter().flatten().map(|(key, _)| key).chain(expressions).cloned().collect()
+}
+
 /// The key of the first requirement that `labels` do not meet.
 pub fn first_unmet<'a>(selector: &'a LabelSelector, labels: &StringMap) -> Option<&'a str> {
     let label = selector.match_labels.iter().flatten().find(|(key, value)| labels.get(*key) != Some(value));

@@ -60,6 +60,20 @@ pub fn holding<'a>(list: &'a [Condition], kind: &str) -> Option<&'a Condition> {
     find(list, kind).filter(|condition| condition.status == "True")
 }
 
+/// Whether the condition of this type is True.
+pub fn holds(list: &[Condition], kind: &str) -> bool {
+    holding(list, kind).is_some()
+}
+
+/// Gives each condition whose status is as in `stored` its stored transition time, whatever edits came between.
+pub fn keep_times(list: &mut [Condition], stored: &[Condition]) {
+    for condition in list {
+        if let Some(former) = find(stored, &condition.type_).filter(|former| former.status == condition.status) {
+            condition.last_transition_time = former.last_transition_time.clone();
+        }
+    }
+}
+
 /// The time as the API server will store it, in whole seconds.
 pub fn time(now: Timestamp) -> Time {
     Time(Timestamp::from_second(now.as_second()).unwrap_or(now))

@@ -141,6 +141,7 @@ pub struct RawMeta {
     pub uid: Uid,
     pub namespace: Arc<str>,
     pub name: Arc<str>,
+    pub generate_name: String,
     pub resource_version: String,
     pub generation: i64,
     #[serde(deserialize_with = "any_time")]

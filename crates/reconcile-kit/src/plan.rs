@@ -2,11 +2,14 @@
 
 use jiff::Timestamp;
 
-use crate::Action;
+use crate::{Action, Held, NewObject, Projection, Target};
 
 /// The most children of one sort that a plan should create. The rest follow in later passes, so a huge `replicas`
 /// costs no memory.
 pub const MAX_CREATES: usize = 256;
+
+/// How the outcome of [`Plan::release`] is named.
+pub const RELEASE: Reasons = Reasons::new("Released", "FailedRelease");
 
 /// The decisions of one pass.
 #[derive(Debug)]
@@ -33,6 +36,24 @@ impl<Status> Plan<Status> {
         if !step.actions.is_empty() {
             self.steps.push(step);
         }
+    }
+
+    /// Adopts orphans, after a fresh read of their new owner. Gives whether there are any: the plan should then end,
+    /// as it cannot know how many children it has.
+    pub fn adopt(&mut self, orphans: impl IntoIterator<Item = Target>) -> bool {
+        let step = Step::new(Reasons::new("Adopted", "FailedAdopt"), orphans.into_iter().map(Action::Adopt));
+        let any = !step.actions.is_empty();
+        if any {
+            self.steps.extend([Step::confirm_owner(), step]);
+        }
+        any
+    }
+
+    /// Lets go of children that the selector no longer matches. If a webhook would take any of the `selected` labels
+    /// off their `replacement` too, they are kept instead: replacing them would never end.
+    pub fn release<T: Projection>(&mut self, children: &[Held<T>], replacement: NewObject, selected: Vec<String>) {
+        self.push(Step::new(RELEASE, [Action::Rehearse(replacement, selected)]).scoped("rehearsal").required());
+        self.push(Step::new(RELEASE, children.iter().map(|child| Action::release(child))));
     }
 
     /// Plans again at `time`, or sooner if that has been asked for.
@@ -75,6 +96,8 @@ pub struct Step {
     pub actions: Vec<Action>,
     /// Why, for the event.
     pub cause: String,
+    /// The event for success, in place of a list of what was done.
+    pub event: Option<Event>,
     /// Whether its failure holds back all later steps.
     pub required: bool,
 }
@@ -83,7 +106,7 @@ impl Step {
     /// A step whose failure holds back nothing else.
     pub fn new(reasons: Reasons, actions: impl IntoIterator<Item = Action>) -> Self {
         let actions = actions.into_iter().collect();
-        Self { reasons, scope: String::new(), actions, cause: String::new(), required: false }
+        Self { reasons, scope: String::new(), actions, cause: String::new(), event: None, required: false }
     }
 
     /// See [`Action::ConfirmOwner`].
@@ -104,6 +127,11 @@ impl Step {
     /// Gives the event a cause.
     pub fn because(self, cause: impl Into<String>) -> Self {
         Self { cause: cause.into(), ..self }
+    }
+
+    /// Gives it its own event for success.
+    pub fn announced(self, event: Event) -> Self {
+        Self { event: Some(event), ..self }
     }
 }
 

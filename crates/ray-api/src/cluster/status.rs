@@ -100,3 +100,8 @@ pub const READY: &str = "Ready";
 pub const SUSPENDING: &str = "RayClusterSuspending";
 /// Condition: suspension has removed all pods.
 pub const SUSPENDED: &str = "RayClusterSuspended";
+/// Condition: part of the spec has no effect. The message says which, and what to do.
+pub const SETTING_IGNORED: &str = "SettingIgnored";
+/// Condition: another operator ran the cluster, and its spec has not changed since. Until it does, no pod is deleted
+/// that KubeRay would have kept.
+pub const TAKEN_OVER: &str = "TakenOver";

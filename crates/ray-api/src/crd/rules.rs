@@ -12,7 +12,7 @@ const MAX_LABEL_VALUE: u32 = 63;
 const MAX_LABEL_KEY: u32 = 317;
 
 pub(super) fn for_fleet(schema: &mut Value) {
-    for_replica_set(schema);
+    replicated(schema);
     let spec = field(schema, "spec");
     refuse_unless(
         spec,
@@ -43,6 +43,12 @@ pub(super) fn for_fleet(schema: &mut Value) {
 }
 
 pub(super) fn for_replica_set(schema: &mut Value) {
+    replicated(schema);
+    // Otherwise managedFields would list every cluster again.
+    field(schema, "status.repair")["x-kubernetes-map-type"] = "atomic".into();
+}
+
+fn replicated(schema: &mut Value) {
     let spec = field(schema, "spec");
     spec["required"] = json!(["selector", "template"]);
     field(spec, "template")["required"] = json!(["spec"]);

@@ -1,7 +1,9 @@
 //! The few facts about a running Ray pod on which decisions rest.
 
 use jiff::Timestamp;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use serde::Deserialize;
+use serde::de::IgnoredAny;
 
 use crate::{StringMap, keys};
 
@@ -59,12 +61,25 @@ pub struct Cause {
 impl Cause {
     /// Whether this is an ordinary step of starting, rather than trouble.
     pub fn is_routine(&self) -> bool {
-        is_routine(&self.reason)
+        let routine = ["Unknown", "Pending", "ContainerCreating", "PodInitializing", "ContainersNotReady", "Starting"];
+        routine.contains(&self.reason.as_str())
+    }
+
+    /// A cause with this reason and message.
+    pub fn new(reason: impl Into<String>, message: impl Into<String>) -> Self {
+        Self { reason: reason.into(), message: message.into() }
+    }
+
+    /// The reason and the message.
+    pub fn parts(&self) -> (&str, &str) {
+        (&self.reason, &self.message)
     }
 }
 
-fn is_routine(reason: &str) -> bool {
-    matches!(reason, "Unknown" | "Pending" | "ContainerCreating" | "PodInitializing" | "ContainersNotReady")
+impl From<&Condition> for Cause {
+    fn from(condition: &Condition) -> Self {
+        Self::new(&condition.reason, &condition.message)
+    }
 }
 
 /// What a pod's spec and status come to.
@@ -76,8 +91,16 @@ pub struct PodState {
     pub readiness: Result<Timestamp, Box<Cause>>,
     /// Its address, once it has one.
     pub ip: Box<str>,
-    /// Whether it has been bound to a node.
-    pub scheduled: bool,
+    /// Its node, once it has one.
+    pub node: Box<str>,
+    /// Whether a container is running and has yet to pass its startup probe.
+    pub loading: bool,
+    /// How often the Ray container has restarted.
+    pub ray_restarts: i32,
+    /// The highest restart count among its containers.
+    pub most_restarts: i32,
+    /// How a container last stopped, with its exit code and termination message.
+    pub last_exit: Option<Box<str>>,
     /// Whether Ray has stopped in it and will not be restarted.
     pub ended: bool,
 }
@@ -86,12 +109,13 @@ impl PodState {
     /// Reads a pod's `spec` and `status`.
     pub fn new(spec: &PodSpecView, status: &PodStatusView) -> Self {
         let ready = status.condition("Ready").filter(|ready| ready.status == "True" && status.phase == Phase::Running);
-        let ray_terminated = spec.containers.first().is_some_and(|ray| {
-            status
-                .container_statuses
-                .iter()
-                .any(|container| container.name == ray.name && container.state.terminated.is_some())
-        });
+        let containers = || status.container_statuses.iter().chain(&status.init_container_statuses);
+        let ray = spec.containers.first().and_then(|ray| containers().find(|container| container.name == ray.name));
+        let ray_terminated = ray.is_some_and(|ray| ray.state.terminated.is_some());
+        let is_probed = |name: &str| {
+            let mut all = spec.containers.iter().chain(&spec.init_containers);
+            all.any(|container| container.name == name && container.startup_probe.is_some())
+        };
         Self {
             phase: status.phase,
             readiness: match ready {
@@ -99,7 +123,11 @@ impl PodState {
                 None => Err(Box::new(status.cause())),
             },
             ip: status.pod_ip.as_str().into(),
-            scheduled: !spec.node_name.is_empty(),
+            node: spec.node_name.as_str().into(),
+            loading: containers().any(|one| one.state.running.is_some() && !one.started && is_probed(&one.name)),
+            ray_restarts: ray.map_or(0, |ray| ray.restart_count),
+            most_restarts: containers().map(|container| container.restart_count).max().unwrap_or(0),
+            last_exit: ray.into_iter().chain(containers().filter(|one| !one.completed())).find_map(ContainerStatus::exit),
             ended: match status.phase {
                 Phase::Succeeded | Phase::Failed => true,
                 Phase::Running => spec.restart_policy == "Never" && ray_terminated,
@@ -119,14 +147,16 @@ impl PodState {
 #[serde(default, rename_all = "camelCase")]
 pub struct PodSpecView {
     containers: Vec<ContainerView>,
+    init_containers: Vec<ContainerView>,
     node_name: String,
     restart_policy: String,
 }
 
 #[derive(Default, Deserialize)]
-#[serde(default)]
+#[serde(default, rename_all = "camelCase")]
 struct ContainerView {
     name: String,
+    startup_probe: Option<IgnoredAny>,
 }
 
 /// The part of a pod's status that [`PodState`] reads.
@@ -160,11 +190,14 @@ struct ContainerStatus {
     name: String,
     state: ContainerState,
     last_state: ContainerState,
+    started: bool,
+    restart_count: i32,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct ContainerState {
+    running: Option<IgnoredAny>,
     waiting: Option<Stop>,
     terminated: Option<Stop>,
 }
@@ -205,6 +238,11 @@ fn cause(reason: &str, message: String) -> Option<Cause> {
 impl ContainerStatus {
     fn completed(&self) -> bool {
         self.state.terminated.as_ref().is_some_and(|end| end.exit_code == 0)
+    }
+
+    fn exit(&self) -> Option<Box<str>> {
+        let end = self.state.terminated.as_ref().or(self.last_state.terminated.as_ref())?;
+        Some(format!("container {} {}", self.name, end.exit()).into())
     }
 
     fn cause(&self) -> Option<Cause> {

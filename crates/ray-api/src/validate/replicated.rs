@@ -4,6 +4,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 
 use super::{Invalid, labels, not_negative, refuse_if};
 use crate::fleet::FleetSpec;
+use crate::repair::Repair;
 use crate::replica_set::ReplicaSetSpec;
 use crate::strategy::Bounds;
 use crate::template::ClusterTemplate;
@@ -19,10 +20,9 @@ pub fn fleet(spec: &FleetSpec) -> Result<Bounds, Invalid> {
         "spec.progressDeadlineSeconds",
         "must be greater than minReadySeconds; raise it",
     )?;
-    let selected_keys = spec.selector.match_labels.iter().flatten().map(|(key, _)| key);
-    let mut selected_keys = selected_keys.chain(spec.selector.match_expressions.iter().flatten().map(|term| &term.key));
+    repair(spec.repair.as_ref())?;
     refuse_if(
-        selected_keys.any(|key| key == keys::TEMPLATE_HASH),
+        selector::keys(&spec.selector).iter().any(|key| key == keys::TEMPLATE_HASH),
         "spec.selector",
         "names pod-template-hash, which differs for each revision; select by another label",
     )?;
@@ -35,9 +35,20 @@ pub fn fleet(spec: &FleetSpec) -> Result<Bounds, Invalid> {
 pub fn replica_set(spec: &ReplicaSetSpec) -> Result<(), Invalid> {
     not_negative(spec.replicas(), "spec.replicas")?;
     not_negative(spec.min_ready_seconds, "spec.minReadySeconds")?;
+    repair(spec.repair.as_ref())?;
     selects_template(&spec.selector, &spec.template)?;
     // An old revision must be able to scale to zero, whatever its template is like.
     if spec.replicas() > 0 { template(&spec.template) } else { Ok(()) }
+}
+
+fn repair(repair: Option<&Repair>) -> Result<(), Invalid> {
+    let Some(repair) = repair else { return Ok(()) };
+    not_negative(repair.grace_seconds, "spec.repair.graceSeconds")?;
+    refuse_if(
+        repair.startup_seconds.is_some_and(|seconds| seconds < 1),
+        "spec.repair.startupSeconds",
+        "must be 1 or more; remove it to allow any time",
+    )
 }
 
 fn selects_template(selector: &LabelSelector, template: &ClusterTemplate) -> Result<(), Invalid> {

@@ -43,6 +43,8 @@ pub enum Change {
     Removed(RawObject),
     /// The source cannot be watched, for the given reason, until another list ends.
     Lost(String),
+    /// The list that has just ended is empty because the kind is not installed.
+    Absent,
 }
 
 /// One source in one namespace, or in all.
@@ -58,6 +60,7 @@ pub(crate) struct Feed {
     /// The number of the last list that ended.
     pub(crate) last_list: u64,
     listed_version: u64,
+    absent: bool,
     store: usize,
 }
 
@@ -93,6 +96,7 @@ impl Cache {
                 lists_begun: 0,
                 last_list: 0,
                 listed_version: 0,
+                absent: false,
                 store,
             }));
         }
@@ -128,6 +132,16 @@ impl Cache {
     /// The objects of one namespace.
     pub fn within<T: Projection>(&self, namespace: &str) -> impl Iterator<Item = &Held<T>> + use<'_, T> {
         self.store().map(|store| store.within(namespace)).into_iter().flatten()
+    }
+
+    /// The objects whose names start with `prefix`.
+    pub fn prefixed<T: Projection>(&self, namespace: &str, prefix: &str) -> Vec<Held<T>> {
+        self.store().map(|store| store.prefixed(namespace, prefix)).unwrap_or_default()
+    }
+
+    /// Whether the kind is watched, and the API server serves it.
+    pub fn is_installed<T: Projection>(&self) -> bool {
+        self.feeds.iter().any(|feed| feed.source == T::SOURCE && !feed.absent)
     }
 
     /// Every object.
@@ -188,7 +202,9 @@ impl Cache {
             Change::ListEnded => {
                 store.end_list(number, feed.namespace.as_deref());
                 (feed.version, feed.last_list, feed.waiting) = (feed.listed_version, feed.lists_begun, None);
+                feed.absent = false;
             }
+            Change::Absent => feed.absent = true,
             Change::Lost(reason) => feed.waiting = Some(reason),
         }
         Vec::new()

@@ -2,6 +2,7 @@
 
 use std::any::Any;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::ops::Bound;
 use std::sync::Arc;
 
 use crate::{Held, Meta, Object, Projection, RawObject, Uid};
@@ -56,6 +57,12 @@ impl<T> Store<T> {
 
     pub(super) fn within(&self, namespace: &str) -> impl Iterator<Item = &Held<T>> + use<'_, T> {
         self.shelves.get(namespace).into_iter().flat_map(|shelf| shelf.by_name.values())
+    }
+
+    pub(super) fn prefixed(&self, namespace: &str, prefix: &str) -> Vec<Held<T>> {
+        let Some(shelf) = self.shelves.get(namespace) else { return Vec::new() };
+        let later = shelf.by_name.range::<str, _>((Bound::Included(prefix), Bound::Unbounded));
+        later.take_while(|(name, _)| name.starts_with(prefix)).map(|(_, object)| object.clone()).collect()
     }
 
     pub(super) fn all(&self) -> impl Iterator<Item = &Held<T>> {
@@ -113,7 +120,7 @@ impl<T: Projection> AnyStore for Store<T> {
     }
 
     fn put(&mut self, raw: RawObject) -> Vec<Meta> {
-        let object = Arc::new(Object::new(raw));
+        let object = Arc::new(Object::<T>::new(raw));
         self.insert(object.clone()).into_iter().chain([object]).map(|object| object.meta.clone()).collect()
     }
 

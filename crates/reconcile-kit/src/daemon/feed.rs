@@ -106,7 +106,7 @@ pub(super) async fn run(client: &kube_client::Client, spec: &FeedSpec, install: 
             };
             let code = status(&error).map_or(0, |status| status.code);
             if code == 404 && spec.optional {
-                [Change::ListBegun, Change::ListEnded].into_iter().for_each(&deliver);
+                [Change::ListBegun, Change::ListEnded, Change::Absent].into_iter().for_each(&deliver);
                 tokio::time::sleep(ABSENCE_RECHECK).await;
                 break;
             }

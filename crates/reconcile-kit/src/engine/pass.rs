@@ -167,7 +167,9 @@ impl<C: Controller, P: Port> Pass<'_, C, P> {
         let Some(first) = done.first() else { return };
         let (meta, summary) = (&self.object.meta, format!("{} {}", first.verbs().1, self.describe(done)));
         tracing::info!(namespace = &*meta.namespace, name = &*meta.name, "{summary}");
-        if !step.reasons.done.is_empty() {
+        if let Some(event) = &step.event {
+            self.record(event.clone());
+        } else if !step.reasons.done.is_empty() {
             let note = if step.cause.is_empty() { summary } else { format!("{summary}: {}", step.cause) };
             self.record(Event::normal(step.reasons.done, note));
         }

@@ -1,0 +1,102 @@
+//! When a cluster counts as broken, and what a ReplicaSet remembers in order to tell.
+
+use std::collections::BTreeMap;
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::is_default;
+
+/// What becomes of a cluster that has lost a pod.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Repair {
+    /// Replace deletes a broken cluster and makes another. None only reports it.
+    #[schemars(extend("x-default" = "Replace"))]
+    pub policy: Policy,
+    /// How long a pod may be missing, unschedulable, crash-looping, or unready after its startup.
+    #[schemars(range(min = 0), extend("x-default" = 60))]
+    pub grace_seconds: i32,
+    /// With Replace, a restarted Ray container or a replaced pod breaks the cluster at once.
+    #[schemars(extend("x-default" = "Ignore"))]
+    pub on_pod_restart: OnPodRestart,
+    /// How long a first start may take once all pods are scheduled. Default: any time.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(range(min = 1))]
+    pub startup_seconds: Option<i32>,
+}
+
+impl Default for Repair {
+    fn default() -> Self {
+        Self { policy: Policy::Replace, grace_seconds: 60, on_pod_restart: OnPodRestart::Ignore, startup_seconds: None }
+    }
+}
+
+/// What is done about a broken cluster.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum Policy {
+    /// It is deleted, and another is made.
+    Replace,
+    /// It is only reported.
+    None,
+}
+
+/// What a restart within a cluster means.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum OnPodRestart {
+    /// Nothing, if the cluster is ready again within the grace.
+    Ignore,
+    /// The cluster is broken.
+    Replace,
+}
+
+/// What the controller has seen for itself. It is kept here so that a restart loses none of it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct RepairStatus {
+    /// By the cluster's UID.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub clusters: BTreeMap<String, Health>,
+    /// When the next broken cluster is due to be replaced.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub next_time: Option<Time>,
+    /// When one was last replaced.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub last_time: Option<Time>,
+    /// When the present run of repairs began. A cluster made since then is a replacement.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub run_start_time: Option<Time>,
+    /// How many replacements have been replaced in turn. Each doubles the backoff.
+    #[serde(skip_serializing_if = "is_default")]
+    pub relapses: i32,
+    /// All repairs so far, by cause.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub counts: BTreeMap<String, i64>,
+}
+
+/// What has been seen of one cluster.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Health {
+    /// Its generation when it was last fully ready. Absent if it has never been.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ready: Option<i64>,
+    /// For onPodRestart: a digest of its pods and their restarts, from when it was ready.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub pods: String,
+    /// When its grace began or, if it has never been ready, when all its pods were seen scheduled.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub since: Option<Time>,
+    /// The highest restart count among its containers when it stopped being ready.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub restarts: Option<i32>,
+    /// Whether it has been chosen for replacement.
+    #[serde(skip_serializing_if = "is_default")]
+    pub condemned: bool,
+}
+
+/// Condition on ReplicaSets and fleets: some clusters are broken. The message names one, with the evidence.
+pub const CLUSTERS_BROKEN: &str = "ClustersBroken";
+/// Condition on ReplicaSets and fleets: the installed CRD has no `spec.repair`, so nothing is repaired.
+pub const REPAIR_DISABLED: &str = "RepairDisabled";
