@@ -72,6 +72,33 @@ spec:
                 format: int32
                 minimum: 1
                 type: integer
+              repair:
+                description: What becomes of a cluster that has lost a pod. Changing it rolls nothing.
+                properties:
+                  graceSeconds:
+                    default: 60
+                    description: How long a pod may be missing, unschedulable, crash-looping, or unready after its startup.
+                    format: int32
+                    minimum: 0
+                    type: integer
+                  onPodRestart:
+                    description: With Replace, a restarted Ray container or a replaced pod breaks the cluster at once.
+                    enum:
+                    - Ignore
+                    - Replace
+                    type: string
+                  policy:
+                    description: Replace deletes a broken cluster and makes another. None only reports it.
+                    enum:
+                    - Replace
+                    - None
+                    type: string
+                  startupSeconds:
+                    description: 'How long a first start may take once all pods are scheduled. Default: any time.'
+                    format: int32
+                    minimum: 1
+                    type: integer
+                type: object
               replicas:
                 default: 1
                 description: The number of clusters.

@@ -57,6 +57,33 @@ spec:
                 format: int32
                 minimum: 0
                 type: integer
+              repair:
+                description: What becomes of a cluster that has lost a pod. Changing it rolls nothing.
+                properties:
+                  graceSeconds:
+                    default: 60
+                    description: How long a pod may be missing, unschedulable, crash-looping, or unready after its startup.
+                    format: int32
+                    minimum: 0
+                    type: integer
+                  onPodRestart:
+                    description: With Replace, a restarted Ray container or a replaced pod breaks the cluster at once.
+                    enum:
+                    - Ignore
+                    - Replace
+                    type: string
+                  policy:
+                    description: Replace deletes a broken cluster and makes another. None only reports it.
+                    enum:
+                    - Replace
+                    - None
+                    type: string
+                  startupSeconds:
+                    description: 'How long a first start may take once all pods are scheduled. Default: any time.'
+                    format: int32
+                    minimum: 1
+                    type: integer
+                type: object
               replicas:
                 default: 1
                 description: The number of clusters.
@@ -9036,6 +9063,64 @@ spec:
                 description: Clusters whose head and workers are all ready.
                 format: int32
                 type: integer
+              repair:
+                description: What repair goes by.
+                properties:
+                  clusters:
+                    additionalProperties:
+                      description: What has been seen of one cluster.
+                      properties:
+                        broken:
+                          description: Whether it has been reported as broken.
+                          type: boolean
+                        condemned:
+                          description: Whether it has been chosen for replacement.
+                          type: boolean
+                        evidence:
+                          description: What was wrong when its grace began. The pod may be gone by its end.
+                          type: string
+                        pods:
+                          description: 'For onPodRestart: a digest of its pods and their restarts, from when it was ready.'
+                          type: string
+                        ready:
+                          description: Its generation when it was last fully ready. Absent if it has never been.
+                          format: int64
+                          type: integer
+                        restarts:
+                          description: The highest restart count among its containers when it stopped being ready.
+                          format: int32
+                          type: integer
+                        since:
+                          description: When its grace began or, if it has never been ready, when all its pods were seen scheduled.
+                          format: date-time
+                          type: string
+                      type: object
+                    description: By the cluster's UID.
+                    type: object
+                  counts:
+                    additionalProperties:
+                      format: int64
+                      type: integer
+                    description: All repairs so far, by cause.
+                    type: object
+                  lastTime:
+                    description: When one was last replaced.
+                    format: date-time
+                    type: string
+                  nextTime:
+                    description: When the next broken cluster is due to be replaced.
+                    format: date-time
+                    type: string
+                  relapses:
+                    description: How many replacements have been replaced in turn. Each doubles the backoff.
+                    format: int32
+                    type: integer
+                  runStartTime:
+                    description: When the present run of repairs began. A cluster made since then is a replacement.
+                    format: date-time
+                    type: string
+                type: object
+                x-kubernetes-map-type: atomic
               replicas:
                 description: Clusters that are not terminating.
                 format: int32

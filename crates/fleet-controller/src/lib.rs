@@ -1,1 +1,88 @@
-//! Rolls out RayClusterFleets.
+//! Rolls out RayClusterFleets, as Kubernetes does Deployments.
+
+mod advice;
+mod conditions;
+mod history;
+pub mod observed;
+mod plan;
+mod progress;
+mod replica_set;
+mod revisions;
+mod rollback;
+pub mod sizing;
+mod status;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+use jiff::Timestamp;
+use observed::{Fleet, Set};
+use ray_api::fleet::FleetStatus;
+use reconcile_kit::daemon::{self, Flags, Identity};
+use reconcile_kit::hash::Fingerprint;
+use reconcile_kit::{Cache, Context, Controller, Failure, Meta, Object, Plan, Source, Uid, Watch};
+use serde_json::Value;
+
+const IDENTITY: Identity = Identity {
+    name: "fleet-controller",
+    version: env!("CARGO_PKG_VERSION"),
+    reporter: "raycluster-fleet-controller",
+    lease: "rayfleet-fleet-controller",
+    install: ray_api::crd::HOW_TO_INSTALL,
+};
+
+/// Rolls out RayClusterFleets.
+#[derive(Parser)]
+#[command(name = IDENTITY.name, version, args_override_self = true)]
+struct Arguments {
+    #[command(flatten)]
+    flags: Flags,
+}
+
+/// Reads the command line, and runs `controller` until stopped.
+pub fn run(controller: FleetController) -> ExitCode {
+    daemon::run(&IDENTITY, &Arguments::parse().flags, controller)
+}
+
+/// The decisions for RayClusterFleets.
+pub struct FleetController {
+    /// The hash function that names revisions.
+    pub digest: fn(Value) -> Fingerprint,
+}
+
+impl Default for FleetController {
+    fn default() -> Self {
+        Self { digest: Fingerprint::of }
+    }
+}
+
+impl Controller for FleetController {
+    type Primary = Fleet;
+    type Status = FleetStatus;
+
+    fn watches(&self) -> Vec<Watch> {
+        vec![Watch::of::<Set>()]
+    }
+
+    fn concerned(&self, _: Source, changed: &Meta, cache: &Cache) -> Vec<Uid> {
+        let Some(orphan) = cache.get::<Set>(&changed.uid).filter(|set| set.meta.controller.is_none()) else {
+            return Vec::new();
+        };
+        let fleets = cache.within::<Fleet>(&changed.namespace).filter(|fleet| fleet.selects(&orphan.labels));
+        fleets.map(|fleet| fleet.meta.uid.clone()).collect()
+    }
+
+    fn plan(&self, fleet: &Object<Fleet>, cache: &Cache, context: &mut Context) -> Plan<FleetStatus> {
+        plan::plan(self, fleet, cache, context)
+    }
+
+    fn conclude(
+        &self,
+        fleet: &Object<Fleet>,
+        planned: FleetStatus,
+        failures: &[Failure],
+        now: Timestamp,
+    ) -> Option<FleetStatus> {
+        status::conclude(fleet, planned, failures, now)
+    }
+}

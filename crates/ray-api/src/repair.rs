@@ -6,7 +6,9 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::crd::HOW_TO_INSTALL;
 use crate::is_default;
+use crate::pod::Cause;
 
 /// What becomes of a cluster that has lost a pod.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -91,12 +93,26 @@ pub struct Health {
     /// The highest restart count among its containers when it stopped being ready.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub restarts: Option<i32>,
+    /// What was wrong when its grace began. The pod may be gone by its end.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub evidence: String,
+    /// Whether it has been reported as broken.
+    #[serde(skip_serializing_if = "is_default")]
+    pub broken: bool,
     /// Whether it has been chosen for replacement.
     #[serde(skip_serializing_if = "is_default")]
     pub condemned: bool,
 }
 
-/// Condition on ReplicaSets and fleets: some clusters are broken. The message names one, with the evidence.
+/// Condition on ReplicaSets and fleets: a cluster is broken, or its replacement is not yet ready. The
+/// message names one, with the evidence.
 pub const CLUSTERS_BROKEN: &str = "ClustersBroken";
 /// Condition on ReplicaSets and fleets: the installed CRD has no `spec.repair`, so nothing is repaired.
 pub const REPAIR_DISABLED: &str = "RepairDisabled";
+
+/// The cause for [`REPAIR_DISABLED`] on an object of this kind.
+pub fn disabled(kind: &str) -> Cause {
+    let message =
+        format!("the installed {kind} CRD drops spec.repair, so no cluster is repaired; for ours, {HOW_TO_INSTALL}");
+    Cause::new("ForeignCRD", message)
+}

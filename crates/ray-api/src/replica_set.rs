@@ -76,3 +76,15 @@ pub const CLUSTERS_TERMINATING: &str = "ClustersTerminating";
 pub const TERMINATION_STUCK: &str = "TerminationStuck";
 /// Condition, also on fleets: a container is within its startup probe, so the progress deadline does not run.
 pub const CLUSTERS_LOADING: &str = "ClustersLoading";
+/// The reason of [`CLUSTERS_READY`] when it is True.
+pub const ALL_READY: &str = "AllClustersReady";
+
+/// The message of [`CLUSTERS_TERMINATING`].
+pub fn terminating_message(count: usize, names: &str) -> String {
+    format!("{count} terminating; waiting for the pods of {names} to go")
+}
+
+/// The count in such a message, which is at least one.
+pub fn terminating_in(message: &str) -> i32 {
+    message.split(' ').next().and_then(|count| count.parse().ok()).unwrap_or(1)
+}

@@ -1,1 +1,124 @@
 //! Runs the pods and Services of each RayCluster.
+
+mod gang;
+mod gauges;
+pub mod observed;
+mod plan;
+mod pod;
+pub mod settings;
+mod spec_hash;
+mod totals;
+
+use std::process::ExitCode;
+
+use jiff::Timestamp;
+use observed::{Account, Binding, Cluster, HeadService, Ingress, Job, PeerService, Pod, RayJob, RayService};
+use observed::{PluginsGroup, Role, Route, ServeService, VolcanoGroup};
+use ray_api::cluster::ClusterStatus;
+use reconcile_kit::daemon::{self, Identity};
+use reconcile_kit::hash::Fingerprint;
+use reconcile_kit::{Cache, Context, Controller, Failure, Gauge, Meta, Object, Plan, Source, Uid, Watch, summarise};
+use serde_json::Value;
+use settings::{Scheduler, Settings};
+
+const IDENTITY: Identity = Identity {
+    name: "raycluster-controller",
+    version: env!("CARGO_PKG_VERSION"),
+    reporter: "raycluster-controller",
+    // KubeRay's, so that the two never work at once.
+    lease: "ray-operator-leader",
+    install: ray_api::crd::HOW_TO_INSTALL,
+};
+
+/// Reads the command line and the environment, and runs the controller that `adjust` gives until it is stopped.
+pub fn run(adjust: impl FnOnce(ClusterController) -> ClusterController) -> ExitCode {
+    match settings::load() {
+        Ok((flags, settings)) => daemon::run(&IDENTITY, &flags, adjust(ClusterController::new(settings))),
+        Err(problem) => daemon::refuse(&IDENTITY, &problem),
+    }
+}
+
+/// The decisions for RayClusters.
+pub struct ClusterController {
+    /// What the flags, the configuration file and the environment ask for.
+    pub settings: Settings,
+    /// The hash function behind `upgradeStrategy: Recreate`.
+    pub digest: fn(Value) -> Fingerprint,
+}
+
+impl ClusterController {
+    /// A controller with these settings.
+    pub fn new(settings: Settings) -> Self {
+        Self { settings, digest: Fingerprint::of }
+    }
+}
+
+impl Controller for ClusterController {
+    type Primary = Cluster;
+    type Status = ClusterStatus;
+
+    fn watches(&self) -> Vec<Watch> {
+        let mut watches = vec![
+            Watch::of::<Pod>(),
+            Watch::of::<HeadService>(),
+            Watch::of::<PeerService>(),
+            Watch::of::<ServeService>(),
+            Watch::of::<Ingress>(),
+            Watch::of::<Account>(),
+            Watch::of::<Role>(),
+            Watch::of::<Binding>(),
+            Watch::of::<Job>(),
+        ];
+        match self.settings.scheduler {
+            Some(Scheduler::Volcano) => watches.push(Watch::of::<VolcanoGroup>()),
+            Some(Scheduler::Plugins) => watches.push(Watch::of::<PluginsGroup>()),
+            _ => {}
+        }
+        if !self.settings.ingress_on_openshift {
+            watches.push(Watch::if_installed::<Route>());
+        }
+        if !self.settings.ignore_jobs_and_services {
+            watches.extend([Watch::if_installed::<RayJob>(), Watch::if_installed::<RayService>()]);
+        }
+        watches
+    }
+
+    fn concerned(&self, _: Source, changed: &Meta, cache: &Cache) -> Vec<Uid> {
+        let named = changed.label.as_ref().and_then(|name| cache.named::<Cluster>(&changed.namespace, name));
+        let owners = changed.owners.iter().filter_map(|owner| cache.get::<Cluster>(owner));
+        named.into_iter().chain(owners).map(|cluster| cluster.meta.uid.clone()).collect()
+    }
+
+    fn plan(&self, cluster: &Object<Cluster>, cache: &Cache, context: &mut Context) -> Plan<ClusterStatus> {
+        plan::plan(self, cluster, cache, context)
+    }
+
+    fn conclude(
+        &self,
+        cluster: &Object<Cluster>,
+        planned: ClusterStatus,
+        failures: &[Failure],
+        now: Timestamp,
+    ) -> Option<ClusterStatus> {
+        plan::status::conclude(&self.settings, cluster, planned, failures, now)
+    }
+
+    fn obstacle(&self, cache: &Cache) -> Option<String> {
+        let describe = |kind, meta: &Meta| format!("{kind} {}/{}", meta.namespace, meta.name);
+        let jobs = cache.all::<RayJob>().map(|job| describe("RayJob", &job.meta));
+        let found: Vec<_> =
+            jobs.chain(cache.all::<RayService>().map(|service| describe("RayService", &service.meta))).collect();
+        (!found.is_empty()).then(|| {
+            format!(
+                "found {}, which only KubeRay serves, and it cannot run beside this controller; keep KubeRay and run \
+                 just fleet-controller and replicaset-controller over it, or pass --ignore-rayjobs-and-rayservices \
+                 to leave them unserved",
+                summarise(found.iter().map(String::as_str))
+            )
+        })
+    }
+
+    fn gauges(&self, cluster: &Object<Cluster>) -> Vec<Gauge> {
+        if self.settings.cluster_metrics { gauges::of(cluster) } else { Vec::new() }
+    }
+}

@@ -65,6 +65,12 @@ pub fn holds(list: &[Condition], kind: &str) -> bool {
     holding(list, kind).is_some()
 }
 
+/// The message of this condition, if it holds in `list` and did not hold with that message in `stored`.
+pub fn news<'a>(list: &'a [Condition], stored: &[Condition], kind: &str) -> Option<&'a str> {
+    let message = &holding(list, kind)?.message;
+    holding(stored, kind).is_none_or(|former| former.message != *message).then_some(message)
+}
+
 /// Gives each condition whose status is as in `stored` its stored transition time, whatever edits came between.
 pub fn keep_times(list: &mut [Condition], stored: &[Condition]) {
     for condition in list {

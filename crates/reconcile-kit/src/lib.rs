@@ -23,7 +23,7 @@ pub use cache::{Cache, Change, Watch};
 pub use controller::{Context, Controller, Gauge};
 pub use names::Names;
 pub use object::{Held, Meta, Object, OwnerReference, Projection, RawMeta, RawObject, Uid};
-pub use plan::{Event, Failure, MAX_CREATES, Plan, RELEASE, Reasons, Step, summarise};
+pub use plan::{Event, Failure, MAX_CREATES, Plan, RELEASE, Reasons, Step, count, length, summarise};
 pub use source::{Kind, Source};
 
 /// Labels and annotations.

@@ -169,6 +169,16 @@ impl Event {
     }
 }
 
+/// A length as the API counts.
+pub fn count(length: usize) -> i32 {
+    i32::try_from(length).unwrap_or(i32::MAX)
+}
+
+/// A count from the API as a length. A negative one is none.
+pub fn length(count: i32) -> usize {
+    usize::try_from(count).unwrap_or(0)
+}
+
 /// Lists a few names and counts the rest: `a, b, c, d, e and 2 more`.
 pub fn summarise<'a>(names: impl IntoIterator<Item = &'a str>) -> String {
     let mut names = names.into_iter();

@@ -25,7 +25,9 @@ impl<C: Controller> Bench<C> {
     /// Adds or replaces an object. Its UID is its name, and its generation 1, unless it says otherwise.
     pub fn put<T: Projection>(&mut self, mut object: Value) -> Result<(), serde_json::Error> {
         let metadata = &mut object["metadata"];
-        for (field, default) in [("uid", metadata["name"].clone()), ("generation", json!(1)), ("namespace", json!("ns"))] {
+        for (field, default) in
+            [("uid", metadata["name"].clone()), ("generation", json!(1)), ("namespace", json!("ns"))]
+        {
             if metadata[field].is_null() {
                 metadata[field] = default;
             }

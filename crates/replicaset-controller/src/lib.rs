@@ -1,1 +1,82 @@
-//! Keeps the RayClusters of each RayClusterReplicaSet.
+//! Keeps the RayClusters of each RayClusterReplicaSet, and judges each cluster as a whole.
+
+mod census;
+mod health;
+pub mod observed;
+mod plan;
+mod repair;
+mod status;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+use jiff::Timestamp;
+use observed::{Cluster, Pod, Set};
+use ray_api::replica_set::ReplicaSetStatus;
+use reconcile_kit::daemon::{self, Flags, Identity};
+use reconcile_kit::{Cache, Context, Controller, Failure, Meta, Object, Plan, Projection, Source, Uid, Watch};
+
+const IDENTITY: Identity = Identity {
+    name: "replicaset-controller",
+    version: env!("CARGO_PKG_VERSION"),
+    reporter: "raycluster-replicaset-controller",
+    lease: "rayfleet-replicaset-controller",
+    install: ray_api::crd::HOW_TO_INSTALL,
+};
+
+/// Keeps the RayClusters of each RayClusterReplicaSet.
+#[derive(Parser)]
+#[command(name = IDENTITY.name, version, args_override_self = true)]
+struct Arguments {
+    #[command(flatten)]
+    flags: Flags,
+}
+
+/// Reads the command line, and runs until stopped.
+pub fn run() -> ExitCode {
+    daemon::run(&IDENTITY, &Arguments::parse().flags, SetController)
+}
+
+/// The decisions for RayClusterReplicaSets.
+pub struct SetController;
+
+impl Controller for SetController {
+    type Primary = Set;
+    type Status = ReplicaSetStatus;
+
+    fn watches(&self) -> Vec<Watch> {
+        vec![Watch::of::<Cluster>(), Watch::of::<Pod>()]
+    }
+
+    fn concerned(&self, source: Source, changed: &Meta, cache: &Cache) -> Vec<Uid> {
+        let sets_where = |concerns: &dyn Fn(&Set) -> bool| {
+            let sets = cache.within::<Set>(&changed.namespace);
+            sets.filter(|set| concerns(set)).map(|set| set.meta.uid.clone()).collect()
+        };
+        match (&changed.controller, &changed.label) {
+            (None, _) if source == Cluster::SOURCE => match cache.get::<Cluster>(&changed.uid) {
+                Some(orphan) => sets_where(&|set| set.selects(orphan)),
+                None => Vec::new(),
+            },
+            (Some(owner), Some(name)) => match cache.get::<Cluster>(owner) {
+                Some(cluster) => cluster.meta.controller.iter().cloned().collect(),
+                None => sets_where(&|set| set.could_have_named(name)),
+            },
+            _ => Vec::new(),
+        }
+    }
+
+    fn plan(&self, set: &Object<Set>, cache: &Cache, context: &mut Context) -> Plan<ReplicaSetStatus> {
+        plan::plan(set, cache, context)
+    }
+
+    fn conclude(
+        &self,
+        set: &Object<Set>,
+        planned: ReplicaSetStatus,
+        failures: &[Failure],
+        now: Timestamp,
+    ) -> Option<ReplicaSetStatus> {
+        status::conclude(set, planned, failures, now)
+    }
+}

@@ -105,3 +105,10 @@ pub const SETTING_IGNORED: &str = "SettingIgnored";
 /// Condition: another operator ran the cluster, and its spec has not changed since. Until it does, no pod is deleted
 /// that KubeRay would have kept.
 pub const TAKEN_OVER: &str = "TakenOver";
+
+/// The reasons of [`READY`] for waits that neither the pods nor another condition show.
+pub const WAITS: [&str; 2] = [NAME_TAKEN, HEAD_RESTART_DISABLED];
+/// Something else has the name that a child needs.
+pub const NAME_TAKEN: &str = "NameTaken";
+/// The head is gone, and an annotation forbids another.
+pub const HEAD_RESTART_DISABLED: &str = "HeadRestartDisabled";

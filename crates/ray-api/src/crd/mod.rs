@@ -11,6 +11,9 @@ use crate::fleet::{self, FleetSpec, FleetStatus};
 use crate::replica_set::{self, ReplicaSetSpec, ReplicaSetStatus};
 use crate::{RayCluster, RayClusterFleet, RayClusterReplicaSet, yaml};
 
+/// What to tell someone whose cluster lacks a CRD.
+pub const HOW_TO_INSTALL: &str = "install it with `kubectl apply -f deploy/crds`";
+
 /// The file name and contents of each CRD.
 pub fn files() -> Result<Vec<(String, String)>, yaml::Error> {
     let file = |crd: Value| {

@@ -127,7 +127,10 @@ impl PodState {
             loading: containers().any(|one| one.state.running.is_some() && !one.started && is_probed(&one.name)),
             ray_restarts: ray.map_or(0, |ray| ray.restart_count),
             most_restarts: containers().map(|container| container.restart_count).max().unwrap_or(0),
-            last_exit: ray.into_iter().chain(containers().filter(|one| !one.completed())).find_map(ContainerStatus::exit),
+            last_exit: ray
+                .into_iter()
+                .chain(containers().filter(|one| !one.completed()))
+                .find_map(ContainerStatus::exit),
             ended: match status.phase {
                 Phase::Succeeded | Phase::Failed => true,
                 Phase::Running => spec.restart_policy == "Never" && ray_terminated,

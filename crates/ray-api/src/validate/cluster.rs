@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::fmt;
 
 use super::{Invalid, autoscaling, fault_tolerance, labels, not_negative, refuse_if};
-use crate::cluster::{AuthMode, ClusterSpec, Group, WorkerGroup};
+use crate::cluster::{AuthMode, ClusterSpec, Group, StorageBackend, WorkerGroup};
 use crate::pod::{Container, PodTemplate};
 use crate::version::RayVersion;
 use crate::{StringMap, keys, names};
@@ -38,6 +38,12 @@ impl<'a> CheckedCluster<'a> {
     /// Whether GCS fault tolerance is on, by options or by annotation.
     pub fn is_fault_tolerant(&self) -> bool {
         self.spec.gcs_fault_tolerance_options.is_some() || keys::is_true(self.annotations, keys::FAULT_TOLERANCE)
+    }
+
+    /// Whether that is with Redis.
+    pub fn uses_redis(&self) -> bool {
+        let backend = self.spec.gcs_fault_tolerance_options.as_ref().and_then(|options| options.backend);
+        self.is_fault_tolerant() && backend != Some(StorageBackend::Rocksdb)
     }
 }
 

@@ -1,0 +1,124 @@
+//! Decides the next step for one fleet.
+
+use ray_api::conditions::INVALID_SPEC;
+use ray_api::fleet::FleetStatus;
+use ray_api::pod::Cause;
+use ray_api::{keys, selector, validate};
+use reconcile_kit::{Action, Cache, Context, Held, NewObject, Object, Plan, Reasons, Step};
+use serde_json::json;
+
+use crate::observed::{Fleet, Set};
+use crate::revisions::Revisions;
+use crate::sizing::Load;
+use crate::{FleetController, advice, history, rollback, status};
+
+pub(crate) fn plan(
+    controller: &FleetController,
+    fleet: &Object<Fleet>,
+    cache: &Cache,
+    context: &mut Context,
+) -> Plan<FleetStatus> {
+    let mut sets = cache.controlled::<Set>(&fleet.meta);
+    // Creation times are in whole seconds.
+    sets.sort_by_key(|set| (set.meta.created, set.revision()));
+    let checked = check(controller, fleet, &sets);
+    let mut plan = Plan::default();
+    let mut collided = false;
+    if let Ok(revisions) = &checked
+        && !fleet.meta.is_terminating()
+    {
+        let orphans = cache.orphans::<Set>(&fleet.meta.namespace);
+        let orphans = orphans.iter().filter(|orphan| fleet.selects(&orphan.labels) && !orphan.meta.is_terminating());
+        if !plan.adopt(orphans.map(|orphan| (&**orphan).into())) {
+            collided = advance(revisions, cache, &mut plan);
+            release(revisions, context, &mut plan);
+        }
+    }
+    let mut plan = status::report(fleet, &sets, &checked, context.now, plan);
+    if let Some(status) = plan.status.as_mut().filter(|_| collided) {
+        status.collision_count = Some(status.collision_count.unwrap_or(0).wrapping_add(1));
+    }
+    plan
+}
+
+fn check<'a>(
+    controller: &FleetController,
+    fleet: &'a Object<Fleet>,
+    sets: &'a [Held<Set>],
+) -> Result<Revisions<'a>, Cause> {
+    let spec = fleet.spec.as_ref().map_err(|problem| Cause::new(INVALID_SPEC, problem))?;
+    let reason = if selector::is_empty(&spec.selector) { status::SELECTING_ALL } else { INVALID_SPEC };
+    let bounds = validate::fleet(spec).map_err(|invalid| Cause::new(reason, invalid.to_string()))?;
+    for set in sets {
+        let name = &set.meta.name;
+        if let Some(problem) = &set.unreadable {
+            return Err(Cause::new("InvalidReplicaSet", format!("ReplicaSet {name}: {problem}")));
+        }
+        // Our CRD refuses a new selector, but another may be installed. Following it would strand these clusters.
+        if !fleet.selects(&set.labels) && !fleet.selects(&set.spec.template.metadata.labels) && !history::is_vacant(set)
+        {
+            let message =
+                format!("spec.selector: no longer matches ReplicaSet {name}; restore it, or delete that ReplicaSet");
+            return Err(Cause::new("SelectorChanged", message));
+        }
+    }
+    Revisions::new(controller, fleet, (spec, bounds), sets)
+        .map_err(|error| Cause::new(INVALID_SPEC, format!("spec.template: cannot be read ({error}); correct it")))
+}
+
+/// Scales, rolls back or rolls on. Gives whether the new ReplicaSet's name is taken.
+fn advance(revisions: &Revisions<'_>, cache: &Cache, plan: &mut Plan<FleetStatus>) -> bool {
+    let (fleet, paused) = (revisions.fleet, revisions.spec.paused);
+    if let Some(step) = rollback::requested(revisions).filter(|_| !paused) {
+        plan.push(step);
+        return false;
+    }
+    let mut sizing = revisions.sizing();
+    let scaling = paused || sizing.is_scaling();
+    let sizes = match revisions.new {
+        _ if scaling => sizing.scale(),
+        Some(new) => sizing.roll(new),
+        None => {
+            sizing.loads.push(Load::default());
+            sizing.roll(revisions.sets.len())
+        }
+    };
+    let may_create = !revisions.bounds.recreate || revisions.sets.iter().all(history::is_vacant);
+    if let Some(&replicas) = sizes.get(revisions.sets.len()).filter(|_| may_create) {
+        if cache.named::<Set>(&fleet.meta.namespace, &revisions.next_name()).is_some() {
+            return true;
+        }
+        // A ReplicaSet that is missing although this spec has been acted on may have gone with its owner.
+        if fleet.status.observed_generation == fleet.meta.generation {
+            plan.push(Step::confirm_owner());
+        }
+        // It is required: if it is refused, no old cluster goes to make room for it.
+        plan.push(revisions.create(replicas));
+    }
+    let updates =
+        sizes.into_iter().enumerate().filter_map(|(position, size)| revisions.update(position, size, scaling));
+    plan.steps.extend(updates);
+
+    if plan.steps.is_empty() {
+        if paused || revisions.is_complete() {
+            plan.push(history::prune(revisions));
+        }
+        let revision = revisions.new_set().and_then(|new| new.annotations.get(keys::REVISION));
+        if revision.is_some() && revision != fleet.annotations.get(keys::REVISION) {
+            let patch = Action::merge(fleet, json!({"metadata": {"annotations": {keys::REVISION: revision}}}));
+            let step = Step::new(Reasons::new("", "RevisionUpdateError"), [patch]);
+            // This happens once for each revision.
+            plan.push(Step { event: advice::unprobed_engine(revisions), ..step });
+        }
+    }
+    false
+}
+
+fn release(revisions: &Revisions<'_>, context: &mut Context, plan: &mut Plan<FleetStatus>) {
+    let is_stray = |set: &&Held<Set>| !revisions.fleet.selects(&set.labels) && !set.meta.is_terminating();
+    let strays: Vec<_> = revisions.sets.iter().filter(is_stray).cloned().collect();
+    if !strays.is_empty() {
+        let replacement = NewObject { name: context.names.unique("rehearsal-", |_| false), ..revisions.manifest(0) };
+        plan.release(&strays, replacement, selector::keys(&revisions.spec.selector));
+    }
+}

@@ -1,0 +1,127 @@
+//! Creating a fleet's ReplicaSets, and keeping them in step with it.
+
+use ray_api::repair::{Policy, Repair};
+use ray_api::{StringMap, identity, keys, names};
+use reconcile_kit::{Action, Event, NewObject, Projection, Reasons, Step};
+use serde_json::{Map, Value, json};
+
+use crate::observed::{Set, size};
+use crate::revisions::Revisions;
+
+pub(crate) const CREATE: Reasons = Reasons::new("", "ReplicaSetCreateError");
+/// As on a Deployment's ReplicaSets.
+const MAX_HISTORY_LENGTH: usize = 2000;
+
+/// The annotations that pass between a fleet and its ReplicaSets.
+pub(crate) fn copyable(annotations: &StringMap) -> impl Iterator<Item = (&String, &String)> {
+    const OWN: [&str; 7] = [
+        keys::REVISION,
+        keys::REVISION_HISTORY,
+        keys::DESIRED_REPLICAS,
+        keys::MAX_REPLICAS,
+        keys::ROLLBACK_TO,
+        keys::TEMPLATE_DIGEST,
+        keys::CURRENT_FOR,
+    ];
+    annotations.iter().filter(|(key, _)| !OWN.contains(&key.as_str()))
+}
+
+impl Revisions<'_> {
+    /// A ReplicaSet with the present template.
+    pub(crate) fn manifest(&self, replicas: i32) -> NewObject {
+        let hash = self.next_hash();
+        let mut spec = json!({"replicas": replicas, "selector": self.spec.selector, "template": self.spec.template});
+        spec["selector"]["matchLabels"][keys::TEMPLATE_HASH] = json!(hash);
+        spec["template"]["metadata"]["labels"][keys::TEMPLATE_HASH] = json!(hash);
+        for group in identity::groups_mut(&mut spec["template"]["spec"]) {
+            group["template"]["metadata"]["labels"][keys::FLEET_NAME] =
+                names::fleet_label(&self.fleet.meta.name).into();
+        }
+        if self.spec.min_ready_seconds > 0 {
+            spec["minReadySeconds"] = self.spec.min_ready_seconds.into();
+        }
+        if let Some(repair) = self.spec.repair {
+            spec["repair"] = json!(repair);
+        }
+        let mut labels = self.spec.template.metadata.labels.clone();
+        labels.insert(keys::TEMPLATE_HASH.into(), hash);
+        let annotations = self.marks_of_new().into_iter().chain(self.marks_of_size()).collect();
+        NewObject { annotations, ..NewObject::new(Set::SOURCE, self.next_name(), labels, json!({"spec": spec})) }
+    }
+
+    pub(crate) fn create(&self, replicas: i32) -> Step {
+        let manifest = self.manifest(replicas);
+        let event = scaled(&manifest.name, 0, replicas);
+        Step { event, ..Step::new(CREATE, [Action::Create(manifest)]).required() }
+    }
+
+    /// One write for all that the ReplicaSet at `position` lacks. With `stamp` it is marked as sized for the present
+    /// `replicas` even if its size stays.
+    pub(crate) fn update(&self, position: usize, replicas: i32, stamp: bool) -> Option<Step> {
+        let set = self.sets.get(position).filter(|set| !set.meta.is_terminating())?;
+        let (mut annotations, mut spec) = (StringMap::new(), Map::new());
+        if replicas != size(set) {
+            spec.insert("replicas".into(), replicas.into());
+        }
+        if replicas != size(set) || stamp && replicas > 0 {
+            annotations.extend(self.marks_of_size());
+        }
+        if self.new == Some(position) {
+            annotations.extend(self.marks_of_new());
+            annotations
+                .extend(former_revisions(set, self.revision()).map(|history| (keys::REVISION_HISTORY.into(), history)));
+            if set.spec.min_ready_seconds != self.spec.min_ready_seconds {
+                spec.insert("minReadySeconds".into(), self.spec.min_ready_seconds.into());
+            }
+        }
+        // A fleet whose CRD has dropped `repair` may have asked for None.
+        let repair = self.spec.repair.unwrap_or(Repair { policy: Policy::None, ..Repair::default() });
+        if set.spec.repair.is_some_and(|theirs| theirs != repair) {
+            let mut patch = json!(repair);
+            patch["startupSeconds"] = json!(repair.startup_seconds);
+            spec.insert("repair".into(), patch);
+        }
+        annotations.retain(|key, value| set.annotations.get(key) != Some(value));
+        if annotations.is_empty() && spec.is_empty() {
+            return None;
+        }
+        let patch = Action::merge(set, json!({"metadata": {"annotations": annotations}, "spec": Value::Object(spec)}));
+        let step = Step::new(Reasons::new("", "ReplicaSetUpdateError"), [patch]).scoped(&*set.meta.name);
+        Some(Step { event: scaled(&set.meta.name, size(set), replicas), ..step })
+    }
+
+    fn marks_of_size(&self) -> [(String, String); 2] {
+        let replicas = self.spec.replicas();
+        [(keys::DESIRED_REPLICAS, replicas), (keys::MAX_REPLICAS, replicas.saturating_add(self.bounds.surge))]
+            .map(|(key, count)| (key.into(), count.to_string()))
+    }
+
+    fn marks_of_new(&self) -> StringMap {
+        let own = [
+            (keys::REVISION.into(), self.revision().to_string()),
+            (keys::TEMPLATE_DIGEST.into(), self.digest.hex()),
+            (keys::CURRENT_FOR.into(), self.generation_mark()),
+        ];
+        copyable(&self.fleet.annotations).map(|(key, value)| (key.clone(), value.clone())).chain(own).collect()
+    }
+}
+
+/// The history of a ReplicaSet that is used again as `revision`.
+fn former_revisions(set: &Set, revision: i64) -> Option<String> {
+    let last = Some(set.revision()).filter(|last| *last != 0 && *last != revision)?;
+    let mut history = match set.annotations.get(keys::REVISION_HISTORY).filter(|history| !history.is_empty()) {
+        Some(history) => format!("{history},{last}"),
+        None => last.to_string(),
+    };
+    while history.len() > MAX_HISTORY_LENGTH {
+        history = history.split_once(',')?.1.into();
+    }
+    Some(history)
+}
+
+fn scaled(name: &str, from: i32, to: i32) -> Option<Event> {
+    let direction = if to > from { "up" } else { "down" };
+    (from != to).then(|| {
+        Event::normal("ScalingReplicaSet", format!("Scaled {direction} replica set {name} from {from} to {to}"))
+    })
+}

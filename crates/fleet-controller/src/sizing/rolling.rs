@@ -1,0 +1,40 @@
+//! RollingUpdate: the new revision grows within the surge, and the old ones shrink as far as availability allows.
+//!
+//! Take 10 replicas with a surge of 3 and 2 unavailable, so at most 13 clusters and at least 8 available. The new
+//! revision starts at 3. The old one drops to 8, and once those two clusters' pods are gone the new one grows to 5. From
+//! then on each new cluster that turns available costs an old one, whose place goes to another new one.
+
+use super::{Sizing, clamp, sum};
+
+pub(super) fn sizes(fleet: &Sizing, new: usize) -> Vec<i32> {
+    let mut wanted = fleet.sizes();
+    wanted[new] = fleet.replicas;
+    let mut sizes = fleet.within_surge(wanted);
+    // Availability is spent only when every ReplicaSet has acted on its last resize.
+    if sizes != fleet.sizes() || fleet.loads.iter().any(|load| load.unobserved) {
+        return sizes;
+    }
+    let available = |position: usize| fleet.loads[position].available.min(fleet.loads[position].size);
+    let floor = i64::from(fleet.replicas) - i64::from(fleet.bounds.unavailable);
+    let old = || (0..fleet.loads.len()).filter(|position| *position != new);
+
+    // Old clusters that are down cost nothing, but they may come back, so they go only as the new ones come up.
+    let budget = sum(sizes.iter().copied()) - floor - i64::from(sizes[new] - available(new));
+    if budget > 0 {
+        let down = old().map(|position| (position, fleet.loads[position].size - available(position)));
+        take(&mut sizes, down, budget);
+        let spare = sum((0..sizes.len()).map(available)) - floor;
+        let rest: Vec<_> = old().map(|position| (position, sizes[position])).collect();
+        take(&mut sizes, rest, spare);
+    }
+    sizes
+}
+
+/// Takes up to `total` off the sizes, and off each position at most the number beside it.
+fn take(sizes: &mut [i32], limits: impl IntoIterator<Item = (usize, i32)>, mut total: i64) {
+    for (position, limit) in limits {
+        let taken = clamp(total).min(limit);
+        sizes[position] -= taken;
+        total -= i64::from(taken);
+    }
+}

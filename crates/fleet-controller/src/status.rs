@@ -1,0 +1,147 @@
+//! A fleet's status: the sums of its ReplicaSets' counts, and their troubles.
+
+use jiff::Timestamp;
+use ray_api::conditions::{INVALID_SPEC, REPLICA_FAILURE};
+use ray_api::fleet::{AVAILABLE, FleetStatus, PROGRESSING, RECONCILING, STALLED};
+use ray_api::pod::Cause;
+use ray_api::ready::urgency;
+use ray_api::repair::{self, CLUSTERS_BROKEN, REPAIR_DISABLED};
+use ray_api::replica_set::{ALL_READY, CLUSTERS_LOADING, CLUSTERS_READY, CLUSTERS_TERMINATING, TERMINATION_STUCK};
+use ray_api::{keys, names};
+use reconcile_kit::conditions::{find, holding, valid_message};
+use reconcile_kit::{Event, Failure, Held, Object, Plan};
+
+use crate::conditions::{Editor, FALSE, TRUE, stored};
+use crate::observed::{Fleet, Set, is_observed, size};
+use crate::progress::{self, TIMED_OUT};
+use crate::replica_set::CREATE;
+use crate::revisions::Revisions;
+
+/// The reason for an empty selector.
+pub(crate) const SELECTING_ALL: &str = "SelectingAll";
+
+pub(crate) fn report(
+    fleet: &Object<Fleet>,
+    sets: &[Held<Set>],
+    checked: &Result<Revisions<'_>, Cause>,
+    now: Timestamp,
+    mut plan: Plan<FleetStatus>,
+) -> Plan<FleetStatus> {
+    let new = checked.as_ref().ok().and_then(Revisions::new_set);
+    let mut status = count(fleet, sets);
+    if checked.is_ok() {
+        status.updated_replicas = new.map_or(0, |new| new.status.replicas);
+    }
+    let mut conditions = fleet.status.conditions.clone();
+    let mut editor = Editor { list: &mut conditions, fleet, now };
+
+    let newest_first = || new.into_iter().chain(sets.iter().rev());
+    let mirror = |kind| newest_first().find_map(|set| holding(&set.status.conditions, kind)).map(Cause::from);
+    let loading = new.and_then(|new| holding(&new.status.conditions, CLUSTERS_LOADING)).map(Cause::from);
+    let disabled =
+        fleet.lacks_our_fields().then(|| repair::disabled("RayClusterFleet")).or_else(|| mirror(REPAIR_DISABLED));
+    let refusal = checked.as_ref().err();
+    let refusal_event =
+        if refusal.is_some_and(|refusal| refusal.reason == SELECTING_ALL) { SELECTING_ALL } else { INVALID_SPEC };
+    for (kind, cause, event) in [
+        (INVALID_SPEC, refusal.cloned(), Some(refusal_event)),
+        (REPLICA_FAILURE, mirror(REPLICA_FAILURE), None),
+        (CLUSTERS_BROKEN, mirror(CLUSTERS_BROKEN), Some("ClusterBroken")),
+        (CLUSTERS_LOADING, loading, None),
+        (CLUSTERS_TERMINATING, mirror(CLUSTERS_TERMINATING), None),
+        (TERMINATION_STUCK, mirror(TERMINATION_STUCK), Some(TERMINATION_STUCK)),
+        (REPAIR_DISABLED, disabled, None),
+    ] {
+        editor.flag(kind, cause.as_ref());
+        let is_news =
+            |cause: &Cause| stored(fleet, kind).is_none_or(|former| former.message != valid_message(&cause.message));
+        plan.events
+            .extend(event.zip(cause.filter(is_news)).map(|(reason, cause)| Event::warning(reason, cause.message)));
+    }
+
+    let unready = newest_first().filter_map(|set| why_unready(set)).min_by_key(urgency);
+    let replicas = fleet.spec.as_ref().map_or(0, |spec| spec.replicas());
+    let shortfall = unready.or_else(|| {
+        let waiting = || Cause::new("Pending", format!("{} of {replicas} clusters are ready", status.ready_replicas));
+        (status.ready_replicas < replicas)
+            .then(|| mirror(CLUSTERS_TERMINATING).or(mirror(TERMINATION_STUCK)).unwrap_or_else(waiting))
+    });
+    match refusal.or(shortfall.as_ref()) {
+        Some(cause) => editor.set(CLUSTERS_READY, FALSE, cause),
+        None => editor.set(CLUSTERS_READY, TRUE, &Cause::new(ALL_READY, "")),
+    };
+
+    let (mut stalled, mut reconciling) = (refusal.cloned(), None);
+    if let Ok(revisions) = checked {
+        let floor = replicas - revisions.bounds.unavailable;
+        let (is_available, reason) = if status.available_replicas >= floor {
+            (TRUE, "MinimumReplicasAvailable")
+        } else {
+            (FALSE, "MinimumReplicasUnavailable")
+        };
+        editor.set(
+            AVAILABLE,
+            is_available,
+            &Cause::new(reason, format!("at least {floor} of {replicas} must be available")),
+        );
+        progress::update(revisions, &status, &mut editor).into_iter().for_each(|deadline| plan.wake_at(deadline));
+
+        let timed_out =
+            editor.list.iter().find(|condition| condition.kind == PROGRESSING && condition.reason == TIMED_OUT);
+        let because = shortfall.map(|cause| format!("; {}", cause.message)).unwrap_or_default();
+        stalled = timed_out.map(|condition| Cause::new(TIMED_OUT, format!("{}{because}", condition.message)));
+        if stored(fleet, PROGRESSING).is_none_or(|former| former.reason != TIMED_OUT) {
+            plan.events.extend(stalled.as_ref().map(|cause| Event::warning(TIMED_OUT, &cause.message)));
+        }
+        let reason = if revisions.spec.paused { "Paused" } else { "InProgress" };
+        reconciling = (stalled.is_none() && !revisions.is_complete())
+            .then(|| Cause::new(reason, "see ClustersReady and Progressing"));
+    }
+    editor.flag(STALLED, stalled.as_ref());
+    editor.flag(RECONCILING, reconciling.as_ref());
+    Plan { status: Some(FleetStatus { conditions, ..status }), ..plan }
+}
+
+fn count(fleet: &Object<Fleet>, sets: &[Held<Set>]) -> FleetStatus {
+    let sum = |count: fn(&Held<Set>) -> i32| sets.iter().map(count).fold(0, i32::saturating_add);
+    let available_replicas = sum(|set| set.status.available_replicas);
+    let label = names::fleet_label(&fleet.meta.name);
+    FleetStatus {
+        observed_generation: fleet.meta.generation,
+        replicas: sum(|set| set.status.replicas),
+        updated_replicas: fleet.status.updated_replicas,
+        ready_replicas: sum(|set| set.status.ready_replicas),
+        available_replicas,
+        unavailable_replicas: sum(|set| size(set)).saturating_sub(available_replicas).max(0),
+        // Another CRD would drop it, with a warning.
+        terminating_replicas: if fleet.lacks_our_fields() { 0 } else { sum(|set| set.terminating()) },
+        collision_count: fleet.status.collision_count,
+        scaling_target_selector: format!("{}={label},{}={}", keys::FLEET_NAME, keys::NODE_TYPE, keys::HEAD),
+        conditions: Vec::new(),
+    }
+}
+
+fn why_unready(set: &Held<Set>) -> Option<Cause> {
+    let reported = find(&set.status.conditions, CLUSTERS_READY).filter(|condition| condition.status != TRUE);
+    let waiting = || Cause::new("Pending", format!("replicaset-controller has yet to act on {}", set.meta.name));
+    reported.filter(|_| size(set) > 0).map(Cause::from).or_else(|| (!is_observed(set)).then(waiting))
+}
+
+pub(crate) fn conclude(
+    fleet: &Object<Fleet>,
+    mut status: FleetStatus,
+    failures: &[Failure],
+    now: Timestamp,
+) -> Option<FleetStatus> {
+    if let Some(failure) = failures.first() {
+        let cause = Cause::new(failure.reasons.condition, &failure.message);
+        let mut editor = Editor { list: &mut status.conditions, fleet, now };
+        editor.set(CLUSTERS_READY, FALSE, &cause);
+        if failure.reasons == CREATE && editor.list.iter().any(|condition| condition.kind == PROGRESSING) {
+            editor.set(PROGRESSING, FALSE, &cause);
+        } else {
+            editor.set(REPLICA_FAILURE, TRUE, &cause);
+        }
+    }
+    (status != fleet.status).then_some(status)
+}

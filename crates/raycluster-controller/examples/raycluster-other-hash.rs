@@ -1,0 +1,9 @@
+//! raycluster-controller with another hash function, to test that such an upgrade restarts no pod.
+
+use raycluster_controller::ClusterController;
+use reconcile_kit::hash::Fingerprint;
+
+fn main() -> std::process::ExitCode {
+    let digest = |value| Fingerprint::of(serde_json::json!(["another hash function", value]));
+    raycluster_controller::run(|controller| ClusterController { digest, ..controller })
+}

@@ -1,0 +1,5 @@
+//! The raycluster-controller binary.
+
+fn main() -> std::process::ExitCode {
+    raycluster_controller::run(|controller| controller)
+}

@@ -1,0 +1,218 @@
+//! What the cache keeps of each kind.
+
+use std::collections::BTreeMap;
+
+use k8s_openapi::api::core::v1::{self as core, ServicePort};
+use k8s_openapi::api::{batch, networking, rbac};
+use ray_api::cluster::{ClusterSpec, ClusterStatus};
+use ray_api::pod::{self, PodState};
+use ray_api::quantity::Quantity;
+use ray_api::{RayCluster, StringMap, keys};
+use reconcile_kit::{Kind, Projection, RawObject, Source};
+use serde::Deserialize;
+use serde_json::Value;
+
+/// A RayCluster.
+#[derive(Debug)]
+pub struct Cluster {
+    pub(crate) labels: StringMap,
+    pub(crate) annotations: StringMap,
+    pub(crate) finalizers: Vec<String>,
+    /// The spec, or why it cannot be read.
+    pub(crate) spec: Result<ClusterSpec, String>,
+    pub(crate) status: ClusterStatus,
+}
+
+impl Projection for Cluster {
+    const SOURCE: Source = Kind::of::<RayCluster>().all();
+
+    fn project(raw: RawObject) -> Self {
+        let (spec, status, metadata) = (raw.spec(), raw.status(), raw.metadata);
+        Self {
+            labels: metadata.labels,
+            annotations: metadata.annotations,
+            finalizers: metadata.finalizers,
+            spec,
+            status,
+        }
+    }
+}
+
+/// A pod with a cluster's label.
+#[derive(Debug)]
+pub struct Pod {
+    pub(crate) role: pod::Role,
+    pub(crate) state: PodState,
+    /// Whether KubeRay made it. It has the API server generate names, and we choose them.
+    pub(crate) is_foreign: bool,
+    pub(crate) index: Option<u32>,
+    pub(crate) host: Option<Box<Host>>,
+    pub(crate) head: Option<Box<Head>>,
+}
+
+/// A pod's place in a multi-host replica.
+#[derive(Debug)]
+pub(crate) struct Host {
+    pub(crate) replica: String,
+    pub(crate) index: Option<u32>,
+    pub(crate) assembling: bool,
+}
+
+/// What only a head's metadata says.
+#[derive(Debug)]
+pub(crate) struct Head {
+    pub(crate) hash: String,
+    pub(crate) hasher: String,
+    /// Its values for [`SELECTED`].
+    pub(crate) selected: [Option<Box<str>>; 3],
+}
+
+/// The labels in the head Service's selector that a template can override.
+pub(crate) const SELECTED: [&str; 3] = [keys::APP_NAME, keys::CREATED_BY, keys::IDENTIFIER];
+
+impl Projection for Pod {
+    const SOURCE: Source = Kind::of::<core::Pod>().labelled(keys::CLUSTER);
+
+    fn project(raw: RawObject) -> Self {
+        let (labels, annotations) = (&raw.metadata.labels, &raw.metadata.annotations);
+        let number = |key| labels.get(key).and_then(|value| value.parse().ok());
+        let text = |key| annotations.get(key).cloned().unwrap_or_default();
+        let role = pod::Role::of(labels);
+        Self {
+            state: PodState::new(&raw.spec().unwrap_or_default(), &raw.status()),
+            is_foreign: !raw.metadata.generate_name.is_empty(),
+            index: number(keys::REPLICA_INDEX),
+            host: labels.get(keys::REPLICA_NAME).cloned().map(|replica| {
+                let assembling = annotations.contains_key(keys::ASSEMBLING);
+                Box::new(Host { replica, index: number(keys::HOST_INDEX), assembling })
+            }),
+            head: (role == pod::Role::Head).then(|| {
+                let selected = SELECTED.map(|key| labels.get(key).map(|value| value.as_str().into()));
+                Box::new(Head { hash: text(keys::SPEC_HASH), hasher: text(keys::OPERATOR_VERSION), selected })
+            }),
+            role,
+        }
+    }
+}
+
+/// An object that is kept in step with the spec. `WATCH` tells the watches of one kind apart.
+#[derive(Debug)]
+pub struct Converged<Spec, const WATCH: u8> {
+    pub(crate) labels: StringMap,
+    pub(crate) annotations: StringMap,
+    pub(crate) spec: Spec,
+}
+
+/// The part of a Service's spec that is kept in step, and its address.
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct ServiceSpec {
+    #[serde(rename = "type")]
+    pub(crate) kind: String,
+    #[serde(rename = "clusterIP")]
+    pub(crate) cluster_ip: String,
+    pub(crate) ports: Box<[ServicePort]>,
+    pub(crate) selector: StringMap,
+}
+
+/// The size of a gang.
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct GangSpec {
+    pub(crate) min_member: i32,
+    pub(crate) min_resources: BTreeMap<String, Quantity>,
+}
+
+macro_rules! converged {
+    ($($(#[$doc:meta])* $name:ident = $spec:ty, $watch:literal, $source:expr;)*) => {$(
+        $(#[$doc])*
+        pub type $name = Converged<$spec, $watch>;
+
+        impl Projection for $name {
+            const SOURCE: Source = $source;
+
+            fn project(raw: RawObject) -> Self {
+                let spec = raw.spec().unwrap_or_default();
+                Self { labels: raw.metadata.labels, annotations: raw.metadata.annotations, spec }
+            }
+        }
+    )*};
+}
+
+const SERVICE: Kind = Kind::of::<core::Service>();
+
+const fn pod_group(api_version: &'static str) -> Source {
+    Kind { api_version, name: "PodGroup", plural: "podgroups" }.all()
+}
+
+converged! {
+    /// The Service in front of a head.
+    HeadService = ServiceSpec, 0, SERVICE.labelled(keys::CLUSTER);
+    /// The Service through which multi-host workers find each other.
+    PeerService = ServiceSpec, 1, SERVICE.labelled(keys::HEADLESS_SERVICE);
+    /// The Service for Ray Serve.
+    ServeService = ServiceSpec, 2, SERVICE.labelled(keys::ORIGIN_NAME);
+    /// The dashboard's Ingress.
+    Ingress = Value, 0, Kind::of::<networking::v1::Ingress>().labelled(keys::CLUSTER);
+    /// Volcano's gang.
+    VolcanoGroup = GangSpec, 0, pod_group("scheduling.volcano.sh/v1beta1");
+    /// The gang of scheduler-plugins.
+    PluginsGroup = GangSpec, 1, pod_group("scheduling.x-k8s.io/v1alpha1");
+}
+
+macro_rules! existence_only {
+    ($($(#[$doc:meta])* $name:ident = $source:expr;)*) => {$(
+        $(#[$doc])*
+        #[derive(Debug)]
+        pub struct $name;
+
+        impl Projection for $name {
+            const SOURCE: Source = $source;
+
+            fn project(_: RawObject) -> Self {
+                Self
+            }
+        }
+    )*};
+}
+
+existence_only! {
+    /// The autoscaler's ServiceAccount.
+    Account = Kind::of::<core::ServiceAccount>().labelled(keys::CLUSTER);
+    /// Its Role.
+    Role = Kind::of::<rbac::v1::Role>().labelled(keys::CLUSTER);
+    /// Its RoleBinding.
+    Binding = Kind::of::<rbac::v1::RoleBinding>().labelled(keys::CLUSTER);
+    /// An OpenShift Route. That the kind exists shows that this is OpenShift.
+    Route = Kind { api_version: "route.openshift.io/v1", name: "Route", plural: "routes" }.labelled(keys::CLUSTER);
+    /// One of KubeRay's RayJobs.
+    RayJob = Kind { api_version: "ray.io/v1", name: "RayJob", plural: "rayjobs" }.all();
+    /// One of KubeRay's RayServices.
+    RayService = Kind { api_version: "ray.io/v1", name: "RayService", plural: "rayservices" }.all();
+}
+
+/// A Job that cleans Redis.
+#[derive(Debug)]
+pub struct Job {
+    pub(crate) cluster_uid: Option<String>,
+    /// Once it has ended: whether it succeeded.
+    pub(crate) succeeded: Option<bool>,
+}
+
+impl Projection for Job {
+    const SOURCE: Source = Kind::of::<batch::v1::Job>().labelled(keys::CLUSTER);
+
+    fn project(mut raw: RawObject) -> Self {
+        let status: Value = raw.status();
+        let conditions = status["conditions"].as_array().into_iter().flatten();
+        let succeeded =
+            conditions.filter(|condition| condition["status"] == "True").find_map(|condition| match condition["type"]
+                .as_str()?
+            {
+                "Complete" => Some(true),
+                "Failed" | "FailureTarget" => Some(false),
+                _ => None,
+            });
+        Self { cluster_uid: raw.metadata.annotations.remove(keys::CLUSTER_UID), succeeded }
+    }
+}

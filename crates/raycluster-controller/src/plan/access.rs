@@ -1,0 +1,78 @@
+//! Credentials: the autoscaler's rights, and the Secret for token authentication.
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use k8s_openapi::api::core::v1::Secret;
+use ray_api::{keys, names};
+use reconcile_kit::{Action, Context, Kind, NewObject, Projection, Reasons, Step};
+use serde_json::{Value, json};
+
+use super::snapshot::is_orphan;
+use super::{Draft, Snapshot};
+use crate::observed::{Account, Binding, Role};
+use crate::pod::{Blueprint, generated_secret, map};
+
+const RBAC: &str = "rbac.authorization.k8s.io";
+
+/// These are made once. An administrator may widen them, and that is left alone.
+pub(super) fn grant_autoscaler(blueprint: &Blueprint<'_>, seen: &Snapshot<'_>, draft: &mut Draft<'_>) {
+    if !blueprint.cluster.spec.enable_in_tree_autoscaling {
+        return;
+    }
+    if blueprint.own_account().is_none() {
+        let reasons = Reasons::new("CreatedServiceAccount", "FailedToCreateServiceAccount");
+        ensure::<Account>(blueprint, seen, reasons, json!({}), draft);
+    }
+    let rules = json!([
+        {"apiGroups": [""], "resources": ["pods"], "verbs": ["get", "list", "watch", "patch"]},
+        {"apiGroups": [""], "resources": ["pods/resize"], "verbs": ["patch"]},
+        {"apiGroups": ["ray.io"], "resources": ["rayclusters"], "verbs": ["get", "patch"]},
+    ]);
+    ensure::<Role>(blueprint, seen, Reasons::new("CreatedRole", "FailedToCreateRole"), json!({"rules": rules}), draft);
+    let binding = json!({
+        "roleRef": {"apiGroup": RBAC, "kind": "Role", "name": names::clip(&seen.meta.name)},
+        "subjects": [{"kind": "ServiceAccount", "name": blueprint.autoscaler_account(), "namespace": seen.meta.namespace}],
+    });
+    ensure::<Binding>(blueprint, seen, Reasons::new("CreatedRoleBinding", "FailedToCreateRoleBinding"), binding, draft);
+}
+
+fn ensure<T: Projection>(
+    blueprint: &Blueprint<'_>,
+    seen: &Snapshot<'_>,
+    reasons: Reasons,
+    fields: Value,
+    draft: &mut Draft<'_>,
+) {
+    let name = names::clip(&seen.meta.name);
+    match seen.named::<T>(&name) {
+        None => {
+            let object = NewObject::new(T::SOURCE, name, blueprint.standard_labels(), fields);
+            draft.plan.push(Step::new(reasons, [Action::Ensure(object)]));
+        }
+        Some(found) if is_orphan(&found.meta) && found.meta.label.as_ref() == Some(&seen.meta.name) => {
+            draft.plan.adopt([(&**found).into()]);
+        }
+        Some(_) => {}
+    }
+}
+
+/// A ServiceAccount that the head's template names is the user's to make.
+pub(super) fn require_own_account(blueprint: &Blueprint<'_>, draft: &mut Draft<'_>) {
+    if let Some(name) = blueprint.own_account().filter(|_| blueprint.cluster.spec.enable_in_tree_autoscaling) {
+        let reasons = Reasons::new("", "AutoscalerServiceAccountNotFound");
+        draft.plan.push(Step::new(reasons, [Action::Require(Account::SOURCE, name.into())]).required());
+    }
+}
+
+/// Secrets are not watched, so that the controller needs no right to read them. It offers a token whenever one may be
+/// missing, and the API server keeps the first.
+pub(super) fn token(blueprint: &Blueprint<'_>, seen: &Snapshot<'_>, creates: bool, context: &Context) -> Option<Step> {
+    let name = generated_secret(&seen.meta.name, blueprint.cluster.spec)?;
+    let mut causes = seen.pods.iter().filter_map(|pod| pod.state.readiness.as_ref().err());
+    if !creates && seen.is_observed() && !causes.any(|cause| cause.reason == "CreateContainerConfigError") {
+        return None;
+    }
+    let fields = json!({"stringData": {"auth_token": STANDARD.encode(context.entropy)}});
+    let secret = NewObject::new(Kind::of::<Secret>().all(), name, map([(keys::CLUSTER, &seen.meta.name)]), fields);
+    Some(Step::new(Reasons::new("CreatedSecret", "FailedToCreateSecret"), [Action::Ensure(secret)]).required())
+}

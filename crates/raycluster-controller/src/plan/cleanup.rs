@@ -1,0 +1,114 @@
+//! The finalizer that removes a deleted cluster's keys from Redis. Whatever goes wrong, it ends at its time-out.
+
+use ray_api::keys::{self, CLEANUP_FINALIZER};
+use ray_api::pod::{Cause, Role};
+use ray_api::{names, validate};
+use reconcile_kit::conditions::after;
+use reconcile_kit::{Action, Event, Reasons, Step};
+use serde_json::json;
+
+use super::snapshot::is_orphan;
+use super::{Draft, Snapshot, status, suspend};
+use crate::ClusterController;
+use crate::observed::Job;
+use crate::pod::Blueprint;
+use crate::pod::redis::CLEANUP_SECONDS;
+
+const KEYS_REMAIN: &str = "the cluster's keys may remain in Redis";
+
+/// Adds the finalizer, before any pod can write a key. Gives whether it was missing.
+pub(super) fn protect(blueprint: &Blueprint<'_>, seen: &Snapshot<'_>, draft: &mut Draft<'_>) -> bool {
+    let missing = blueprint.cluster.is_fault_tolerant() && seen.settings.clean_redis && !is_protected(seen);
+    if missing {
+        let finalizers = seen.cluster.finalizers.iter().map(String::as_str).chain([CLEANUP_FINALIZER]);
+        draft.plan.push(set_finalizers(seen, finalizers));
+    }
+    missing
+}
+
+pub(super) fn finalize(controller: &ClusterController, seen: &Snapshot<'_>, draft: &mut Draft<'_>) {
+    if !is_protected(seen) {
+        return;
+    }
+    let timeout = seen.cluster.annotations.get(keys::CLEANUP_TIMEOUT).and_then(|seconds| seconds.parse().ok());
+    let timeout = timeout.filter(|seconds| *seconds > 0).unwrap_or(CLEANUP_SECONDS);
+    let deadline = after(seen.meta.deleted.unwrap_or(seen.now), timeout);
+    let Some(wait) = clean(controller, seen, draft) else { return };
+    if seen.now >= deadline {
+        let note = format!("Gave up after {timeout} s of {wait}; {KEYS_REMAIN}");
+        draft.plan.steps = vec![release(seen).announced(Event::warning("ForceDeletedStuckCluster", note))];
+    } else {
+        draft.plan.wake_at(deadline);
+        let cause = Cause::new("CleaningRedis", format!("{wait}; the deletion goes ahead at {deadline} in any case"));
+        draft.plan.status = Some(status::unready(seen, &cause));
+    }
+}
+
+/// Takes the next step, and gives what the deletion is waiting for, unless it is over.
+fn clean(controller: &ClusterController, seen: &Snapshot<'_>, draft: &mut Draft<'_>) -> Option<String> {
+    let cluster = seen.cluster;
+    let spec = cluster.spec.as_ref().map_err(String::clone);
+    let checked = spec.and_then(|spec| {
+        validate::cluster(spec, &cluster.labels, &cluster.annotations).map_err(|invalid| invalid.to_string())
+    });
+    if !seen.settings.clean_redis || checked.as_ref().is_ok_and(|cluster| !cluster.uses_redis()) {
+        draft.plan.push(release(seen));
+        return None;
+    }
+    if cluster.finalizers.iter().any(|finalizer| finalizer == "orphan") {
+        return Some("waiting for the pods to be orphaned".into());
+    }
+    if seen.strangers.iter().any(|pod| pod.role == Role::Head && is_orphan(&pod.meta)) {
+        let note = "The head pod was orphaned and still runs, so its keys stay in Redis";
+        draft.plan.push(release(seen).announced(Event::normal("RedisCleanupSkipped", note)));
+        return None;
+    }
+    suspend::delete_all(seen, "the cluster is deleted", draft);
+    // A head that still runs would write its keys again.
+    if let Some(head) = seen.head() {
+        return Some(format!("waiting for head pod {} to go", head.meta.name));
+    }
+    match checked {
+        Ok(cluster) => run_job(&Blueprint { controller, meta: seen.meta, cluster }, seen, draft),
+        Err(problem) => Some(format!("waiting for a valid spec ({problem})")),
+    }
+}
+
+fn run_job(blueprint: &Blueprint<'_>, seen: &Snapshot<'_>, draft: &mut Draft<'_>) -> Option<String> {
+    let name = names::cleanup_job(&seen.meta.name);
+    let waiting = Some(format!("waiting for Job {name}"));
+    let Some(job) = seen.named::<Job>(&name) else {
+        let reasons = Reasons::new("CreatedRedisCleanupJob", "FailedToCreateRedisCleanupJob");
+        draft.plan.push(Step::new(reasons, [Action::Create(blueprint.cleanup_job())]));
+        return waiting;
+    };
+    let remove = Step::new(Reasons::new("", "FailedToDeleteRedisCleanupJob"), [Action::Delete((&**job).into())]);
+    let is_ours = job.cluster_uid.as_deref() == Some(&seen.meta.uid) || job.meta.is_controlled_by(seen.meta);
+    match job.succeeded {
+        Some(true) if is_ours => draft.plan.steps.extend([release(seen).required(), remove]),
+        Some(false) if is_ours => {
+            let note = format!("Job {name} failed, and is kept for an hour for its log; {KEYS_REMAIN}");
+            draft.plan.push(release(seen).announced(Event::warning("RedisCleanupFailed", note)));
+        }
+        // It was left by an earlier cluster of this name.
+        Some(_) if job.cluster_uid.is_some() && !job.meta.is_terminating() => {
+            draft.plan.push(remove);
+            return waiting;
+        }
+        _ => return waiting,
+    }
+    None
+}
+
+fn is_protected(seen: &Snapshot<'_>) -> bool {
+    seen.cluster.finalizers.iter().any(|finalizer| finalizer == CLEANUP_FINALIZER)
+}
+
+fn release(seen: &Snapshot<'_>) -> Step {
+    set_finalizers(seen, seen.cluster.finalizers.iter().map(String::as_str).filter(|other| *other != CLEANUP_FINALIZER))
+}
+
+fn set_finalizers<'a>(seen: &Snapshot<'_>, finalizers: impl Iterator<Item = &'a str>) -> Step {
+    let patch = json!({"metadata": {"finalizers": finalizers.collect::<Vec<_>>()}});
+    Step::new(Reasons::new("", "FailedToUpdateFinalizers"), [Action::merge(seen.cluster, patch)])
+}

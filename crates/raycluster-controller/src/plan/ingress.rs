@@ -1,0 +1,66 @@
+//! The dashboard's Ingress.
+
+use ray_api::pod::Cause;
+use ray_api::{StringMap, keys, names};
+use reconcile_kit::{Action, NewObject, Projection, Reasons, Step};
+use serde_json::{Value, json};
+
+use super::{Draft, Snapshot, converge, services};
+use crate::observed::Ingress;
+use crate::pod::{Blueprint, DASHBOARD_PORT};
+
+/// It is never deleted: someone may have come to depend on its address.
+pub(super) fn converge(blueprint: &Blueprint<'_>, seen: &Snapshot<'_>, draft: &mut Draft<'_>) {
+    if !blueprint.cluster.spec.head_group_spec.enable_ingress {
+        return;
+    }
+    let wanted = wanted(blueprint);
+    match seen.named::<Ingress>(&wanted.name) {
+        None => draft
+            .plan
+            .push(Step::new(Reasons::new("CreatedIngress", "FailedToCreateIngress"), [Action::Create(wanted)])),
+        Some(live) if live.meta.is_controlled_by(seen.meta) => {
+            // A class that the spec does not name may have been defaulted by the API server.
+            let fields = ["rules", "tls", "ingressClassName"]
+                .map(|field| (field.to_owned(), wanted.fields["spec"][field].clone()));
+            let differs =
+                |(field, value): &(String, Value)| live.spec[field] != *value && (field == "tls" || !value.is_null());
+            let patch = converge::patch(live, &wanted, fields.into_iter().filter(differs).collect());
+            let patch = patch.map(|patch| Action::merge(live, patch));
+            draft.plan.push(Step::new(Reasons::new("UpdatedIngress", "FailedToUpdateIngress"), patch));
+        }
+        Some(_) => {
+            let message = format!(
+                "Ingress {} is not this cluster's, and is left as it is; delete it to get a new one",
+                wanted.name
+            );
+            draft.ignored.push(Cause::new("IngressNotOwned", message));
+        }
+    }
+}
+
+fn wanted(blueprint: &Blueprint<'_>) -> NewObject {
+    let options = blueprint.cluster.spec.head_group_spec.ingress_options.as_deref().cloned().unwrap_or_default();
+    let dashboard = services::head_ports(blueprint).into_iter().find(|port| port.name.as_deref() == Some("dashboard"));
+    let port = dashboard.map_or(DASHBOARD_PORT, |port| port.port);
+    let given = |text: Option<String>| text.filter(|text| !text.is_empty());
+    let mut spec = json!({"rules": [{"http": {"paths": [{
+        "path": given(options.path).unwrap_or_else(|| "/".into()),
+        "pathType": given(options.path_type).unwrap_or_else(|| "Prefix".into()),
+        "backend": {"service": {"name": blueprint.head_service_name(), "port": {"number": port}}},
+    }]}}]});
+    if let Some(host) = given(options.host) {
+        spec["rules"][0]["host"] = host.into();
+    }
+    if !options.tls.is_empty() {
+        spec["tls"] = json!(options.tls);
+    }
+    let mut annotations = blueprint.cluster.annotations.clone();
+    if let Some(class) = annotations.remove("kubernetes.io/ingress.class") {
+        spec["ingressClassName"] = class.into();
+    }
+    let (name, labels) = (names::ingress(&blueprint.meta.name), blueprint.identified_labels(keys::HEAD));
+    let mut ingress = NewObject::new(Ingress::SOURCE, name, labels, json!({"spec": spec}));
+    converge::copy_metadata(&mut ingress, StringMap::new(), annotations);
+    ingress
+}

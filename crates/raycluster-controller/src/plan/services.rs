@@ -1,0 +1,183 @@
+//! The head, headless and serve Services.
+
+use k8s_openapi::api::core::v1::ServicePort;
+use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
+use ray_api::pod::Cause;
+use ray_api::template::EmbeddedMeta;
+use ray_api::{StringMap, keys, names};
+use reconcile_kit::conditions::after;
+use reconcile_kit::{Action, NewObject, Projection, Reasons, Source, Step};
+use serde::Deserialize;
+use serde_json::{Map, Value, json};
+
+use super::snapshot::is_orphan;
+use super::{Draft, Snapshot, converge};
+use crate::observed::{Converged, HeadService, PeerService, SELECTED, ServeService, ServiceSpec};
+use crate::pod::{Blueprint, DASHBOARD_PORT, METRICS_PORT, SERVE_PORT, map};
+
+const DEFAULT_PORTS: [(&str, i32); 4] =
+    [("client", 10001), ("dashboard", DASHBOARD_PORT), ("gcs-server", 6379), ("serve", SERVE_PORT)];
+const HEADLESS: &str = "None";
+
+/// Gives whether the head has its name in DNS, or is about to. Pods that were made without it would join a stranger.
+pub(super) fn converge(blueprint: &Blueprint<'_>, seen: &Snapshot<'_>, draft: &mut Draft<'_>) -> bool {
+    let (cluster, name) = (&blueprint.cluster, &*seen.meta.name);
+    if cluster.workers.iter().any(|group| group.spec.size.hosts > 1) {
+        let selector = map([(keys::CLUSTER, name), (keys::NODE_TYPE, keys::WORKER)]);
+        let spec = json!({"clusterIP": HEADLESS, "publishNotReadyAddresses": true, "selector": selector});
+        let labels = map([(keys::HEADLESS_SERVICE, name)]);
+        keep::<1>(service(PeerService::SOURCE, names::headless_service(name), labels, spec), seen, draft);
+    }
+    if cluster.annotations.get(keys::ENABLE_SERVE_SERVICE).is_some_and(|value| value == "true") {
+        match serve(blueprint) {
+            Some(service) => drop(keep::<2>(service, seen, draft)),
+            None => draft.ignored.push(Cause::new(
+                "NoServePort",
+                format!("{} needs a port named serve on the head's Ray container; add one", keys::ENABLE_SERVE_SERVICE),
+            )),
+        }
+    }
+    keep::<0>(head(blueprint, seen), seen, draft)
+}
+
+fn service(source: Source, name: String, labels: StringMap, spec: Value) -> NewObject {
+    NewObject::new(source, name, labels, json!({"spec": spec}))
+}
+
+fn head(blueprint: &Blueprint<'_>, seen: &Snapshot<'_>) -> NewObject {
+    let group = &blueprint.cluster.spec.head_group_spec;
+    let own = group.head_service.as_ref().and_then(|service| service.to_value().ok()).unwrap_or_default();
+    let mut spec = if own["spec"].is_object() { own["spec"].clone() } else { json!({}) };
+    if spec["type"].as_str().is_none_or(str::is_empty) && !group.service_type.is_empty() {
+        spec["type"] = group.service_type.as_str().into();
+    }
+    if own.is_null() && matches!(&*group.service_type, "" | "ClusterIP") && !seen.settings.head_cluster_ip {
+        // Workers must find a head that is not ready yet.
+        (spec["clusterIP"], spec["publishNotReadyAddresses"]) = (HEADLESS.into(), true.into());
+    }
+    spec["ports"] = json!(head_ports(blueprint));
+
+    let mut labels = blueprint.identified_labels(keys::HEAD);
+    labels.insert(keys::NODE_TYPE.into(), keys::HEAD.into());
+    let of_new_head = blueprint.pod_labels(&blueprint.cluster.head);
+    // An edit of the template does not reach the running head, which must stay selected.
+    let running = seen.head().and_then(|pod| pod.head.as_ref());
+    let mut selector = labels.clone();
+    for (position, key) in SELECTED.into_iter().enumerate() {
+        match running.map_or(of_new_head.get(key).map(String::as_str), |head| head.selected[position].as_deref()) {
+            Some(value) => selector.insert(key.into(), value.into()),
+            None => selector.remove(key),
+        };
+    }
+    labels.extend(of_new_head.into_iter().filter(|(key, _)| key == keys::APP_NAME));
+    spec["selector"] = json!(selector);
+
+    let mut metadata = EmbeddedMeta::deserialize(&own["metadata"]).unwrap_or_default();
+    metadata.annotations.extend(blueprint.cluster.spec.head_service_annotations.clone());
+    let mut service = service(HeadService::SOURCE, blueprint.head_service_name(), labels, spec);
+    service.finalizers = metadata.finalizers;
+    converge::copy_metadata(&mut service, metadata.labels, metadata.annotations);
+    service
+}
+
+/// The user's own, and then those of the Ray container that repeat neither a name nor a number.
+pub(super) fn head_ports(blueprint: &Blueprint<'_>) -> Vec<ServicePort> {
+    let own = blueprint.cluster.spec.head_group_spec.head_service.as_ref().and_then(|service| service.view().ok());
+    let mut ports = own.and_then(|service| service.spec?.ports).unwrap_or_default();
+    let first_generated = ports.len();
+    let declared = blueprint.cluster.head.ray.ports.iter().map(|port| match &*port.name {
+        "" => (format!("{}-port", port.container_port), port.container_port),
+        name => (name.into(), port.container_port),
+    });
+    let defaults = DEFAULT_PORTS.into_iter().filter(|_| blueprint.cluster.head.ray.ports.is_empty());
+    let implied = defaults.chain([("metrics", METRICS_PORT)]).map(|(name, port)| (name.to_owned(), port));
+    for (name, port) in declared.chain(implied) {
+        let repeats = |other: &ServicePort| {
+            other.name.as_ref() == Some(&name)
+                || other.port == port && other.protocol.as_ref().is_none_or(|p| p == "TCP")
+        };
+        if !ports.iter().any(repeats) {
+            ports.push(ServicePort { name: Some(name), port, app_protocol: Some("tcp".into()), ..Default::default() });
+        }
+    }
+    ports[first_generated..].sort_by(|a, b| a.name.cmp(&b.name));
+    ports
+}
+
+fn serve(blueprint: &Blueprint<'_>) -> Option<NewObject> {
+    let (name, kind) = (&*blueprint.meta.name, &blueprint.cluster.spec.head_group_spec.service_type);
+    let is_serve =
+        |port: &ServicePort| port.name.as_ref().is_some_and(|name| name == "serve" || name.starts_with("serve-"));
+    let ports = head_ports(blueprint).into_iter().filter(is_serve);
+    // A node port can belong to one Service only.
+    let ports: Vec<_> = ports.map(|port| ServicePort { node_port: None, app_protocol: None, ..port }).collect();
+    let mut spec = json!({"selector": map([(keys::CLUSTER, name)]), "ports": ports});
+    if !kind.is_empty() {
+        spec["type"] = kind.as_str().into();
+    }
+    let serve = format!("{name}-serve");
+    let labels = map([(keys::ORIGIN_NAME, name), (keys::ORIGIN_KIND, "RayCluster"), (keys::SERVE, &serve)]);
+    (!ports.is_empty()).then(|| service(ServeService::SOURCE, names::serve_service(name), labels, spec))
+}
+
+/// Creates or updates a Service. Gives false while another owner's has its name.
+fn keep<const WATCH: u8>(wanted: NewObject, seen: &Snapshot<'_>, draft: &mut Draft<'_>) -> bool
+where
+    Converged<ServiceSpec, WATCH>: Projection,
+{
+    let (name, is_head) = (wanted.name.clone(), wanted.source == HeadService::SOURCE);
+    let Some(live) = seen.named::<Converged<ServiceSpec, WATCH>>(&name) else {
+        let step = Step::new(Reasons::new("CreatedService", "FailedToCreateService"), [Action::Create(wanted)]);
+        draft.plan.push(Step { required: is_head, ..step.scoped(name) });
+        return true;
+    };
+    if is_orphan(&live.meta) && live.meta.label.as_ref() == Some(&seen.meta.name) {
+        return draft.plan.adopt([(&**live).into()]);
+    }
+    if !live.meta.is_controlled_by(seen.meta) {
+        let message = format!("Service {name} belongs to something else; delete it, or use another name");
+        draft.wait = Some(Cause::new(ray_api::cluster::NAME_TAKEN, message));
+        draft.plan.wake_at(after(seen.now, 5));
+        return false;
+    }
+    let spec = changes(&live.spec, &ServiceSpec::deserialize(&wanted.fields["spec"]).unwrap_or_default(), &name, draft);
+    let patch = converge::patch(live, &wanted, spec).filter(|_| !live.meta.is_terminating());
+    let patch = patch.map(|patch| Action::merge(live, patch));
+    draft.plan.push(Step::new(Reasons::new("UpdatedService", "FailedToUpdateService"), patch).scoped(name));
+    true
+}
+
+/// The address and the node ports stay, as clients may depend on them.
+fn changes(live: &ServiceSpec, wanted: &ServiceSpec, name: &str, draft: &mut Draft<'_>) -> Map<String, Value> {
+    let mut spec = Map::new();
+    let mut kind = &live.kind;
+    if !wanted.kind.is_empty() && wanted.kind != live.kind {
+        if live.cluster_ip == HEADLESS {
+            let message =
+                format!("headless Service {name} cannot become a {}; delete it to get a new one", wanted.kind);
+            draft.ignored.push(Cause::new("ServiceTypeImmutable", message));
+        } else {
+            kind = &wanted.kind;
+            spec.insert("type".into(), json!(kind));
+        }
+    }
+    let stored = |port: &ServicePort| {
+        let former = live.ports.iter().find(|former| former.name == port.name).and_then(|former| former.node_port);
+        let target = port.target_port.clone().filter(|target| *target != IntOrString::Int(0));
+        ServicePort {
+            protocol: port.protocol.clone().or(Some("TCP".into())),
+            target_port: target.or(Some(IntOrString::Int(port.port))),
+            node_port: port.node_port.filter(|port| *port != 0).or(former).filter(|_| kind != "ClusterIP"),
+            ..port.clone()
+        }
+    };
+    let ports: Vec<_> = wanted.ports.iter().map(stored).collect();
+    if ports.len() != live.ports.len() || ports.iter().any(|port| !live.ports.contains(port)) {
+        spec.insert("ports".into(), json!(ports));
+    }
+    let selector = converge::difference(&live.selector, &wanted.selector, SELECTED.into_iter());
+    if !selector.is_empty() {
+        spec.insert("selector".into(), selector.into());
+    }
+    spec
+}

@@ -1,0 +1,81 @@
+//! One cluster and its pods, as the cache shows them.
+
+use jiff::Timestamp;
+use ray_api::cluster::{READY, TAKEN_OVER};
+use ray_api::pod::Role;
+use reconcile_kit::{Action, Cache, Held, Meta, Object, Projection, Target, conditions};
+
+use crate::observed::{Cluster, Pod};
+use crate::settings::Settings;
+
+pub(super) struct Snapshot<'a> {
+    pub(super) settings: &'a Settings,
+    pub(super) cluster: &'a Object<Cluster>,
+    pub(super) meta: &'a Meta,
+    pub(super) cache: &'a Cache,
+    pub(super) now: Timestamp,
+    /// The pods that the cluster controls, terminating or not.
+    pub(super) pods: Vec<Held<Pod>>,
+    /// The other pods that have its label.
+    pub(super) strangers: Vec<Held<Pod>>,
+}
+
+impl<'a> Snapshot<'a> {
+    pub(super) fn new(settings: &'a Settings, cluster: &'a Object<Cluster>, cache: &'a Cache, now: Timestamp) -> Self {
+        let meta = &cluster.meta;
+        let labelled = cache.labelled_for::<Pod>(meta).into_iter();
+        let (pods, strangers) = labelled.partition(|pod| pod.meta.is_controlled_by(meta) && pod.role != Role::Other);
+        Self { settings, cluster, meta, cache, now, pods, strangers }
+    }
+
+    /// Whether the status was written for the present spec.
+    pub(super) fn is_observed(&self) -> bool {
+        self.cluster.status.observed_generation == self.meta.generation
+    }
+
+    pub(super) fn holds(&self, condition: &str) -> bool {
+        self.settings.gates.conditions && conditions::holds(&self.cluster.status.conditions, condition)
+    }
+
+    /// Whether another operator ran the cluster last, or did when it had this spec.
+    pub(super) fn is_taken_over(&self) -> bool {
+        let status = &self.cluster.status;
+        let generation = |kind| conditions::find(&status.conditions, kind)?.observed_generation;
+        // KubeRay neither writes nor removes our Ready condition.
+        let is_ours = generation(READY) == Some(status.observed_generation);
+        status.last_update_time.is_some() && !is_ours || generation(TAKEN_OVER) == Some(self.meta.generation)
+    }
+
+    /// Whether this pod is kept although only KubeRay would keep it.
+    pub(super) fn spares(&self, pod: &Pod) -> bool {
+        pod.is_foreign && self.is_taken_over()
+    }
+
+    pub(super) fn heads(&self) -> impl Iterator<Item = &Held<Pod>> {
+        self.pods.iter().filter(|pod| pod.role == Role::Head)
+    }
+
+    /// The eldest head that is not terminating, or else any.
+    pub(super) fn head(&self) -> Option<&Held<Pod>> {
+        self.heads().min_by_key(|head| (head.meta.is_terminating(), head.meta.created, !head.state.is_ready()))
+    }
+
+    pub(super) fn named<T: Projection>(&self, name: &str) -> Option<&'a Held<T>> {
+        self.cache.named(&self.meta.namespace, name)
+    }
+
+    /// The pods that an earlier cluster of this name left behind, when it was deleted with `--cascade=orphan`.
+    pub(super) fn orphans(&self) -> impl Iterator<Item = Target> {
+        let orphans = self.strangers.iter().filter(|pod| pod.role != Role::Other && is_orphan(&pod.meta));
+        orphans.map(|pod| (&**pod).into())
+    }
+}
+
+pub(super) fn is_orphan(meta: &Meta) -> bool {
+    meta.owners.is_empty() && !meta.is_terminating()
+}
+
+/// Deletes those of `pods` that are not going already.
+pub(super) fn delete<'a>(pods: impl IntoIterator<Item = &'a Held<Pod>>) -> Vec<Action> {
+    pods.into_iter().filter(|pod| !pod.meta.is_terminating()).map(|pod| Action::Delete((&**pod).into())).collect()
+}

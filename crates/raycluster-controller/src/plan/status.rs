@@ -1,0 +1,211 @@
+//! A cluster's status.
+
+use jiff::Timestamp;
+use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
+use ray_api::cluster::{self, ClusterSpec, ClusterStatus, GroupSize, HeadInfo};
+use ray_api::conditions::{INVALID_SPEC, REPLICA_FAILURE};
+use ray_api::pod::{self, Cause, Role, is_gpu};
+use ray_api::quantity::Amount;
+use ray_api::ready::{self, Member, Needs, Readiness};
+use reconcile_kit::conditions::{self, Editor};
+use reconcile_kit::{Event, Failure, Object, Plan, summarise};
+
+use super::support::Refusal;
+use super::suspend::Phase;
+use super::{Draft, Snapshot};
+use crate::observed::{Cluster, HeadService};
+use crate::pod::Blueprint;
+use crate::settings::Settings;
+use crate::totals;
+
+/// The stored status, but not ready for this cause.
+pub(super) fn unready(seen: &Snapshot<'_>, cause: &Cause) -> ClusterStatus {
+    let mut status = ClusterStatus { observed_generation: seen.meta.generation, ..seen.cluster.status.clone() };
+    Editor::new(&mut status.conditions, seen.meta.generation, seen.now).set(
+        cluster::READY,
+        false,
+        &cause.reason,
+        &cause.message,
+    );
+    status
+}
+
+pub(super) fn report(
+    checked: &Result<Blueprint<'_>, Refusal>,
+    phase: Phase,
+    seen: &Snapshot<'_>,
+    draft: Draft<'_>,
+) -> Plan<ClusterStatus> {
+    let Draft { mut plan, wait, ignored, spared, .. } = draft;
+    let stored = &seen.cluster.status;
+    let mut status = ClusterStatus { observed_generation: seen.meta.generation, ..stored.clone() };
+    let mut readiness = Ok(seen.now);
+    if let Ok(spec) = &seen.cluster.spec {
+        count(spec, seen, &mut status);
+        readiness = judge(spec, phase, spared.len(), seen, &mut status);
+    }
+    if let Ok(blueprint) = checked {
+        add_resources(blueprint, &mut status);
+        locate_head(blueprint, seen, &mut status);
+    }
+
+    let refusal = checked.as_ref().err().map(|refusal| Cause::new(refusal.reason, &refusal.message));
+    let ignored = ignored.first().map(|first| {
+        Cause::new(&first.reason, ignored.iter().map(|cause| &*cause.message).collect::<Vec<_>>().join(". "))
+    });
+    let mut editor = Editor::new(&mut status.conditions, seen.meta.generation, seen.now);
+    editor.flag(INVALID_SPEC, refusal.as_ref().map(Cause::parts));
+    editor.flag(cluster::SETTING_IGNORED, ignored.as_ref().map(Cause::parts));
+    editor.flag(cluster::TAKEN_OVER, seen.is_taken_over().then(|| takeover(&spared)).as_ref().map(Cause::parts));
+    set(&mut editor, cluster::READY, &refusal.or(wait).map_or(readiness, Err), "AllPodsReady");
+
+    let is_news = |kind| conditions::news(&status.conditions, &stored.conditions, kind);
+    if let Err(refusal) = checked {
+        plan.events.extend(is_news(INVALID_SPEC).map(|note| Event::warning(refusal.reason, note)));
+    }
+    plan.events.extend(is_news(cluster::SETTING_IGNORED).map(|note| Event::warning(cluster::SETTING_IGNORED, note)));
+    match (Phase::stored(seen), phase) {
+        (Phase::Suspended, Phase::Active) => plan.events.push(Event::normal("Resumed", "Creating the pods again")),
+        (before, Phase::Suspended) if before != phase => plan.events.push(Event::normal("Suspended", "No pod is left")),
+        _ => {}
+    }
+    Plan { status: Some(status), ..plan }
+}
+
+fn takeover(spared: &[String]) -> Cause {
+    match spared {
+        [] => Cause::new("SpecUnchanged", "another operator made this cluster's pods"),
+        _ => {
+            let names = summarise(spared.iter().map(String::as_str));
+            Cause::new("PodsSpared", format!("the spec does not ask for {names}; they go when it next changes"))
+        }
+    }
+}
+
+fn count(spec: &ClusterSpec, seen: &Snapshot<'_>, status: &mut ClusterStatus) {
+    let sum = |pods: fn(GroupSize) -> i32| {
+        spec.worker_group_specs.iter().map(|group| pods(group.size())).fold(0, i32::saturating_add)
+    };
+    let workers = |counts: fn(&pod::PodState) -> bool| {
+        reconcile_kit::count(seen.pods.iter().filter(|pod| pod.role != Role::Head && counts(&pod.state)).count())
+    };
+    status.desired_worker_replicas = sum(GroupSize::desired_pods);
+    status.min_worker_replicas = sum(GroupSize::min_pods);
+    status.max_worker_replicas = sum(GroupSize::max_pods);
+    status.available_worker_replicas = workers(|state| state.phase == pod::Phase::Running);
+    status.ready_worker_replicas = workers(pod::PodState::is_ready);
+}
+
+/// Sets what follows from the pods, and gives the readiness of the whole cluster.
+fn judge(
+    spec: &ClusterSpec,
+    phase: Phase,
+    spared: usize,
+    seen: &Snapshot<'_>,
+    status: &mut ClusterStatus,
+) -> Readiness {
+    let members = seen.pods.iter().map(|pod| Member {
+        name: &pod.meta.name,
+        role: &pod.role,
+        state: &pod.state,
+        terminating: pod.meta.is_terminating(),
+    });
+    let members: Vec<_> = members.collect();
+    let (head, workers) = (ready::head(&members), Needs::desired(spec).workers(&members));
+    let mut editor = Editor::new(&mut status.conditions, seen.meta.generation, seen.now);
+    set(&mut editor, cluster::HEAD_POD_READY, &head, "HeadPodRunningAndReady");
+    set(&mut editor, cluster::WORKERS_READY, &workers, "AllWorkersReady");
+    editor.set(cluster::SUSPENDING, phase == Phase::Suspending, cluster::SUSPENDING, "");
+    editor.set(cluster::SUSPENDED, phase == Phase::Suspended, cluster::SUSPENDED, "");
+    let readiness = match phase {
+        Phase::Active => ready::both(head, workers),
+        Phase::Suspending => {
+            let names = summarise(seen.pods.iter().map(|pod| &*pod.meta.name));
+            Err(Cause::new("Suspending", format!("waiting for {names} to go")))
+        }
+        Phase::Suspended => Err(Cause::new("Suspended", "set spec.suspend to false to resume")),
+    };
+    let provisioned = readiness.is_ok() || phase != Phase::Suspended && seen.holds(cluster::PROVISIONED);
+    let reason = if provisioned { "AllPodRunningAndReadyFirstTime" } else { "RayClusterPodsProvisioning" };
+    editor.set(cluster::PROVISIONED, provisioned, reason, "");
+
+    // Otherwise the state keeps its value: Kueue reads `ready` as "still active" too.
+    let exact = usize::try_from(spec.desired_workers()).is_ok_and(|workers| seen.pods.len() == workers + 1 + spared);
+    if readiness.is_ok() && exact {
+        status.state = cluster::STATE_READY.into();
+    } else if phase == Phase::Suspended {
+        status.state = cluster::STATE_SUSPENDED.into();
+    }
+    readiness
+}
+
+fn set(editor: &mut Editor<'_>, kind: &str, readiness: &Readiness, ready: &str) {
+    let (reason, message) = readiness.as_ref().map_or_else(Cause::parts, |_| (ready, ""));
+    editor.set(kind, readiness.is_ok(), reason, message);
+}
+
+fn add_resources(blueprint: &Blueprint<'_>, status: &mut ClusterStatus) {
+    let totals = totals::of_cluster(&blueprint.cluster, GroupSize::desired_pods);
+    let sum = |counts: fn(&str) -> bool| {
+        Some(
+            totals
+                .iter()
+                .filter(|(name, _)| counts(name))
+                .map(|(_, amount)| *amount)
+                .fold(Amount::default(), Amount::plus)
+                .into(),
+        )
+    };
+    status.desired_cpu = sum(|name| name == "cpu");
+    status.desired_memory = sum(|name| name == "memory");
+    status.desired_gpu = sum(is_gpu);
+    status.desired_tpu = sum(|name| name == "google.com/tpu");
+}
+
+fn locate_head(blueprint: &Blueprint<'_>, seen: &Snapshot<'_>, status: &mut ClusterStatus) {
+    status.head = HeadInfo::default();
+    status.endpoints.clear();
+    if let Some(pod) = seen.head() {
+        (status.head.pod_name, status.head.pod_ip) = (pod.meta.name.to_string(), pod.state.ip.to_string());
+    }
+    let service = seen.named::<HeadService>(&blueprint.head_service_name());
+    let Some(service) = service.filter(|service| service.meta.is_controlled_by(seen.meta)) else { return };
+    let address = if service.spec.cluster_ip == "None" { &status.head.pod_ip } else { &service.spec.cluster_ip };
+    (status.head.service_ip, status.head.service_name) = (address.clone(), service.meta.name.to_string());
+    for port in &service.spec.ports {
+        let target = match port.node_port.map(IntOrString::Int).or(port.target_port.clone()) {
+            Some(IntOrString::Int(number)) => number.to_string(),
+            Some(IntOrString::String(name)) => name,
+            None => port.port.to_string(),
+        };
+        status.endpoints.extend(port.name.clone().map(|name| (name, target)));
+    }
+}
+
+pub(crate) fn conclude(
+    settings: &Settings,
+    cluster: &Object<Cluster>,
+    mut status: ClusterStatus,
+    failures: &[Failure],
+    now: Timestamp,
+) -> Option<ClusterStatus> {
+    let stored = &cluster.status;
+    let failure = failures.first().map(|failure| (failure.reasons.condition, failure.message.as_str()));
+    let mut editor = Editor::new(&mut status.conditions, cluster.meta.generation, now);
+    editor.flag(REPLICA_FAILURE, failure);
+    status.reason = failure.map(|(_, message)| conditions::valid_message(message)).unwrap_or_default();
+    if let Some((reason, message)) = failure {
+        editor.set(cluster::READY, false, reason, message);
+        if status.state == cluster::STATE_READY {
+            status.state.clone_from(&stored.state);
+        }
+    }
+    conditions::keep_times(&mut status.conditions, &stored.conditions);
+    if !settings.gates.conditions {
+        status.conditions.clear();
+    }
+    if status.state != stored.state {
+        status.state_transition_times.insert(status.state.clone(), conditions::time(now));
+    }
+    (status != *stored).then(|| ClusterStatus { last_update_time: Some(conditions::time(now)), ..status })
+}

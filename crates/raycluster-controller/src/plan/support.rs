@@ -1,0 +1,78 @@
+//! Whether a cluster can be run as it asks to be.
+
+use ray_api::cluster::{AutoscalerVersion, ClusterSpec, StorageBackend};
+use ray_api::pod::Cause;
+use ray_api::validate;
+
+use super::{Draft, Snapshot};
+use crate::ClusterController;
+use crate::observed::Route;
+use crate::pod::Blueprint;
+
+/// The reason of the condition and the event for a refused spec.
+pub(super) const INVALID_SPEC: &str = "InvalidRayClusterSpec";
+pub(super) const INVALID_METADATA: &str = "InvalidRayClusterMetadata";
+pub(super) const UNSUPPORTED: &str = "UnsupportedFeature";
+
+/// Why a cluster is refused.
+pub(super) struct Refusal {
+    pub(super) reason: &'static str,
+    pub(super) message: String,
+}
+
+pub(super) fn check<'a>(controller: &'a ClusterController, seen: &Snapshot<'a>) -> Result<Blueprint<'a>, Refusal> {
+    let refuse = |reason, problem: &dyn std::fmt::Display| Refusal { reason, message: problem.to_string() };
+    validate::cluster_name(&seen.meta.name).map_err(|invalid| refuse(INVALID_METADATA, &invalid))?;
+    let spec = seen.cluster.spec.as_ref().map_err(|problem| refuse(INVALID_SPEC, problem))?;
+    if let Some((field, feature)) = unsupported(spec, seen) {
+        return Err(refuse(UNSUPPORTED, &format!("{field}: {feature} is not supported; remove it, or use KubeRay")));
+    }
+    if spec.head_group_spec.enable_ingress && seen.cache.is_installed::<Route>() {
+        let problem = "spec.headGroupSpec.enableIngress: OpenShift Routes are not supported; remove it, or give the \
+                       controller USE_INGRESS_ON_OPENSHIFT=true for an Ingress";
+        return Err(refuse(UNSUPPORTED, &problem));
+    }
+    let suspended = spec.worker_group_specs.iter().position(|group| group.suspend);
+    if let Some(index) = suspended.filter(|_| !seen.settings.gates.group_suspension) {
+        let problem = "needs the feature gate RayJobDeletionPolicy; switch that on, or remove it";
+        return Err(refuse(INVALID_SPEC, &format!("spec.workerGroupSpecs[{index}].suspend: {problem}")));
+    }
+    let cluster = validate::cluster(spec, &seen.cluster.labels, &seen.cluster.annotations);
+    Ok(Blueprint { controller, meta: seen.meta, cluster: cluster.map_err(|invalid| refuse(INVALID_SPEC, &invalid))? })
+}
+
+/// The features that KubeRay ships switched off. A cluster must never run without a protection that it asked for.
+fn unsupported(spec: &ClusterSpec, seen: &Snapshot<'_>) -> Option<(&'static str, &'static str)> {
+    let backend = spec.gcs_fault_tolerance_options.as_ref().and_then(|options| options.backend);
+    let gang = seen.cluster.labels.get("ray.io/gang-scheduling-enabled").is_some_and(|value| value == "true");
+    let features = [
+        (spec.network_policy.is_some(), "spec.networkPolicy", "NetworkPolicy"),
+        (spec.tls_options.enabled, "spec.tlsOptions.enabled", "mTLS"),
+        (spec.history_server_options.is_some(), "spec.historyServerOptions", "the history collector"),
+        (backend == Some(StorageBackend::Rocksdb), "spec.gcsFaultToleranceOptions.backend", "RocksDB"),
+        (
+            gang && seen.settings.gates.workload_scheduling && seen.settings.scheduler.is_none(),
+            "metadata.labels[ray.io/gang-scheduling-enabled]",
+            "KubernetesWAS",
+        ),
+    ];
+    features.into_iter().find_map(|(asked, field, feature)| asked.then_some((field, feature)))
+}
+
+/// Notes what is valid, and yet does not do what it seems to.
+pub(super) fn warn(blueprint: &Blueprint<'_>, draft: &mut Draft<'_>) {
+    let spec = blueprint.cluster.spec;
+    if spec.auth_options.as_ref().is_some_and(|auth| auth.mode.is_none()) {
+        let message = "spec.authOptions.mode is not set, so requests need no token; set it to token or disabled";
+        draft.ignored.push(Cause::new("AuthModeNotSet", message));
+    }
+    let v1 = spec.enable_in_tree_autoscaling && spec.autoscaler_version() == Some(AutoscalerVersion::V1);
+    let restarts =
+        blueprint.cluster.workers.iter().find(|group| !matches!(&*group.rest.spec.restart_policy, "" | "Never"));
+    if let Some(group) = restarts.filter(|_| v1) {
+        let path = group.path;
+        let message =
+            format!("{path}.template.spec.restartPolicy can restart workers that the autoscaler stops; use Never");
+        draft.ignored.push(Cause::new("WorkersMayRestart", message));
+    }
+}

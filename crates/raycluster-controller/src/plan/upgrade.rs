@@ -1,0 +1,34 @@
+//! `upgradeStrategy: Recreate`: all pods are replaced when the spec no longer matches the head's digest.
+
+use ray_api::cluster::UpgradeKind;
+use ray_api::keys;
+use ray_api::pod::Cause;
+use reconcile_kit::{Action, Reasons, Step};
+use serde_json::json;
+
+use super::{Draft, Snapshot, suspend};
+use crate::pod::Blueprint;
+
+/// Gives whether the pods are being removed, in which case none may be made.
+pub(super) fn recreate(blueprint: &Blueprint<'_>, seen: &Snapshot<'_>, draft: &mut Draft<'_>) -> bool {
+    let Blueprint { controller, cluster, .. } = blueprint;
+    let pod = seen.head().filter(|_| cluster.spec.upgrade_strategy.kind == Some(UpgradeKind::Recreate));
+    let Some((pod, head)) = pod.and_then(|pod| Some((pod, pod.head.as_ref()?))) else { return false };
+    let (hash, hasher) = (controller.spec_hash(cluster.spec), controller.hasher());
+    if head.hasher != hasher || head.hash.is_empty() && !hash.is_empty() {
+        // Its digest cannot be compared with ours, so the pods are taken to be current.
+        let patch = json!({"metadata": {"annotations": {keys::SPEC_HASH: hash, keys::OPERATOR_VERSION: hasher}}});
+        let step = Step::new(Reasons::new("", "FailedToUpdateHeadPod"), [Action::merge(pod, patch)]);
+        if !pod.meta.is_terminating() {
+            draft.plan.push(step);
+        }
+        return false;
+    }
+    let outdated = head.hash != hash && !hash.is_empty();
+    if outdated {
+        let why = "the spec has changed, and upgradeStrategy is Recreate";
+        suspend::delete_all(seen, why, draft);
+        draft.wait = Some(Cause::new("Recreating", format!("{why}; waiting for head pod {} to go", pod.meta.name)));
+    }
+    outdated
+}

@@ -1,0 +1,43 @@
+//! The Ray container's command.
+
+use ray_api::{StringMap, keys};
+
+use super::Node;
+
+/// Flags that take `true` or `false` as their value, rather than being present or absent.
+const VALUED: [&str; 3] = ["log-color", "include-dashboard", "include-log-monitor"];
+
+impl Node<'_> {
+    pub(super) fn set_command_and_env(&mut self) {
+        let start = ray_start(self.is_head(), &self.params);
+        let own: Vec<&str> = self.ray.command.iter().chain(&self.ray.args).map(String::as_str).collect();
+        let starts_ray_itself = own.iter().any(|word| word.contains("ray start"));
+        if !starts_ray_itself && !keys::is_true(&self.pod.metadata.annotations, keys::OVERWRITE_COMMAND) {
+            let before = if own.is_empty() { String::new() } else { own.join(" ") + " && " };
+            self.ray.args = vec![format!("{before}ulimit -n ${{RAY_START_ULIMIT_OPEN_FILES:-65536}}; {start}")];
+            self.ray.command = self.of.shell();
+        }
+        self.set_env(start);
+    }
+}
+
+/// Values are not quoted: users rely on the shell expanding `$VARIABLE` in them.
+fn ray_start(head: bool, params: &StringMap) -> String {
+    let flags = params.iter().filter_map(|(key, value)| match value.to_lowercase().parse() {
+        Ok(present) if !VALUED.contains(&key.as_str()) => bool::then(present, || format!(" --{key}")),
+        _ => Some(format!(" --{key}={value}")),
+    });
+    std::iter::once(if head { "ray start --head" } else { "ray start" }.to_owned()).chain(flags).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::pod::map;
+
+    #[test]
+    fn switches_are_bare_or_absent_except_those_that_take_a_value() {
+        let params = map([("block", "True"), ("quiet", "false"), ("include-dashboard", "false"), ("ip", "$POD_IP")]);
+        assert_eq!(ray_start(true, &params), "ray start --head --block --include-dashboard=false --ip=$POD_IP");
+    }
+}

@@ -1,0 +1,122 @@
+//! A ReplicaSet's clusters with their pods: those that stay, and those that are going.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use ray_api::pod::{Cause, Role};
+use ray_api::ready::{self, Needs, Readiness};
+use reconcile_kit::conditions::after;
+use reconcile_kit::{Cache, Held, Object};
+
+use crate::observed::{Cluster, Pod, Set};
+
+/// A pod this far past its deletion deadline is on a dead node, and may never go.
+const STUCK_SECONDS: i64 = 60;
+
+pub(crate) struct Census {
+    pub(crate) members: Vec<Member>,
+    /// The names of deleted clusters that still count.
+    pub(crate) terminating: Vec<Arc<str>>,
+    /// Deleted clusters that no longer count, each with a pod that remains.
+    pub(crate) stuck: Vec<(Arc<str>, Held<Pod>)>,
+    /// When the next of the first sort turns into the second.
+    pub(crate) next_cutoff: Option<Timestamp>,
+}
+
+/// A cluster that is not deleted.
+pub(crate) struct Member {
+    pub(crate) cluster: Held<Cluster>,
+    pub(crate) pods: Vec<Held<Pod>>,
+    /// The workers that it needs now. None if its spec cannot be read.
+    pub(crate) needs: Option<Needs>,
+    pub(crate) readiness: Readiness,
+}
+
+impl Census {
+    pub(crate) fn take(set: &Object<Set>, cache: &Cache, now: Timestamp) -> Self {
+        let mut census = Self { members: Vec::new(), terminating: Vec::new(), stuck: Vec::new(), next_cutoff: None };
+        for cluster in cache.controlled::<Cluster>(&set.meta) {
+            let mut pods = cache.controlled::<Pod>(&cluster.meta);
+            pods.retain(|pod| pod.role != Role::Other);
+            match cluster.meta.deleted {
+                None => census.members.push(Member::new(set, cluster, pods)),
+                // The garbage collector may know of a pod that our watch has yet to show.
+                Some(deleted) if pods.is_empty() && cluster.awaits_children => {
+                    census.count_until(&cluster.meta.name, after(deleted, STUCK_SECONDS), now);
+                }
+                Some(_) => census.add_leaving(&cluster.meta.name, &pods, now),
+            }
+        }
+        for (name, pods) in outliving_pods(set, cache) {
+            census.add_leaving(&name, &pods, now);
+        }
+        census
+    }
+
+    fn add_leaving(&mut self, name: &Arc<str>, pods: &[Held<Pod>], now: Timestamp) {
+        let cutoff =
+            |pod: &Held<Pod>| pod.meta.deleted.map_or(Timestamp::MAX, |deadline| after(deadline, STUCK_SECONDS));
+        if let Some(last) = pods.iter().max_by_key(|pod| cutoff(pod))
+            && !self.count_until(name, cutoff(last), now)
+        {
+            self.stuck.push((name.clone(), last.clone()));
+        }
+    }
+
+    fn count_until(&mut self, name: &Arc<str>, cutoff: Timestamp, now: Timestamp) -> bool {
+        if now < cutoff {
+            self.terminating.push(name.clone());
+            self.next_cutoff = Some(self.next_cutoff.map_or(cutoff, |next| next.min(cutoff)));
+        }
+        now < cutoff
+    }
+}
+
+/// A plain `kubectl delete` removes a cluster before its pods. Only their names then lead back to the ReplicaSet.
+fn outliving_pods(set: &Object<Set>, cache: &Cache) -> BTreeMap<Arc<str>, Vec<Held<Pod>>> {
+    let mut clusters = BTreeMap::<_, Vec<_>>::new();
+    for pod in cache.prefixed::<Pod>(&set.meta.namespace, &set.prefix) {
+        let outlives = pod.meta.controller.as_ref().is_some_and(|owner| cache.get::<Cluster>(owner).is_none());
+        // An older pod was made for an earlier ReplicaSet of this name.
+        if outlives && pod.role != Role::Other && pod.meta.created >= set.meta.created {
+            if let Some(name) = pod.meta.label.clone().filter(|name| set.could_have_named(name)) {
+                clusters.entry(name).or_default().push(pod);
+            }
+        }
+    }
+    clusters
+}
+
+impl Member {
+    fn new(set: &Set, cluster: Held<Cluster>, pods: Vec<Held<Pod>>) -> Self {
+        let seen_ready =
+            set.status.repair.clusters.get(&*cluster.meta.uid).is_some_and(|health| health.ready.is_some());
+        let minimum = cluster.minimum.as_ref().filter(|_| cluster.provisioned.unwrap_or(seen_ready));
+        let needs = cluster.desired.as_ref().map(|desired| minimum.unwrap_or(desired));
+        let members = pods.iter().map(|pod| ready::Member {
+            name: &pod.meta.name,
+            role: &pod.role,
+            state: &pod.state,
+            terminating: pod.meta.is_terminating(),
+        });
+        let readiness = match needs {
+            _ if cluster.suspended => Err(Cause::new("Suspended", "it is suspended")),
+            Ok(needs) => needs.cluster(&members.collect::<Vec<_>>()),
+            Err(problem) => Err(Cause::new("InvalidRayClusterSpec", problem)),
+        };
+        let readiness = readiness.map_err(|cause| cluster.complaint.as_deref().cloned().unwrap_or(cause));
+        Self { needs: needs.ok().cloned(), cluster, pods, readiness }
+    }
+
+    pub(crate) fn name(&self) -> &str {
+        &self.cluster.meta.name
+    }
+
+    /// When it is or will be available, if it is ready.
+    pub(crate) fn available_at(&self, min_ready_seconds: i32) -> Option<Timestamp> {
+        let since = *self.readiness.as_ref().ok()?;
+        // A node's clock may be ahead of ours.
+        Some(if min_ready_seconds > 0 { after(since, min_ready_seconds.into()) } else { Timestamp::MIN })
+    }
+}

@@ -1,0 +1,5 @@
+//! The replicaset-controller binary.
+
+fn main() -> std::process::ExitCode {
+    replicaset_controller::run()
+}

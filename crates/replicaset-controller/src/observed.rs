@@ -1,0 +1,111 @@
+//! What the cache keeps of each kind.
+
+use k8s_openapi::api::core::v1 as core;
+use ray_api::cluster::{self, ClusterSpec, ClusterStatus};
+use ray_api::conditions::{INVALID_SPEC, REPLICA_FAILURE};
+use ray_api::pod::{Cause, PodState, Role};
+use ray_api::ready::Needs;
+use ray_api::replica_set::{ReplicaSetSpec, ReplicaSetStatus};
+use ray_api::{RayCluster, RayClusterReplicaSet, StringMap, keys, names, selector};
+use reconcile_kit::{Kind, Projection, RawObject, Source, conditions};
+
+/// A RayClusterReplicaSet.
+#[derive(Debug)]
+pub struct Set {
+    /// The spec, or why it cannot be read.
+    pub(crate) spec: Result<ReplicaSetSpec, String>,
+    pub(crate) status: ReplicaSetStatus,
+    /// What the names of its clusters start with.
+    pub(crate) prefix: String,
+}
+
+impl Projection for Set {
+    const SOURCE: Source = Kind::of::<RayClusterReplicaSet>().all();
+
+    fn project(raw: RawObject) -> Self {
+        Self { spec: raw.spec(), status: raw.status(), prefix: names::cluster_prefix(&raw.metadata.name) }
+    }
+}
+
+impl Set {
+    pub(crate) fn selects(&self, cluster: &Cluster) -> bool {
+        self.spec.as_ref().is_ok_and(|spec| selector::matches(&spec.selector, &cluster.labels))
+    }
+
+    pub(crate) fn could_have_named(&self, cluster: &str) -> bool {
+        cluster.strip_prefix(&self.prefix).is_some_and(|suffix| !suffix.contains('-'))
+    }
+}
+
+/// A RayCluster.
+#[derive(Debug)]
+pub struct Cluster {
+    pub(crate) labels: StringMap,
+    pub(crate) deletion_cost: i32,
+    pub(crate) on_hold: bool,
+    /// Whether a foreground deletion is waiting for its children.
+    pub(crate) awaits_children: bool,
+    /// The workers that its spec asks for, or why that cannot be read.
+    pub(crate) desired: Result<Needs, String>,
+    /// Under Ray's autoscaler: the workers that it needs once it has been up.
+    pub(crate) minimum: Option<Needs>,
+    pub(crate) suspended: bool,
+    /// Whether its operator has seen all its pods ready, if it says.
+    pub(crate) provisioned: Option<bool>,
+    /// What its operator says is wrong, beyond what the pods show.
+    pub(crate) complaint: Option<Box<Cause>>,
+}
+
+impl Projection for Cluster {
+    const SOURCE: Source = Kind::of::<RayCluster>().all();
+
+    fn project(raw: RawObject) -> Self {
+        let (spec, status, metadata) = (raw.spec::<ClusterSpec>(), raw.status::<ClusterStatus>(), raw.metadata);
+        let provisioned =
+            conditions::find(&status.conditions, cluster::PROVISIONED).map(|found| found.status == "True");
+        let autoscaled = spec.as_ref().ok().filter(|spec| spec.enable_in_tree_autoscaling);
+        Self {
+            deletion_cost: metadata
+                .annotations
+                .get(keys::DELETION_COST)
+                .and_then(|cost| cost.parse().ok())
+                .unwrap_or(0),
+            on_hold: metadata.annotations.contains_key(keys::HOLD),
+            awaits_children: metadata.finalizers.iter().any(|finalizer| finalizer == "foregroundDeletion"),
+            labels: metadata.labels,
+            minimum: autoscaled.map(|spec| Needs::to_serve(spec, true)),
+            suspended: spec.as_ref().is_ok_and(|spec| spec.suspend)
+                || conditions::holds(&status.conditions, cluster::SUSPENDING),
+            desired: spec.map(|spec| Needs::desired(&spec)),
+            // KubeRay 1.2 writes no conditions by default.
+            provisioned: provisioned.or((status.state == cluster::STATE_READY).then_some(true)),
+            complaint: complaint(&status).map(Box::new),
+        }
+    }
+}
+
+fn complaint(status: &ClusterStatus) -> Option<Cause> {
+    let list = &status.conditions;
+    let held_up =
+        conditions::find(list, cluster::READY).filter(|ready| cluster::WAITS.contains(&ready.reason.as_str()));
+    let condition = conditions::holding(list, INVALID_SPEC).or(conditions::holding(list, REPLICA_FAILURE)).or(held_up);
+    condition.map(Cause::from).or_else(|| (!status.reason.is_empty()).then(|| Cause::new("Failed", &status.reason)))
+}
+
+/// A pod with a cluster's label.
+#[derive(Debug)]
+pub struct Pod {
+    pub(crate) role: Role,
+    pub(crate) state: PodState,
+}
+
+impl Projection for Pod {
+    const SOURCE: Source = Kind::of::<core::Pod>().labelled(keys::CLUSTER);
+
+    fn project(raw: RawObject) -> Self {
+        Self {
+            role: Role::of(&raw.metadata.labels),
+            state: PodState::new(&raw.spec().unwrap_or_default(), &raw.status()),
+        }
+    }
+}

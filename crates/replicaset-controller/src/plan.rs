@@ -1,0 +1,125 @@
+//! Decides which clusters one ReplicaSet creates and deletes.
+
+use std::cmp::Reverse;
+
+use ray_api::conditions::{INVALID_SPEC, REPLICA_FAILURE};
+use ray_api::pod::Cause;
+use ray_api::repair::Policy;
+use ray_api::replica_set::{ReplicaSetSpec, ReplicaSetStatus};
+use ray_api::{selector, validate};
+use reconcile_kit::{Action, Cache, Context, MAX_CREATES, NewObject, Object, Plan, Projection, RELEASE, Reasons, Step};
+use reconcile_kit::{conditions, length};
+use serde_json::json;
+
+use crate::census::{Census, Member};
+use crate::observed::{Cluster, Set};
+use crate::repair::Findings;
+use crate::status;
+
+const SELECTOR_CHANGED: &str = "SelectorChanged";
+
+pub(crate) fn plan(set: &Object<Set>, cache: &Cache, context: &mut Context) -> Plan<ReplicaSetStatus> {
+    let (mut plan, now) = (Plan::default(), context.now);
+    let mut census = Census::take(set, cache, now);
+    census.next_cutoff.into_iter().for_each(|cutoff| plan.wake_at(cutoff));
+    let spec = set.spec.as_ref().ok();
+    let repair = spec.and_then(|spec| spec.repair);
+    let mut findings = repair.map(|repair| Findings::new(set, &mut census.members, &repair, now, &mut plan));
+    let refusal = check(set, &census.members).err();
+    let mut leaving = Vec::new();
+
+    // An old revision must be able to shrink, whatever its template is like.
+    let may_shrink = refusal.as_ref().is_none_or(|refusal| refusal.message.starts_with("spec.template."));
+    if let Some(spec) = spec.filter(|_| may_shrink && !set.meta.is_terminating()) {
+        let orphans = cache.orphans::<Cluster>(&set.meta.namespace);
+        let orphans = orphans.iter().filter(|orphan| set.selects(orphan) && !orphan.meta.is_terminating());
+        if refusal.is_some() || !plan.adopt(orphans.map(|orphan| (&**orphan).into())) {
+            leaving = surplus(set, spec, &census.members, now);
+            let deletes = leaving.iter().map(|&at| Action::DeleteInForeground((&*census.members[at].cluster).into()));
+            plan.push(Step::new(Reasons::new("SuccessfulDelete", "FailedDelete"), deletes));
+            if refusal.is_none() {
+                if let Some(findings) =
+                    findings.as_mut().filter(|_| repair.is_some_and(|repair| repair.policy == Policy::Replace))
+                {
+                    findings.replace(set, (&census.members, &leaving), cache, now, &mut plan);
+                }
+                replenish(set, spec, &census, cache, context, &mut plan);
+            }
+        }
+    }
+    status::report(set, &census, &leaving, findings, refusal, now, plan)
+}
+
+fn check(set: &Object<Set>, members: &[Member]) -> Result<(), Cause> {
+    let spec = set.spec.as_ref().map_err(|problem| Cause::new(INVALID_SPEC, problem))?;
+    validate::replica_set(spec).map_err(|invalid| Cause::new(INVALID_SPEC, invalid.to_string()))?;
+    // Our CRD refuses a new selector, but another may be installed. Following it would strand every cluster.
+    let was_refused = reason(set, INVALID_SPEC) == Some(SELECTOR_CHANGED);
+    let was_edited = set.status.observed_generation != set.meta.generation && set.status.observed_generation > 0;
+    let strands = !members.is_empty() && !members.iter().any(|member| set.selects(&member.cluster));
+    if strands && (was_refused || was_edited && !cannot_release(set)) {
+        let message = "spec.selector: matches none of the clusters that this owns, and cannot be changed; restore it";
+        return Err(Cause::new(SELECTOR_CHANGED, message));
+    }
+    Ok(())
+}
+
+fn reason<'a>(set: &'a Set, condition: &str) -> Option<&'a str> {
+    conditions::holding(&set.status.conditions, condition).map(|condition| condition.reason.as_str())
+}
+
+fn cannot_release(set: &Set) -> bool {
+    reason(set, REPLICA_FAILURE) == Some(RELEASE.condition)
+}
+
+/// The positions of the clusters to delete.
+fn surplus(set: &Set, spec: &ReplicaSetSpec, members: &[Member], now: jiff::Timestamp) -> Vec<usize> {
+    // Someone who relabels a cluster means to keep it.
+    let mut order: Vec<_> =
+        (0..members.len()).filter(|&at| set.selects(&members[at].cluster) || cannot_release(set)).collect();
+    order.sort_by_key(|&at| {
+        let (member, cluster) = (&members[at], &members[at].cluster);
+        let available = member.available_at(spec.min_ready_seconds).map(|time| time <= now);
+        // One that has been up and is down is worth less than one on its way up.
+        let has_fallen = available.is_none() && cluster.provisioned == Some(true);
+        (available, cluster.deletion_cost, !has_fallen, Reverse(cluster.meta.created))
+    });
+    order.truncate(order.len().saturating_sub(length(spec.replicas())));
+    order
+}
+
+/// Creates what is missing, and lets go of what the selector no longer matches.
+fn replenish(
+    set: &Object<Set>,
+    spec: &ReplicaSetSpec,
+    census: &Census,
+    cache: &Cache,
+    context: &mut Context,
+    plan: &mut Plan<ReplicaSetStatus>,
+) {
+    let missing = length(spec.replicas()).saturating_sub(census.members.len() + census.terminating.len());
+    let strays = census.members.iter().map(|member| &member.cluster).filter(|cluster| !set.selects(cluster));
+    let strays: Vec<_> = strays.cloned().collect();
+    if missing == 0 && strays.is_empty() {
+        return;
+    }
+    let metadata = spec.template.metadata.clone();
+    let template = NewObject::new(Cluster::SOURCE, String::new(), metadata.labels, json!({"spec": spec.template.spec}));
+    let template = NewObject { annotations: metadata.annotations, finalizers: metadata.finalizers, ..template };
+    // The pods of an earlier cluster with the same name would be selected by the new one's Service.
+    let is_taken = |name: &str| {
+        let namespace = &set.meta.namespace;
+        cache.named::<Cluster>(namespace, name).is_some()
+            || !cache.prefixed::<crate::observed::Pod>(namespace, name).is_empty()
+    };
+    let mut cluster = || NewObject { name: context.names.unique(&set.prefix, is_taken), ..template.clone() };
+    // A cluster that is missing although this spec has been acted on may have gone with its owner.
+    if missing > 0 && set.status.observed_generation == set.meta.generation {
+        plan.push(Step::confirm_owner());
+    }
+    let creates = (0..missing.min(MAX_CREATES)).map(|_| Action::Create(cluster()));
+    plan.push(Step::new(Reasons::new("SuccessfulCreate", "FailedCreate"), creates));
+    if !strays.is_empty() {
+        plan.release(&strays, cluster(), selector::keys(&spec.selector));
+    }
+}
