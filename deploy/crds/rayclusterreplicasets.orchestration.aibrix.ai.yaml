@@ -58,6 +58,7 @@ spec:
                 minimum: 0
                 type: integer
               repair:
+                default: {}
                 description: What becomes of a cluster that has lost a pod. Changing it rolls nothing.
                 properties:
                   graceSeconds:
@@ -67,12 +68,14 @@ spec:
                     minimum: 0
                     type: integer
                   onPodRestart:
+                    default: Ignore
                     description: With Replace, a restarted Ray container or a replaced pod breaks the cluster at once.
                     enum:
                     - Ignore
                     - Replace
                     type: string
                   policy:
+                    default: Replace
                     description: Replace deletes a broken cluster and makes another. None only reports it.
                     enum:
                     - Replace

@@ -59,7 +59,7 @@ pub(crate) fn report(
             .extend(event.zip(cause.filter(is_news)).map(|(reason, cause)| Event::warning(reason, cause.message)));
     }
 
-    let unready = newest_first().filter_map(|set| why_unready(set)).min_by_key(urgency);
+    let unready = newest_first().filter_map(why_unready).min_by_key(urgency);
     let replicas = fleet.spec.as_ref().map_or(0, |spec| spec.replicas());
     let shortfall = unready.or_else(|| {
         let waiting = || Cause::new("Pending", format!("{} of {replicas} clusters are ready", status.ready_replicas));

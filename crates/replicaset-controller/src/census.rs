@@ -79,10 +79,12 @@ fn outliving_pods(set: &Object<Set>, cache: &Cache) -> BTreeMap<Arc<str>, Vec<He
     for pod in cache.prefixed::<Pod>(&set.meta.namespace, &set.prefix) {
         let outlives = pod.meta.controller.as_ref().is_some_and(|owner| cache.get::<Cluster>(owner).is_none());
         // An older pod was made for an earlier ReplicaSet of this name.
-        if outlives && pod.role != Role::Other && pod.meta.created >= set.meta.created {
-            if let Some(name) = pod.meta.label.clone().filter(|name| set.could_have_named(name)) {
-                clusters.entry(name).or_default().push(pod);
-            }
+        if outlives
+            && pod.role != Role::Other
+            && pod.meta.created >= set.meta.created
+            && let Some(name) = pod.meta.label.clone().filter(|name| set.could_have_named(name))
+        {
+            clusters.entry(name).or_default().push(pod);
         }
     }
     clusters

@@ -93,6 +93,6 @@ fn another_operators_lease_keeps_the_controller_idle_however_old_its_timestamps_
     assert_eq!(s.audit().writes(daemon), [""; 0]);
     assert_eq!(holder(&s, daemon), "other");
 
-    s.delete(LEASE, daemon.lease(), Cascade::Background);
+    s.patch(LEASE, daemon.lease(), &json!({"spec": {"holderIdentity": ""}}));
     s.until_ready(CLUSTER, "ray", 1);
 }

@@ -70,6 +70,10 @@ impl Converter {
         } else {
             self.plain(name, schema, describe)
         };
+        // serde's own defaults stay out of the CRD, as storing one could change a template.
+        if let Some(default) = schema.get("x-default") {
+            converted["default"] = default.clone();
+        }
         if let Some(description) = schema["description"].as_str().filter(|_| describe) {
             converted["description"] = description.replace('\n', " ").into();
         }
@@ -96,9 +100,9 @@ impl Converter {
 
     fn plain(&self, name: &str, schema: &Value, describe: bool) -> Value {
         let mut converted = json!({"type": schema["type"].get(0).unwrap_or(&schema["type"])});
-        for (from, to) in [("format", "format"), ("enum", "enum"), ("minimum", "minimum"), ("x-default", "default")] {
-            if let Some(value) = schema.get(from) {
-                converted[to] = value.clone();
+        for keyword in ["format", "enum", "minimum"] {
+            if let Some(value) = schema.get(keyword) {
+                converted[keyword] = value.clone();
             }
         }
         for nested in ["items", "additionalProperties"] {

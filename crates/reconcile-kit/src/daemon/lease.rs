@@ -67,6 +67,7 @@ impl Elector<'_> {
 
     /// Waits until this process leads, asking only while `eligible`. Gives whether someone else may have led before.
     pub(super) async fn acquire(&self, eligible: impl AsyncFn()) -> bool {
+        let mut told = None;
         loop {
             eligible().await;
             let outcome = match self.read().await {
@@ -76,6 +77,10 @@ impl Elector<'_> {
             self.note(outcome.as_ref().err());
             if outcome == Ok(true) {
                 return std::mem::replace(&mut self.state.borrow_mut().contested, true);
+            }
+            if let Some(holder) = self.holder().filter(|holder| told.as_ref() != Some(holder)) {
+                tracing::info!(lease = format!("{}/{}", self.namespace, self.name), holder, "standing by");
+                told = Some(holder);
             }
             sleep(POLL_EVERY).await;
         }

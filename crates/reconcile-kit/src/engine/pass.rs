@@ -166,7 +166,9 @@ impl<C: Controller, P: Port> Pass<'_, C, P> {
     fn announce(&self, step: &Step, done: &[&Action]) {
         let Some(first) = done.first() else { return };
         let (meta, summary) = (&self.object.meta, format!("{} {}", first.verbs().1, self.describe(done)));
-        tracing::info!(namespace = &*meta.namespace, name = &*meta.name, "{summary}");
+        // A cause can quote a container's last words, which do not belong in the log.
+        let reason = step.event.as_ref().map(|event| event.reason);
+        tracing::info!(namespace = &*meta.namespace, name = &*meta.name, reason, "{summary}");
         if let Some(event) = &step.event {
             self.record(event.clone());
         } else if !step.reasons.done.is_empty() {
