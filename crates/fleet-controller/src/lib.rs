@@ -11,6 +11,8 @@ mod revisions;
 mod rollback;
 pub mod sizing;
 mod status;
+#[cfg(test)]
+mod tests;
 
 use std::process::ExitCode;
 

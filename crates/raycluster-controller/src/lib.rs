@@ -7,6 +7,8 @@ mod plan;
 mod pod;
 pub mod settings;
 mod spec_hash;
+#[cfg(test)]
+mod tests;
 mod totals;
 
 use std::process::ExitCode;

@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use crate::{Action, Cache, Context, Controller, Held, Plan, Projection, Watch};
+use crate::{Action, Cache, Change, Context, Controller, Held, NewObject, Patch, Plan, Projection, RawObject, Watch};
 
 /// A controller and a cache to fill by hand. All objects are in the namespace `ns`.
 pub struct Bench<C> {
@@ -36,6 +36,15 @@ impl<C: Controller> Bench<C> {
         Ok(())
     }
 
+    /// Removes an object, if there is one of this name.
+    pub fn remove<T: Projection>(&mut self, name: &str) {
+        let mut raw = RawObject::default();
+        raw.metadata.uid = self.cache.named::<T>("ns", name).map(|held| held.meta.uid.clone()).unwrap_or_default();
+        if let Some(feed) = self.cache.feed_of(T::SOURCE, "ns") {
+            self.cache.apply(feed, Change::Removed(raw));
+        }
+    }
+
     /// The plan for the object of this name, with its status as it would be written if nothing failed.
     pub fn plan(&self, name: &str) -> Option<Plan<C::Status>> {
         let object: &Held<C::Primary> = self.cache.named("ns", name)?;
@@ -62,4 +71,45 @@ pub fn names<Status>(plan: &Plan<Status>, verb: &str, kind: &str) -> Vec<String>
     let actions = plan.actions().filter(|action| action.verbs().0 == verb && !matches!(action, Action::Rehearse(..)));
     let subjects = actions.flat_map(Action::subjects).filter(|(source, _)| source.kind.name == kind);
     subjects.map(|(_, name)| name.into()).collect()
+}
+
+/// `base` with a JSON merge patch applied.
+pub fn merged(mut base: Value, patch: Value) -> Value {
+    let Value::Object(fields) = patch else { return patch };
+    if !base.is_object() {
+        base = json!({});
+    }
+    for (field, value) in fields {
+        match base.as_object_mut() {
+            Some(base) if value.is_null() => _ = base.remove(&field),
+            _ => base[&field] = merged(base[&field].take(), value),
+        }
+    }
+    base
+}
+
+/// The objects of a kind that the plan creates.
+pub fn created<'a, Status>(plan: &'a Plan<Status>, kind: &str) -> Vec<&'a NewObject> {
+    let new = plan.actions().filter_map(|action| match action {
+        Action::Create(new) | Action::Ensure(new) => Some(new),
+        _ => None,
+    });
+    new.filter(|new| new.source.kind.name == kind).collect()
+}
+
+/// The patch that the plan applies to the object of this name, or null.
+pub fn patch_of<Status>(plan: &Plan<Status>, name: &str) -> Value {
+    let patch = plan.actions().find_map(|action| match action {
+        Action::Patch(target, Patch::Merge(patch)) if *target.meta.name == *name => Some(patch.clone()),
+        Action::Patch(target, Patch::Json(operations)) if *target.meta.name == *name => Some(json!(operations)),
+        _ => None,
+    });
+    patch.unwrap_or_default()
+}
+
+/// The status and reason of a condition in any status, as "True Reason". Empty if there is none.
+pub fn condition(status: &Value, kind: &str) -> String {
+    let found = status["conditions"].as_array().into_iter().flatten().find(|condition| condition["type"] == kind);
+    let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
+    found.map(|found| format!("{} {}", text(&found["status"]), text(&found["reason"]))).unwrap_or_default()
 }

@@ -6,6 +6,8 @@ pub mod observed;
 mod plan;
 mod repair;
 mod status;
+#[cfg(test)]
+mod tests;
 
 use std::process::ExitCode;
 

@@ -1,0 +1,97 @@
+//! Table and property tests of the planner.
+
+mod health;
+mod pacing;
+mod scaling;
+
+use ray_api::replica_set::ReplicaSetStatus;
+use reconcile_kit::Plan;
+use reconcile_kit::testing::{Bench, at, condition, created, merged, names, owned_by};
+use serde_json::{Value, json};
+
+use crate::SetController;
+use crate::observed::{Cluster, Pod, Set};
+
+const NONE: [&str; 0] = [];
+
+/// The ReplicaSet `s` and its clusters, each a head and a worker. Each pass stores the status, and leaves its actions
+/// undone.
+struct World {
+    bench: Bench<SetController>,
+    set: Value,
+}
+
+fn cluster_spec() -> Value {
+    let template = json!({"spec": {"containers": [{"name": "ray"}]}});
+    json!({"headGroupSpec": {"template": template}, "workerGroupSpecs": [{"groupName": "g", "replicas": 1, "template": template}]})
+}
+
+impl World {
+    fn new(spec: Value) -> Self {
+        let labels = json!({"app": "llm"});
+        let template = json!({"metadata": {"labels": labels}, "spec": cluster_spec()});
+        let spec = merged(json!({"selector": {"matchLabels": labels}, "template": template, "repair": {}}), spec);
+        Self { bench: Bench::new(SetController), set: json!({"metadata": {"name": "s"}, "spec": spec}) }
+    }
+
+    /// A cluster with two ready pods, `<name>-head` and `<name>-worker`.
+    fn add(&mut self, name: &str, patch: Value) {
+        self.cluster(name, patch);
+        ["head", "worker"].into_iter().for_each(|role| self.pod(name, role, json!({})));
+    }
+
+    fn cluster(&mut self, name: &str, patch: Value) {
+        let metadata = json!({"name": name, "labels": {"app": "llm"}, "ownerReferences": owned_by("s")});
+        self.bench.put::<Cluster>(merged(json!({"metadata": metadata, "spec": cluster_spec()}), patch)).unwrap();
+    }
+
+    fn pod(&mut self, cluster: &str, role: &str, patch: Value) {
+        let labels = json!({"ray.io/cluster": cluster, "ray.io/node-type": role, "ray.io/group": "g"});
+        let pod = json!({
+            "metadata": {"name": format!("{cluster}-{role}"), "labels": labels, "ownerReferences": owned_by(cluster)},
+            "spec": {"nodeName": "node-1", "containers": [{"name": "ray", "startupProbe": {}}]},
+            "status": {"phase": "Running", "conditions": [{"type": "Ready", "status": "True", "lastTransitionTime": at(990)}]},
+        });
+        self.bench.put::<Pod>(merged(pod, patch)).unwrap();
+    }
+
+    fn pass(&mut self) -> Plan<ReplicaSetStatus> {
+        self.bench.put::<Set>(self.set.clone()).unwrap();
+        let plan = self.bench.plan("s").unwrap();
+        if let Some(status) = &plan.status {
+            self.set["status"] = json!(status);
+        }
+        plan
+    }
+
+    /// Passes at that second until the status rests. Gives the clusters that the last one deletes.
+    fn deleted_at(&mut self, second: i64) -> Vec<String> {
+        self.bench.now = at(second);
+        let resting = (0..6).map(|_| self.pass()).find(|plan| plan.status.is_none());
+        names(&resting.expect("a status that rests"), "delete", "RayCluster")
+    }
+
+    fn condition(&self, kind: &str) -> String {
+        condition(&self.set["status"], kind)
+    }
+}
+
+fn unready() -> Value {
+    json!({"status": {"conditions": []}})
+}
+
+fn container(status: Value) -> Value {
+    merged(unready(), json!({"status": {"containerStatuses": [merged(json!({"name": "ray"}), status)]}}))
+}
+
+fn loading(restarts: i32) -> Value {
+    container(json!({"state": {"running": {}}, "started": false, "restartCount": restarts}))
+}
+
+fn created_at(second: i64) -> Value {
+    json!({"metadata": {"creationTimestamp": at(second)}})
+}
+
+fn deleted_at(second: i64) -> Value {
+    json!({"metadata": {"deletionTimestamp": at(second)}})
+}

@@ -1,0 +1,128 @@
+use super::*;
+
+fn cost(cost: &str) -> Value {
+    json!({"metadata": {"annotations": {"controller.kubernetes.io/pod-deletion-cost": cost}}})
+}
+
+#[test]
+fn scale_down_takes_the_unready_then_the_unavailable_then_the_cheap_then_the_new() {
+    let mut world = World::new(json!({"replicas": 0, "minReadySeconds": 5}));
+    let provisioned = json!({"status": {"conditions": [
+        {"type": "RayClusterProvisioned", "status": "True", "reason": "", "message": "", "lastTransitionTime": at(1)},
+    ]}});
+    for (name, patch) in [
+        ("s-old", created_at(1)),
+        ("s-new", merged(created_at(2), cost("nonsense"))),
+        ("s-cheap", cost("-1")),
+        ("s-dear", merged(created_at(3), cost("1"))),
+        ("s-fresh", cost("9")),
+        ("s-starting", created_at(9)),
+        ("s-fallen", provisioned),
+    ] {
+        world.add(name, patch);
+    }
+    world.pod(
+        "s-fresh",
+        "head",
+        json!({"status": {"conditions": [{"type": "Ready", "status": "True", "lastTransitionTime": at(999)}]}}),
+    );
+    world.pod("s-starting", "worker", unready());
+    world.pod("s-fallen", "worker", unready());
+    assert_eq!(world.deleted_at(1000), ["s-fallen", "s-starting", "s-fresh", "s-cheap", "s-new", "s-old", "s-dear"]);
+}
+
+#[test]
+fn availability_runs_from_the_last_pod_to_turn_ready_and_has_a_timer() {
+    let mut world = World::new(json!({"minReadySeconds": 30}));
+    world.add("s-a", json!({}));
+    let plan = world.pass();
+    assert_eq!((plan.status.map(|status| status.available_replicas), plan.wake), (Some(0), Some(at(1020))));
+    world.deleted_at(1020);
+    assert_eq!(world.set["status"]["availableReplicas"], 1);
+}
+
+#[test]
+fn a_deleted_cluster_counts_until_its_pods_are_gone_or_a_minute_past_their_deadline() {
+    for object_remains in [true, false] {
+        let mut world = World::new(json!({}));
+        if object_remains {
+            world.cluster("s-a", deleted_at(970));
+        }
+        world.pod("s-a", "worker", deleted_at(1000));
+        let plan = world.pass();
+        assert_eq!((created(&plan, "RayCluster").len(), plan.wake), (0, Some(at(1060))));
+        assert_eq!(world.set["status"]["terminatingReplicas"], 1);
+
+        world.bench.now = at(1060);
+        assert_eq!(created(&world.pass(), "RayCluster").len(), 1);
+        assert_eq!(world.condition("TerminationStuck"), "True PodsPastDeadline");
+    }
+}
+
+#[test]
+fn only_matching_orphans_are_adopted_and_strangers_are_ignored() {
+    let mut world = World::new(json!({}));
+    world.cluster("theirs", json!({"metadata": {"ownerReferences": owned_by("other")}}));
+    world.cluster("unrelated", json!({"metadata": {"ownerReferences": [], "labels": {"app": "other"}}}));
+    assert_eq!(created(&world.pass(), "RayCluster").len(), 1);
+    world.cluster("orphan", json!({"metadata": {"ownerReferences": []}}));
+    let plan = world.pass();
+    assert_eq!(
+        (names(&plan, "adopt", "RayCluster"), created(&plan, "RayCluster").len()),
+        (vec!["orphan".to_owned()], 0)
+    );
+}
+
+#[test]
+fn a_relabelled_cluster_is_released_but_a_changed_selector_is_refused() {
+    let mut world = World::new(json!({}));
+    world.add("s-a", json!({}));
+    world.pass();
+    world.cluster("s-a", json!({"metadata": {"labels": {"app": "debug"}}}));
+    assert_eq!(names(&world.pass(), "update", "RayCluster"), ["s-a"]);
+
+    world.cluster("s-a", json!({}));
+    let labels = json!({"app": "new"});
+    let edit = json!({"selector": {"matchLabels": labels}, "template": {"metadata": {"labels": labels}}});
+    world.set = merged(world.set.take(), json!({"metadata": {"generation": 2}, "spec": edit}));
+    for _ in 0..2 {
+        assert_eq!((world.pass().steps.len(), world.condition("InvalidSpec")), (0, "True SelectorChanged".into()));
+    }
+}
+
+#[test]
+fn a_replica_set_with_an_invalid_template_can_shrink_and_not_grow() {
+    let invalid = json!({"spec": {"headGroupSpec": {"rayStartParams": {"labels": "a"}}}});
+    let mut world = World::new(json!({"replicas": 1, "template": invalid}));
+    assert_eq!(world.pass().steps.len(), 0);
+    ["s-a", "s-b"].into_iter().for_each(|name| world.add(name, json!({})));
+    assert_eq!(world.deleted_at(1000).len(), 1);
+}
+
+#[test]
+fn for_any_mix_of_clusters_it_neither_exceeds_replicas_nor_deletes_a_better_one_than_it_keeps() {
+    for seed in 0..300 {
+        let mut rng = fastrand::Rng::with_seed(seed);
+        let (replicas, [ready, down, going]) = (rng.usize(..8), [(); 3].map(|()| rng.usize(..4)));
+        let mut world = World::new(json!({"replicas": replicas}));
+        for (sort, count) in [("ready", ready), ("down", down), ("going", going)] {
+            for name in (0..count).map(|number| format!("s-{sort}{number}")) {
+                let patch = merged(cost(&rng.i8(..).to_string()), created_at(rng.i64(0..900)));
+                world.add(&name, if sort == "going" { merged(patch, deleted_at(999)) } else { patch });
+                if sort == "down" {
+                    world.pod(&name, "head", unready());
+                }
+            }
+        }
+        let plan = world.pass();
+        let deleted = names(&plan, "delete", "RayCluster");
+        assert_eq!(created(&plan, "RayCluster").len(), replicas.saturating_sub(ready + down + going), "seed {seed}");
+        assert_eq!(deleted.len(), (ready + down).saturating_sub(replicas), "seed {seed}");
+        assert_eq!(
+            deleted.iter().filter(|name| name.contains("ready")).count(),
+            ready.saturating_sub(replicas),
+            "seed {seed}"
+        );
+        assert_eq!(plan.status.unwrap().available_replicas as usize, ready.min(replicas), "seed {seed}");
+    }
+}
