@@ -43,7 +43,8 @@ fn each_fault_breaks_a_cluster_when_the_grace_ends_and_not_before() {
 
 #[test]
 fn these_are_not_broken() {
-    let cases: [(&str, fn(&mut World)); 7] = [
+    type Change = fn(&mut World);
+    let cases: [(&str, Change); 7] = [
         ("within its startup probe", |world| world.pod("s-a", "head", loading(1))),
         ("waiting for a head that loads", |world| {
             world.pod("s-a", "head", loading(1));
