@@ -8,9 +8,10 @@ use serde_json::{Value, json};
 
 use crate::barrier::is_probe;
 use crate::client::{APPLY_PATCH, JSON, JSON_PATCH, MERGE_PATCH};
-use crate::kind::{CLUSTER, EVENT, Kind, POD};
+use crate::kind::{CLUSTER, EVENT, Kind, NAMESPACE, POD, SERVICE_ACCOUNT};
 use crate::runtime::block_on;
-use crate::{Client, Object, Reply};
+use crate::wait::{PATIENCE, PATIENCE_WITH_RAY};
+use crate::{Client, ControlPlane, Object, Reply, manifest};
 
 /// What becomes of a deleted object's children.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -33,8 +34,14 @@ pub struct Api {
 }
 
 impl Api {
-    pub(crate) fn new(client: Client, namespace: &str, patience: Duration) -> Self {
-        Self { client, namespace: namespace.to_owned(), patience }
+    /// Creates the namespace, and waits until it admits pods.
+    pub fn create_namespace(plane: &ControlPlane, namespace: &str) -> Self {
+        let patience = if plane.has_node() { PATIENCE_WITH_RAY } else { PATIENCE };
+        let api = Self { client: plane.client(), namespace: namespace.to_owned(), patience };
+        api.apply(&manifest::object(NAMESPACE, namespace, json!({})));
+        // The controller-manager takes a moment to make it.
+        api.until(SERVICE_ACCOUNT, "default", "exist", |_| true);
+        api
     }
 
     /// The namespace.
@@ -115,8 +122,19 @@ impl Api {
     #[track_caller]
     pub fn scale(&self, kind: Kind, name: &str, replicas: i64) {
         let path = if kind == CLUSTER { "/spec/workerGroupSpecs/0/replicas" } else { "/spec/replicas" };
-        let patch = json!([{"op": "add", "path": path, "value": replicas}]);
-        accepted(self.send(Method::PATCH, kind, &format!("/{name}"), Some((JSON_PATCH, &patch))));
+        self.set(kind, name, path, replicas);
+    }
+
+    /// Sets the field at a JSON pointer.
+    #[track_caller]
+    pub fn set(&self, kind: Kind, name: &str, pointer: &str, value: impl Into<Value>) -> Value {
+        let patch = json!([{"op": "add", "path": pointer, "value": value.into()}]);
+        accepted(self.send(Method::PATCH, kind, &format!("/{name}"), Some((JSON_PATCH, &patch))))
+    }
+
+    /// What the API server would answer to the object's creation.
+    pub fn dry_run(&self, manifest: &Value) -> Reply {
+        self.send(Method::POST, Kind::of(manifest), "?dryRun=All", Some((JSON, manifest)))
     }
 
     /// Asks for an object's deletion, and does not wait for it.

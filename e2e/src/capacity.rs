@@ -1,10 +1,10 @@
 //! How many clusters a rollout used and kept, judged from pods and never from a controller's status.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
 
-use crate::kind::{CLUSTER, POD};
+use crate::kind::{CLUSTER, FLEET, POD};
 use crate::{History, Object, Snapshot};
 
 /// The worst moments of a [`History`] of clusters and pods.
@@ -39,7 +39,72 @@ fn desired_workers(cluster: &Value) -> u64 {
     cluster.items("/spec/workerGroupSpecs").iter().map(pods).sum()
 }
 
+/// A fleet's most clusters with pods, and its fewest that serve.
+fn bounds(fleet: &Value) -> (usize, usize) {
+    let (spec, replicas) = (&fleet["spec"], fleet["spec"]["replicas"].as_u64().unwrap());
+    let share = |field: &str, rounding| {
+        let value = &spec["strategy"]["rollingUpdate"][field];
+        let percent: u64 = value.as_str().map_or(25, |text| text.trim_end_matches('%').parse().unwrap());
+        value.as_u64().unwrap_or((replicas * percent + rounding) / 100)
+    };
+    let (surge, unavailable) = match spec["strategy"]["type"].as_str() {
+        Some("Recreate") => (0, replicas),
+        _ => (share("maxSurge", 99), share("maxUnavailable", 0)),
+    };
+    ((replicas + surge) as usize, replicas.saturating_sub(unavailable) as usize)
+}
+
+fn time(object: &Value, field: &str) -> Option<i64> {
+    Some(object["metadata"][field].as_str()?.parse::<jiff::Timestamp>().unwrap().as_second())
+}
+
+impl Snapshot {
+    /// The deleted clusters whose pods are all a minute past their deadline.
+    fn abandoned(&self, now: i64) -> usize {
+        let is_abandoned = |cluster: &&Value| {
+            let mut pods = self.all(POD).filter(|pod| pod.owner() == Some(cluster.uid())).peekable();
+            pods.peek().is_some()
+                && pods.all(|pod| time(pod, "deletionTimestamp").is_some_and(|deadline| now >= deadline + 60))
+        };
+        self.all(CLUSTER).filter(|cluster| cluster.is_terminating()).filter(is_abandoned).count()
+    }
+
+    /// The images of all pods' Ray containers.
+    fn images(&self) -> BTreeSet<&str> {
+        self.all(POD).map(|pod| pod.text("/spec/containers/0/image")).collect()
+    }
+}
+
 impl History {
+    /// Checks the one fleet's bounds at each creation and deletion of a cluster, by the most lenient of the specs from
+    /// the one that it had observed to its latest. Fleets, clusters and pods must be recorded.
+    #[track_caller]
+    pub fn assert_bounds_held(&self) {
+        let (mut specs, mut before) = (BTreeMap::new(), None::<Snapshot>);
+        let mut checks = 0;
+        self.replay(|now| {
+            let fleet = now.all(FLEET).next().expect("a recorded fleet");
+            specs.insert(fleet["metadata"]["generation"].as_i64().unwrap(), bounds(fleet));
+            let in_force = || specs.range(fleet.count("observedGeneration")..).map(|(_, bounds)| *bounds);
+            if fleet["spec"]["strategy"]["type"] == "Recreate" {
+                assert!(now.images().len() <= 1, "old and new pods overlap: {:?}", now.images());
+            }
+            let Some(before) = before.replace(now.clone()) else { return };
+            if now.live(CLUSTER) > before.live(CLUSTER) {
+                let clock = now.all(CLUSTER).filter_map(|cluster| time(cluster, "creationTimestamp")).max().unwrap();
+                let (count, most) =
+                    (now.occupying() - now.abandoned(clock), in_force().map(|(most, _)| most).max().unwrap());
+                assert!(count <= most, "a create made {count} clusters, where {most} are allowed");
+                checks += 1;
+            } else if now.live(CLUSTER) < before.live(CLUSTER) && now.serving() < before.serving() {
+                let (count, fewest) = (now.serving(), in_force().map(|(_, fewest)| fewest).min().unwrap());
+                assert!(count >= fewest, "a delete left {count} clusters serving, where {fewest} must");
+                checks += 1;
+            }
+        });
+        assert!(checks > 0, "no cluster was created or deleted");
+    }
+
     /// Looks at the state after every change so far. Both clusters and pods must be recorded.
     pub fn extremes(&self) -> Extremes {
         let mut worst = Extremes { most_occupying: 0, fewest_serving: usize::MAX };

@@ -1,10 +1,11 @@
 //! Where the checkout's scripts, tools and binaries are.
 
-use std::env;
 use std::fs::{self, File};
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::process::{self, Command, Stdio};
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::{env, thread};
 
 use serde_json::Value;
 
@@ -27,7 +28,8 @@ pub fn tool(name: &str) -> PathBuf {
 pub fn binary(name: &str) -> PathBuf {
     let overriding = format!("RAYFLEET_E2E_{}", name.to_uppercase().replace('-', "_"));
     // Test binaries are in `deps`, one folder below the workspace's binaries.
-    let built = || env::current_exe().unwrap().ancestors().nth(2).unwrap().join(name);
+    let built =
+        || env::current_exe().unwrap().ancestors().skip(1).find(|folder| !folder.ends_with("deps")).unwrap().join(name);
     let path = variable(&overriding).unwrap_or_else(built);
     assert!(path.is_file(), "{} is missing: run `cargo build --workspace`, or set {overriding}", path.display());
     path
@@ -42,6 +44,24 @@ pub fn variable(name: &str) -> Option<PathBuf> {
 pub fn read_yaml(file: &Path) -> Value {
     let text = fs::read_to_string(file).unwrap_or_else(|error| panic!("{}: {error}", file.display()));
     serde_yaml::from_str(&text).unwrap_or_else(|error| panic!("{}: {error}", file.display()))
+}
+
+/// The object in each file of a folder, beside the file's name and in its order.
+pub fn read_folder(folder: &Path) -> Vec<(String, Value)> {
+    let entries = fs::read_dir(folder).unwrap_or_else(|error| panic!("{}: {error}", folder.display()));
+    let mut files: Vec<_> = entries.map(|entry| entry.unwrap().path()).collect();
+    files.sort();
+    files.iter().map(|file| (file.file_name().unwrap().to_string_lossy().into_owned(), read_yaml(file))).collect()
+}
+
+/// The paths in these variables, or else None and a line that says that the calling test is skipped.
+pub fn required<const N: usize>(names: [&str; N]) -> Option<[PathBuf; N]> {
+    if let Some(unset) = names.iter().find(|name| variable(name).is_none()) {
+        // Not eprintln, which the test runner hides when a test passes.
+        writeln!(io::stderr(), "skipped {}: {unset} is not set", thread::current().name().unwrap_or("a test")).unwrap();
+        return None;
+    }
+    Some(names.map(|name| variable(name).unwrap()))
 }
 
 /// Runs a script in `hack/`, and returns its standard output or, on failure, its standard error.
@@ -67,7 +87,7 @@ pub fn hack(script: &str, args: &[&str]) -> Result<String, String> {
 }
 
 /// An unused path in the temporary folder. It is short, as sockets are made under it.
-pub(crate) fn scratch_path() -> PathBuf {
+pub fn scratch_path() -> PathBuf {
     static NEXT: AtomicUsize = AtomicUsize::new(0);
     loop {
         let name = format!("rayfleet-e2e-{}-{}", process::id(), NEXT.fetch_add(1, Ordering::Relaxed));

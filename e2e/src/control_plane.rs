@@ -18,10 +18,10 @@ pub struct ControlPlane {
 }
 
 impl ControlPlane {
-    /// The control plane that the whole test process shares, with our CRDs.
+    /// The control plane that the whole test process shares, with our CRDs and [`crds::stand_ins`].
     pub fn shared() -> Arc<Self> {
         static SHARED: LazyLock<Arc<ControlPlane>> =
-            LazyLock::new(|| ControlPlane::up(Some(&checkout::path("deploy/crds")), false));
+            LazyLock::new(|| ControlPlane::private(&[crds::ours(), crds::stand_ins()].concat()));
         SHARED.clone()
     }
 
@@ -30,6 +30,13 @@ impl ControlPlane {
     pub fn lax() -> Arc<Self> {
         static LAX: LazyLock<Arc<ControlPlane>> = LazyLock::new(|| ControlPlane::private(&crds::lax()));
         LAX.clone()
+    }
+
+    /// A third shared one, with KubeRay's and AIBrix's CRDs in place of ours.
+    pub fn foreign() -> Arc<Self> {
+        static FOREIGN: LazyLock<Arc<ControlPlane>> =
+            LazyLock::new(|| ControlPlane::private(&[crds::foreign(), crds::stand_ins()].concat()));
+        FOREIGN.clone()
     }
 
     /// A control plane for the caller alone, with just these CRDs. Each costs seconds of both cores.
@@ -45,13 +52,15 @@ impl ControlPlane {
         plane
     }
 
-    /// The cluster with a real node, our CRDs and the Ray image. It needs root, and is shared
+    /// The cluster with a real node, our CRDs and the Ray and Redis images. It needs root, and is shared
     /// because a machine runs one node at a time.
     pub fn with_node() -> Arc<Self> {
         static NODE: LazyLock<Arc<ControlPlane>> = LazyLock::new(|| {
-            let image = must(hack("image", &["ray"]));
+            let images = ["ray", "redis"].map(|image| must(hack("image", &[image])));
             let plane = ControlPlane::up(Some(&checkout::path("deploy/crds")), true);
-            must(hack("cluster", &["load", text(&plane.dir), &image]));
+            for image in images {
+                must(hack("cluster", &["load", text(&plane.dir), &image]));
+            }
             plane
         });
         NODE.clone()

@@ -5,14 +5,14 @@ use std::fmt;
 use std::io::{Read, Write};
 use std::net::TcpStream;
 use std::path::PathBuf;
-use std::process::{Child, Command, ExitStatus, Stdio};
+use std::process::{Child, ExitStatus};
 use std::thread::{self, JoinHandle};
 
 use anyhow::{Context, Result, ensure};
 use rustix::process::{Pid, Signal, kill_process};
 
 use crate::kind::{CLUSTER, FLEET, Kind, POD, REPLICA_SET};
-use crate::runtime::on_lasting_thread;
+use crate::runtime::spawn;
 use crate::wait::PATIENCE;
 use crate::{ControlPlane, Log, Metrics, checkout, eventually};
 
@@ -103,6 +103,13 @@ impl Launch {
         self
     }
 
+    /// Runs a build with another hash function.
+    pub fn with_other_hash(self) -> Self {
+        let binary =
+            checkout::binary(&format!("examples/{}", self.daemon.binary().replace("controller", "other-hash")));
+        Self { binary, ..self }
+    }
+
     /// Sets an environment variable.
     pub fn env(mut self, name: &str, value: &str) -> Self {
         self.env.insert(name.into(), value.into());
@@ -117,22 +124,8 @@ impl Launch {
     }
 
     fn spawn(&self) -> Child {
-        // setpriv has the kernel kill the controller when its parent ends, however that happens.
-        let mut command = Command::new("setpriv");
-        command
-            .args(["--pdeathsig", "KILL"])
-            .arg(&self.binary)
-            .args(self.flags.iter().map(|(name, value)| format!("{name}={value}")))
-            // Switches in the user's shell must not change what is tested.
-            .env_clear()
-            .envs(std::env::vars_os().filter(|(name, _)| name == "PATH" || name == "LLVM_PROFILE_FILE"))
-            .env("KUBECONFIG", &self.kubeconfig)
-            .envs(&self.env)
-            .stdin(Stdio::null())
-            .stdout(Stdio::piped())
-            .stderr(Stdio::piped());
-        // To the kernel, the parent is the thread.
-        on_lasting_thread(move || command.spawn()).expect("setpriv, from util-linux, is missing")
+        let flags = self.flags.iter().map(|(name, value)| format!("{name}={value}"));
+        spawn(&self.binary, flags, &self.kubeconfig, &self.env)
     }
 }
 

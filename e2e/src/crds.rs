@@ -1,18 +1,55 @@
-//! Weaker CRDs made from ours, such as another project might have installed.
-
-use std::fs;
+//! The CRDs that test clusters get: ours, weaker ones made from ours, and stand-ins for other projects'.
 
 use serde_json::{Value, json};
 
-use crate::checkout;
+use crate::kind::{CRD, Kind, PLUGINS_GROUP, POD_METRICS, RAY_JOB, RAY_SERVICE, VOLCANO_GROUP};
+use crate::{checkout, manifest};
 
 /// Fields of `spec` that take any value under [`lax`]. Each kind has one of them.
 const UNTYPED: [&str; 2] = ["minReadySeconds", "enableInTreeAutoscaling"];
 
+/// The CRDs in `deploy/crds`.
+pub fn ours() -> Vec<Value> {
+    checkout::read_folder(&checkout::path("deploy/crds")).into_iter().map(|(_, crd)| crd).collect()
+}
+
+/// CRDs that take any object, for the kinds that the controllers and their peers meet.
+pub fn stand_ins() -> Vec<Value> {
+    [RAY_JOB, RAY_SERVICE, VOLCANO_GROUP, PLUGINS_GROUP, POD_METRICS].map(stand_in).into()
+}
+
+/// A CRD that takes any object of a kind.
+pub fn stand_in(kind: Kind) -> Value {
+    let (group, version) = kind.api_version.split_once('/').unwrap();
+    let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
+    let version =
+        json!({"name": version, "served": true, "storage": true, "schema": schema, "subresources": {"status": {}}});
+    let names = json!({"kind": kind.name, "plural": kind.plural});
+    let spec = json!({"group": group, "scope": "Namespaced", "names": names, "versions": [version]});
+    // A group under k8s.io needs this.
+    let annotations = json!({"api-approved.kubernetes.io": "unapproved, for tests"});
+    manifest::object(CRD, &kind.crd(), json!({"metadata": {"annotations": annotations}, "spec": spec}))
+}
+
+/// KubeRay's and AIBrix's CRDs from `RAYFLEET_UPSTREAM`. Without it, ours less their rules and our own fields.
+pub(crate) fn foreign() -> Vec<Value> {
+    if let Some(upstream) = checkout::variable("RAYFLEET_UPSTREAM") {
+        return checkout::read_folder(&upstream.join("crds")).into_iter().map(|(_, crd)| crd).collect();
+    }
+    let mut crds = ours();
+    for crd in &mut crds {
+        strip_rules(crd);
+        for (part, field) in [("spec", "repair"), ("status", "repair"), ("status", "terminatingReplicas")] {
+            let at = format!("/spec/versions/0/schema/openAPIV3Schema/properties/{part}/properties");
+            crd.pointer_mut(&at).and_then(Value::as_object_mut).unwrap().remove(field);
+        }
+    }
+    crds
+}
+
 /// Our CRDs without their CEL rules, and with the fields in [`UNTYPED`] unchecked.
 pub(crate) fn lax() -> Vec<Value> {
-    let files = fs::read_dir(checkout::path("deploy/crds")).unwrap().map(|entry| entry.unwrap().path());
-    let mut crds: Vec<_> = files.map(|file| checkout::read_yaml(&file)).collect();
+    let mut crds = ours();
     for crd in &mut crds {
         strip_rules(crd);
         for field in UNTYPED {

@@ -14,7 +14,8 @@
 //! | Variable | Meaning |
 //! |---|---|
 //! | `RAYFLEET_E2E_FLEET_CONTROLLER`, `..._REPLICASET_CONTROLLER`, `..._RAYCLUSTER_CONTROLLER` | Binaries to test, in place of those in the target folder |
-//! | `RAYFLEET_UPSTREAM` | A folder with KubeRay's sample manifests in `raycluster/` and AIBrix's in `fleet/` |
+//! | `RAYFLEET_UPSTREAM` | A folder with KubeRay's sample manifests in `raycluster/` and AIBrix's in `fleet/`, and their CRDs in `crds/` |
+//! | `RAYFLEET_KUBERAY`, `RAYFLEET_KUBERAY_1_2`, `RAYFLEET_AIBRIX` | The peers' binaries |
 
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic, reason = "a panic is how a test fails")]
 
@@ -26,7 +27,7 @@ pub mod checkout;
 mod client;
 mod control_plane;
 mod controller;
-mod crds;
+pub mod crds;
 mod history;
 pub mod kind;
 mod kubectl;
@@ -35,10 +36,12 @@ mod log;
 pub mod manifest;
 mod metrics;
 mod object;
+mod peer;
 mod runtime;
 mod scenario;
 mod wait;
 mod watch;
+mod webhook;
 
 pub use api::{Api, Cascade};
 pub use audit::{Audit, Tally};
@@ -51,8 +54,10 @@ pub use kubectl::{Kubectl, Printed};
 pub use log::Log;
 pub use metrics::Metrics;
 pub use object::{Object, uids};
+pub use peer::Peer;
 pub use scenario::Scenario;
 pub use wait::{eventually, eventually_within, promptly};
+pub use webhook::{Admission, Webhook};
 
 /// What nearly every test needs.
 pub mod prelude {

@@ -1,5 +1,8 @@
 //! The one async runtime behind the blocking harness.
 
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::process::{Child, Command, Stdio};
 use std::sync::LazyLock;
 
 use tokio::runtime::{Builder, Runtime};
@@ -13,9 +16,28 @@ pub(crate) fn block_on<T>(future: impl Future<Output = T>) -> T {
     RUNTIME.block_on(future)
 }
 
-/// Runs `work` on a thread that lives as long as the process.
-pub(crate) fn on_lasting_thread<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
-    block_on(RUNTIME.spawn(async { work() })).unwrap()
+/// Starts a daemon with its output piped. The kernel kills it when this process ends, however that happens.
+pub(crate) fn spawn(
+    binary: &Path,
+    arguments: impl IntoIterator<Item = String>,
+    kubeconfig: &Path,
+    env: &BTreeMap<String, String>,
+) -> Child {
+    let mut command = Command::new("setpriv");
+    command
+        .args(["--pdeathsig", "KILL"])
+        .arg(binary)
+        .args(arguments)
+        // Switches in the user's shell must not change what is tested.
+        .env_clear()
+        .envs(std::env::vars_os().filter(|(name, _)| name == "PATH" || name == "LLVM_PROFILE_FILE"))
+        .env("KUBECONFIG", kubeconfig)
+        .envs(env)
+        .stdin(Stdio::null())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped());
+    // To the kernel, the parent is the thread, so it must be one that lasts.
+    block_on(RUNTIME.spawn(async move { command.spawn() })).unwrap().expect("setpriv, from util-linux, is missing")
 }
 
 /// Background work that ends when this is dropped.

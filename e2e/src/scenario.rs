@@ -6,14 +6,11 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::thread;
 
-use serde_json::json;
-
-use crate::kind::{CHAIN, CLUSTER, FLEET, NAMESPACE, POD, REPLICA_SET, SERVICE_ACCOUNT};
+use crate::kind::{CHAIN, CLUSTER, FLEET, POD, REPLICA_SET};
 use crate::kubelet::Kubelet;
 use crate::object::summaries;
 use crate::runtime::block_on;
-use crate::wait::{PATIENCE, PATIENCE_WITH_RAY};
-use crate::{Api, Audit, ControlPlane, Controller, Daemon, Kubectl, Launch, Object, manifest, uids};
+use crate::{Api, Audit, ControlPlane, Controller, Daemon, Kubectl, Launch, Object, uids};
 
 /// A namespace with its own controllers and, unless the node is real, its own simulated kubelet.
 /// It derefs to the namespace's [`Api`]. Dropping it checks each [`Controller`]'s log.
@@ -42,10 +39,7 @@ impl Scenario {
     pub fn on(plane: Arc<ControlPlane>) -> Self {
         static NEXT: AtomicUsize = AtomicUsize::new(0);
         let namespace = format!("test-{}", NEXT.fetch_add(1, Ordering::Relaxed));
-        let api = Api::new(plane.client(), &namespace, if plane.has_node() { PATIENCE_WITH_RAY } else { PATIENCE });
-        api.apply(&manifest::object(NAMESPACE, &namespace, json!({})));
-        // Pods are refused until this exists, and the controller-manager takes a moment to make it.
-        api.until(SERVICE_ACCOUNT, "default", "exist", |_| true);
+        let api = Api::create_namespace(&plane, &namespace);
         let kubelet = (!plane.has_node()).then(|| Kubelet::start(plane.client(), Some(&namespace)).unwrap());
         Self { api, controllers: Vec::new(), kubelet, plane }
     }
@@ -67,6 +61,18 @@ impl Scenario {
             self.run(adjust(self.launch(daemon)));
         }
         self.controllers.iter().for_each(Controller::until_ready);
+    }
+
+    /// Stops a controller, and starts `launch` in its place.
+    pub fn swap(&mut self, daemon: Daemon, launch: Launch) {
+        self.controller(daemon).terminate();
+        *self.controller(daemon) = launch.start();
+        self.controller(daemon).until_ready();
+    }
+
+    /// The control plane.
+    pub fn plane(&self) -> &ControlPlane {
+        &self.plane
     }
 
     /// The first controller of that sort.

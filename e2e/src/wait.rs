@@ -67,6 +67,27 @@ impl Api {
         })
     }
 
+    /// Waits until a condition has this status and reason, given as "False Unschedulable". Gives its message.
+    #[track_caller]
+    pub fn until_condition(&self, kind: Kind, name: &str, type_: &str, expected: &str) -> String {
+        let object = self.until(kind, name, &format!("have {type_} {expected}"), |object| {
+            let condition = object.condition(type_);
+            format!("{} {}", condition.text("/status"), condition.text("/reason")) == expected
+        });
+        object.condition(type_).text("/message").into()
+    }
+
+    /// Waits for an event with this reason about an object, and gives its message.
+    #[track_caller]
+    pub fn until_event(&self, object: &Value, reason: &str) -> String {
+        eventually_within(self.patience, &format!("the event {reason} about {}", object.name()), || {
+            let events = self.events(object);
+            let found =
+                events.iter().find(|event| event["reason"] == reason).map(|event| event.text("/message").into());
+            found.with_context(|| format!("{:?}", events.iter().map(|event| event.text("/reason")).collect::<Vec<_>>()))
+        })
+    }
+
     /// Waits until there are exactly `count` objects of a kind, terminating ones included.
     #[track_caller]
     pub fn until_count(&self, kind: Kind, count: usize) -> Vec<Value> {

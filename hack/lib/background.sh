@@ -1,14 +1,16 @@
 # shellcheck shell=bash disable=SC2154 # base.sh sets $hack
-# Builds the Ray image while the script compiles.
+# Builds images while the script compiles.
 
 background_job=''
 
+# prepare_node_in_background IMAGE...
 prepare_node_in_background() {
+  local image
   # Not in the background, where a compile error would stop the package manager half-way.
   "$hack/tools" --node
   # In a process group of its own, so that all of it can be stopped.
   set -m
-  "$hack/image" ray </dev/null >/dev/null &
+  for image; do "$hack/image" "$image"; done </dev/null >/dev/null &
   background_job=$!
   set +m
 }

@@ -95,7 +95,7 @@ start_control_plane() {
 
   # Before the garbage collector starts, which otherwise takes up to 30 s to notice a new kind.
   if [[ -n $crds ]]; then
-    setup_kubectl apply -f "$crds" >log/crds.log 2>&1 || give_up crds "installing the CRDs failed"
+    setup_kubectl apply --server-side -f "$crds" >log/crds.log 2>&1 || give_up crds "installing the CRDs failed"
     await kube-apiserver setup_kubectl wait --for condition=Established crd --all --timeout 5s
   fi
 

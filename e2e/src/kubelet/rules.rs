@@ -24,8 +24,12 @@ pub enum Behaviour {
     CrashLoopBackOff,
     /// Running, with the first container just killed for its memory use.
     OomKilled,
+    /// Running, with the first container within its startup probe.
+    Loading,
     /// In phase Failed, for good.
     Failed,
+    /// In phase Succeeded, for good.
+    Succeeded,
     /// Terminating for this long once deleted.
     TerminateAfter(Duration),
     /// Terminating once deleted, past any grace period.

@@ -18,7 +18,9 @@ pub(super) enum State {
     Unready,
     CrashLoopBackOff,
     OomKilled,
+    Loading,
     Failed,
+    Succeeded,
 }
 
 impl State {
@@ -65,6 +67,7 @@ pub(super) fn of(pod: &Value, state: State, ip: &str) -> Value {
     let (phase, not_ready) = match state {
         State::Ready => ("Running", None),
         State::Failed => ("Failed", Some(("PodFailed", ""))),
+        State::Succeeded => ("Succeeded", Some(("PodCompleted", ""))),
         _ => (if state.is_pending() { "Pending" } else { "Running" }, Some(("ContainersNotReady", &*unready))),
     };
     json!({
@@ -87,7 +90,7 @@ pub(super) fn of(pod: &Value, state: State, ip: &str) -> Value {
 
 /// Faults at run time strike only the first container, which is Ray's.
 fn for_sidecars(state: State) -> State {
-    if state.is_pending() || state == State::Failed { state } else { State::Ready }
+    if state.is_pending() || matches!(state, State::Failed | State::Succeeded) { state } else { State::Ready }
 }
 
 fn unready_names(statuses: &[Value]) -> String {
@@ -144,7 +147,9 @@ impl<'a> Container<'a> {
                 )
                 .with("/lastState/terminated", ending(&self.before["lastState"]["terminated"], 1, "Error")),
             State::OomKilled => self.terminated(137, "OOMKilled"),
+            State::Loading => self.running().with("/started", false),
             State::Failed => self.terminated(1, "Error"),
+            State::Succeeded => self.terminated(0, "Completed"),
         }
     }
 
@@ -191,5 +196,5 @@ fn ending(before: &Value, code: i32, reason: &str) -> Value {
     if before["reason"] == reason {
         return before.clone();
     }
-    json!({"exitCode": code, "reason": reason, "startedAt": now(), "finishedAt": now()})
+    json!({"exitCode": code, "reason": reason, "message": "its last words", "startedAt": now(), "finishedAt": now()})
 }

@@ -57,6 +57,8 @@ fn run(pod: &Value, ip: &str, behaviour: Option<&Behaviour>, elapsed: Duration) 
         Some(Behaviour::Unready) => State::Unready,
         Some(Behaviour::CrashLoopBackOff) => State::CrashLoopBackOff,
         Some(Behaviour::OomKilled) => State::OomKilled,
+        Some(Behaviour::Loading) => State::Loading,
+        Some(Behaviour::Succeeded) => State::Succeeded,
         Some(Behaviour::Failed) => State::Failed,
         _ => State::Ready,
     };

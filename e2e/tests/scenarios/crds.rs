@@ -1,7 +1,6 @@
 //! The CRDs, as kubectl shows them. Installing them is part of `startup`.
 
 use std::fs;
-use std::io::{self, Write};
 
 use e2e::checkout;
 use e2e::prelude::*;
@@ -81,11 +80,7 @@ fn our_examples_apply_with_no_warning() {
 
 #[test]
 fn every_upstream_manifest_applies_with_no_warning() {
-    let Some(upstream) = checkout::variable("RAYFLEET_UPSTREAM") else {
-        // Not eprintln, which the test runner hides when a test passes.
-        writeln!(io::stderr(), "skipped the upstream manifests: RAYFLEET_UPSTREAM is not set").unwrap();
-        return;
-    };
+    let Some([upstream]) = checkout::required(["RAYFLEET_UPSTREAM"]) else { return };
     let s = Scenario::without_controllers();
     assert_eq!(["raycluster", "fleet"].map(|folder| apply_without_warning(&s, &upstream.join(folder))), [46, 12]);
 }

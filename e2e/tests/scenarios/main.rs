@@ -5,17 +5,27 @@
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic, reason = "a panic is how a test fails")]
 
 mod bad_input;
+mod bounds;
 mod chain;
+mod cluster_conditions;
+mod cluster_features;
 mod concurrent_edits;
 mod crds;
 mod daemon;
 mod deletion;
+mod deployment_parity;
+mod fleet_lifecycle;
+mod foreign_crds;
 mod head_service;
 mod leader_election;
 mod node;
+mod peers;
 mod pods;
+mod refusals;
+mod repair;
 mod restarts;
 mod rolling;
 mod scaling;
 mod simulated_kubelet;
 mod startup;
+mod suspension;

@@ -2,9 +2,10 @@
 
 use std::collections::BTreeSet;
 use std::fs;
+use std::time::Duration;
 
 use e2e::prelude::*;
-use e2e::{Extremes, checkout};
+use e2e::{Extremes, Printed, checkout, eventually_within};
 
 fn example(version: &str) -> Value {
     let env = "template/spec/containers/0/env/0/value";
@@ -13,12 +14,39 @@ fn example(version: &str) -> Value {
         .with(&format!("/spec/template/spec/workerGroupSpecs/0/{env}"), version)
 }
 
+/// The example's cluster on its own, as `ray`.
+fn cluster() -> Value {
+    manifest::object(CLUSTER, "ray", json!({"spec": example("v1")["spec"]["template"]["spec"]}))
+}
+
+fn start() -> Scenario {
+    let mut s = Scenario::on(ControlPlane::with_node());
+    s.run_all(|launch| launch);
+    s
+}
+
+/// Frees the node for the next scenario.
+fn finish(s: &Scenario, kind: Kind, name: &str) {
+    s.delete(kind, name, Cascade::Foreground);
+    s.until_count(kind, 0);
+}
+
+fn python(s: &Scenario, cluster: &str, program: &str) -> Printed {
+    let head = s.get(CLUSTER, cluster)["status"]["head"]["podName"].take();
+    s.kubectl().attempt(&["exec", "--stdin", head.as_str().unwrap(), "--container=ray", "--", "python", "-"], program)
+}
+
+#[track_caller]
+fn prints(s: &Scenario, program: &str, expected: &str) {
+    let printed = python(s, "ray", program);
+    assert!(printed.succeeded && printed.stdout.contains(expected), "{printed:?}");
+}
+
 /// Runs the demo's job on each cluster, and checks that it used all that cluster's pods.
-fn every_cluster_runs_a_job(s: &Scenario, version: &str) {
+fn every_cluster_runs_a_job(s: &Scenario, clusters: usize, version: &str) {
     let job = fs::read_to_string(checkout::path("hack/lib/demo_job.py")).unwrap();
-    for cluster in s.until_count(CLUSTER, 2) {
-        let head = cluster.text("/status/head/podName");
-        let printed = s.kubectl().attempt(&["exec", "--stdin", head, "--container=ray", "--", "python", "-"], &job);
+    for cluster in s.until_count(CLUSTER, clusters) {
+        let printed = python(s, cluster.name(), &job);
         assert!(printed.succeeded && printed.stdout.contains("total 499999500000"), "{printed:?}");
 
         let places =
@@ -32,18 +60,144 @@ fn every_cluster_runs_a_job(s: &Scenario, version: &str) {
 
 #[test]
 fn a_job_spans_head_and_worker_before_and_after_a_rolling_update() {
-    let mut s = Scenario::on(ControlPlane::with_node());
-    s.run_all(|launch| launch);
+    let s = start();
     let fleet = s.apply(&example("v1"));
     s.until_ready(FLEET, fleet.name(), 2);
-    every_cluster_runs_a_job(&s, "v1");
+    every_cluster_runs_a_job(&s, 2, "v1");
 
     let history = s.record(&[CLUSTER, POD]);
     s.apply(&example("v2"));
     s.until_ready(FLEET, fleet.name(), 2);
     assert_eq!(history.extremes(), Extremes { most_occupying: 3, fewest_serving: 2 });
-    every_cluster_runs_a_job(&s, "v2");
+    every_cluster_runs_a_job(&s, 2, "v2");
 
-    s.delete(FLEET, fleet.name(), Cascade::Foreground);
-    s.until_count(POD, 0);
+    finish(&s, FLEET, fleet.name());
+}
+
+#[test]
+fn a_cluster_whose_worker_is_lost_for_good_is_replaced_and_the_replacement_runs_a_job() {
+    let s = start();
+    let fleet = s.apply(&example("v1").with("/spec/replicas", 1).with("/spec/repair/graceSeconds", 5));
+    s.until_ready(FLEET, fleet.name(), 1);
+    let (broken, worker) = (s.only(CLUSTER), s.pods("worker").remove(0));
+    // An image that the node cannot pull stops the running container, and no other ever starts.
+    s.set(POD, worker.name(), "/spec/containers/0/image", "example.invalid/gone");
+
+    s.until_all(CLUSTER, "be another", |now| matches!(now, [cluster] if cluster.uid() != broken.uid()));
+    s.until_ready(CLUSTER, s.only(CLUSTER).name(), 1);
+    assert!(s.until_event(&fleet, "ClusterBroken").contains(worker.name()));
+    every_cluster_runs_a_job(&s, 1, "v1");
+    finish(&s, FLEET, fleet.name());
+}
+
+/// With an old `rayVersion`, so that the probes written for bash meet real Ray.
+#[test]
+fn a_suspended_cluster_resumes_and_runs_a_job() {
+    let s = start();
+    s.apply(
+        &cluster()
+            .with("/spec/rayVersion", "2.40")
+            .with("/spec/headGroupSpec/rayStartParams/include-dashboard", "true"),
+    );
+    s.until_ready(CLUSTER, "ray", 1);
+    assert!(s.list(POD).iter().all(|pod| pod["spec"]["containers"][0]["readinessProbe"]["exec"].is_object()));
+    s.set(CLUSTER, "ray", "/spec/suspend", true);
+    s.until_condition(CLUSTER, "ray", "Ready", "False Suspended");
+    assert_eq!(s.list(POD).len(), 0);
+    s.set(CLUSTER, "ray", "/spec/suspend", false);
+    s.until_ready(CLUSTER, "ray", 1);
+    every_cluster_runs_a_job(&s, 1, "v1");
+    finish(&s, CLUSTER, "ray");
+}
+
+#[test]
+fn rays_autoscaler_adds_a_worker_for_pending_work_and_removes_it_when_idle() {
+    let s = start();
+    for version in ["v1", "v2"] {
+        let resources = json!({"requests": {"cpu": "100m"}});
+        let group = "/spec/workerGroupSpecs/0";
+        s.apply(
+            &cluster()
+                .with("/spec/enableInTreeAutoscaling", true)
+                .with(
+                    "/spec/autoscalerOptions",
+                    json!({"version": version, "idleTimeoutSeconds": 5, "resources": resources}),
+                )
+                .with("/spec/headGroupSpec/rayStartParams/num-cpus", "0")
+                .with(&format!("{group}/replicas"), 0)
+                .with(&format!("{group}/minReplicas"), 0),
+        );
+        s.until_ready(CLUSTER, "ray", 0);
+        let task = "import ray, socket\nprint(ray.get(ray.remote(num_cpus=1)(lambda: socket.gethostname()).remote(), timeout=300))";
+        prints(&s, task, "ray-workers-worker-");
+        s.until_count(POD, 1);
+        assert!(s.until_event(&s.only(CLUSTER), "DeletedWorkerPod").contains("workersToDelete"), "{version}");
+        finish(&s, CLUSTER, "ray");
+    }
+}
+
+#[test]
+fn a_detached_actor_survives_the_head_with_redis_and_the_keys_go_with_the_cluster() {
+    let s = start();
+    let redis = json!({"metadata": {"labels": {"app": "redis"}}, "spec": {"containers": [{"name": "redis", "image": "redis:7"}]}});
+    s.apply(&manifest::object(POD, "redis", redis));
+    s.apply(&manifest::object(
+        SERVICE,
+        "redis",
+        json!({"spec": {"selector": {"app": "redis"}, "ports": [{"port": 6379}]}}),
+    ));
+    s.until(POD, "redis", "be ready", |pod| pod.is("Ready"));
+    let keys = || s.kubectl().run(&["exec", "redis", "--", "redis-cli", "dbsize"]).trim().parse::<u32>().unwrap();
+    s.apply(
+        &cluster()
+            .with("/spec/gcsFaultToleranceOptions/redisAddress", "redis:6379")
+            .with("/spec/headGroupSpec/rayStartParams/num-cpus", "0"),
+    );
+    s.until_ready(CLUSTER, "ray", 1);
+    let count = "import ray
+ray.init(namespace='test')
+@ray.remote(num_cpus=1)
+class Counter:
+    count = 0
+    def add(self):
+        self.count += 1
+        return self.count
+counter = Counter.options(name='counter', lifetime='detached', get_if_exists=True).remote()
+print('count', ray.get(counter.add.remote(), timeout=120))";
+    prints(&s, count, "count 1");
+    let (head, worker) = (s.pods("head").remove(0), s.pods("worker").remove(0));
+
+    s.delete(POD, head.name(), Cascade::Background);
+    s.until(CLUSTER, "ray", "have a new head", |cluster| {
+        cluster["status"]["head"]["podName"] != head.name() && cluster.is("Ready")
+    });
+    prints(&s, count, "count 2");
+    assert!(s.pods("worker")[0].uid() == worker.uid() && keys() > 0);
+
+    finish(&s, CLUSTER, "ray");
+    assert_eq!(keys(), 0);
+    s.delete(POD, "redis", Cascade::Background);
+}
+
+#[test]
+fn a_request_without_the_token_is_refused() {
+    let s = start();
+    s.apply(
+        &cluster()
+            .with("/spec/authOptions/mode", "token")
+            .with("/spec/headGroupSpec/rayStartParams/include-dashboard", "true"),
+    );
+    s.until_ready(CLUSTER, "ray", 1);
+    let requests = "import os, requests
+for token in [None, 'wrong', os.environ['RAY_AUTH_TOKEN']]:
+    headers = {'Authorization': f'Bearer {token}'} if token else {}
+    print(requests.get('http://ray-head-svc:8265/api/jobs/', headers=headers).status_code, end=' ')";
+    eventually_within(Duration::from_secs(120), "the dashboard", || {
+        let printed = python(&s, "ray", requests);
+        ensure!(printed.succeeded, "{printed:?}");
+        assert_eq!(printed.stdout, "401 403 200 ");
+        Ok(())
+    });
+    every_cluster_runs_a_job(&s, 1, "v1");
+    finish(&s, CLUSTER, "ray");
 }

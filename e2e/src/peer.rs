@@ -1,0 +1,70 @@
+//! KubeRay's or AIBrix's controllers as a child process.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::process::Child;
+use std::thread;
+
+use anyhow::{Context, ensure};
+use rustix::process::{Pid, Signal, kill_process};
+
+use crate::runtime::spawn;
+use crate::{ControlPlane, Log, eventually};
+
+/// A running peer. Dropping it stops it by SIGTERM, and prints the end of its log if a test is failing.
+pub struct Peer {
+    child: Child,
+    log: Log,
+}
+
+impl Peer {
+    /// KubeRay's operator, with no election unless `flags` say otherwise. Returns once it works on RayClusters.
+    pub fn kuberay(binary: &Path, plane: &ControlPlane, flags: &[String]) -> Self {
+        let own = ["--metrics-addr=0", "--health-probe-bind-address=0", "--enable-leader-election=false"];
+        Self::start(binary, plane, own.map(String::from).into_iter().chain(flags.iter().cloned()), "raycluster")
+    }
+
+    /// AIBrix's fleet and ReplicaSet controllers. They serve all namespaces.
+    pub fn aibrix(binary: &Path, plane: &ControlPlane, flags: &[String]) -> Self {
+        let own = [
+            "--controllers=distributed-inference-controller",
+            "--disable-webhook",
+            "--metrics-bind-address=0",
+            "--health-probe-bind-address=0",
+        ];
+        Self::start(binary, plane, own.map(String::from).into_iter().chain(flags.iter().cloned()), "fleet")
+    }
+
+    fn start(binary: &Path, plane: &ControlPlane, flags: impl Iterator<Item = String>, controller: &str) -> Self {
+        let mut child = spawn(binary, flags, &plane.kubeconfig(), &BTreeMap::new());
+        let log = Log::default();
+        log.capture(child.stdout.take().unwrap());
+        log.capture(child.stderr.take().unwrap());
+        let mut peer = Self { child, log };
+        eventually(&format!("{} to start", binary.display()), || {
+            assert_eq!(peer.child.try_wait()?, None, "{} ended as it started", binary.display());
+            let has_started =
+                |line: &String| line.contains("Starting workers") && line.to_lowercase().contains(controller);
+            ensure!(peer.log.lines().iter().any(has_started), "it has not");
+            Ok(())
+        });
+        peer
+    }
+
+    /// Its process id.
+    pub fn id(&self) -> u32 {
+        self.child.id()
+    }
+}
+
+impl Drop for Peer {
+    fn drop(&mut self) {
+        if thread::panicking() {
+            eprintln!("--- the end of the peer's log\n{}", self.log.tail(15));
+            let _ = self.child.kill();
+        } else {
+            kill_process(Pid::from_child(&self.child), Signal::TERM).unwrap();
+            eventually("the peer to exit", || self.child.try_wait()?.context("it is running"));
+        }
+    }
+}
