@@ -9053,6 +9053,10 @@ spec:
                           - groupName
                           - template
                           type: object
+                          x-kubernetes-validations:
+                          - fieldPath: .minReplicas
+                            message: is greater than maxReplicas; lower it, or raise maxReplicas
+                            rule: self.minReplicas <= self.maxReplicas
                         maxItems: 256
                         type: array
                         x-kubernetes-validations:
@@ -9082,6 +9086,7 @@ spec:
             description: What the controller last saw. Every count is in clusters.
             properties:
               availableReplicas:
+                default: 0
                 description: Clusters that have been ready for minReadySeconds.
                 format: int32
                 type: integer
@@ -9131,6 +9136,7 @@ spec:
                 format: int64
                 type: integer
               readyReplicas:
+                default: 0
                 description: Clusters whose head and workers are all ready.
                 format: int32
                 type: integer
@@ -9150,6 +9156,7 @@ spec:
                 format: int32
                 type: integer
               updatedReplicas:
+                default: 0
                 description: Clusters made from the current template.
                 format: int32
                 type: integer

@@ -8996,6 +8996,10 @@ spec:
                           - groupName
                           - template
                           type: object
+                          x-kubernetes-validations:
+                          - fieldPath: .minReplicas
+                            message: is greater than maxReplicas; lower it, or raise maxReplicas
+                            rule: self.minReplicas <= self.maxReplicas
                         maxItems: 256
                         type: array
                         x-kubernetes-validations:
@@ -9022,6 +9026,7 @@ spec:
             description: What the controller last saw. Every count is in clusters.
             properties:
               availableReplicas:
+                default: 0
                 description: Clusters that have been ready for minReadySeconds.
                 format: int32
                 type: integer
@@ -9063,6 +9068,7 @@ spec:
                 format: int64
                 type: integer
               readyReplicas:
+                default: 0
                 description: Clusters whose head and workers are all ready.
                 format: int32
                 type: integer
@@ -9079,14 +9085,22 @@ spec:
                         condemned:
                           description: Whether it has been chosen for replacement.
                           type: boolean
+                        endings:
+                          description: How often in turn its pods have ended since then.
+                          format: int32
+                          type: integer
                         evidence:
                           description: What was wrong when its grace began. The pod may be gone by its end.
+                          type: string
+                        lastEnded:
+                          description: When the last pod to end had been created.
+                          format: date-time
                           type: string
                         pods:
                           description: 'For onPodRestart: a digest of its pods and their restarts, from when it was ready.'
                           type: string
                         ready:
-                          description: Its generation when it was last fully ready. Absent if it has never been.
+                          description: Its generation when it was first seen fully ready. Absent if it has never been.
                           format: int64
                           type: integer
                         restarts:
@@ -9097,6 +9111,10 @@ spec:
                           description: When its grace began or, if it has never been ready, when all its pods were seen scheduled.
                           format: date-time
                           type: string
+                        size:
+                          description: The pods that it needed when it was last ready.
+                          format: int32
+                          type: integer
                       type: object
                     description: By the cluster's UID.
                     type: object

@@ -30,7 +30,7 @@ const IDENTITY: Identity = Identity {
     version: env!("CARGO_PKG_VERSION"),
     reporter: "raycluster-fleet-controller",
     lease: "rayfleet-fleet-controller",
-    install: ray_api::crd::HOW_TO_INSTALL,
+    install: ray_api::crd::how_to_install,
 };
 
 /// Rolls out RayClusterFleets.

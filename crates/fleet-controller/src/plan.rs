@@ -3,7 +3,9 @@
 use ray_api::conditions::INVALID_SPEC;
 use ray_api::fleet::FleetStatus;
 use ray_api::pod::Cause;
+use ray_api::replica_set::TERMINATION_STUCK;
 use ray_api::{keys, selector, validate};
+use reconcile_kit::conditions::holds;
 use reconcile_kit::{Action, Cache, Context, Held, NewObject, Object, Plan, Reasons, Step};
 use serde_json::json;
 
@@ -48,7 +50,13 @@ fn check<'a>(
 ) -> Result<Revisions<'a>, Cause> {
     let spec = fleet.spec.as_ref().map_err(|problem| Cause::new(INVALID_SPEC, problem))?;
     let reason = if selector::is_empty(&spec.selector) { status::SELECTING_ALL } else { INVALID_SPEC };
-    let bounds = validate::fleet(spec).map_err(|invalid| Cause::new(reason, invalid.to_string()))?;
+    let (bounds, flaw) = match (validate::fleet(spec), spec.strategy.bounds(spec.replicas())) {
+        (Ok(bounds), _) => (bounds, None),
+        (Err(invalid), Ok(bounds)) if invalid.is_in_template() => {
+            (bounds, Some(Cause::new(reason, invalid.to_string())))
+        }
+        (Err(invalid), _) => return Err(Cause::new(reason, invalid.to_string())),
+    };
     for set in sets {
         let name = &set.meta.name;
         if let Some(problem) = &set.unreadable {
@@ -63,6 +71,7 @@ fn check<'a>(
         }
     }
     Revisions::new(controller, fleet, (spec, bounds), sets)
+        .map(|revisions| Revisions { flaw, ..revisions })
         .map_err(|error| Cause::new(INVALID_SPEC, format!("spec.template: cannot be read ({error}); correct it")))
 }
 
@@ -74,19 +83,20 @@ fn advance(revisions: &Revisions<'_>, cache: &Cache, plan: &mut Plan<FleetStatus
         return false;
     }
     let mut sizing = revisions.sizing();
-    let scaling = paused || sizing.is_scaling();
-    let sizes = match revisions.new {
-        _ if scaling => sizing.scale(),
-        Some(new) => sizing.roll(new),
-        None => {
-            sizing.loads.push(Load::default());
-            sizing.roll(revisions.sets.len())
-        }
+    // A mistake in the template must not stop an autoscaler, or keep GPUs from being freed.
+    let frozen = paused || revisions.flaw.is_some();
+    let scaling = frozen || sizing.is_scaling();
+    let sizes = if scaling {
+        sizing.scale()
+    } else {
+        sizing.loads.extend(revisions.new.is_none().then(Load::default));
+        sizing.roll(revisions.new.unwrap_or(revisions.sets.len())).into_iter().map(Some).collect()
     };
     let may_create = !revisions.bounds.recreate || revisions.sets.iter().all(history::is_vacant);
-    if let Some(&replicas) = sizes.get(revisions.sets.len()).filter(|_| may_create) {
-        if cache.named::<Set>(&fleet.meta.namespace, &revisions.next_name()).is_some() {
-            return true;
+    if let Some(&Some(replicas)) = sizes.get(revisions.sets.len()).filter(|_| may_create) {
+        if let Some(namesake) = cache.named::<Set>(&fleet.meta.namespace, &revisions.next_name()) {
+            // Under the same name, its successor adopts the clusters that `--cascade=orphan` leaves.
+            return !namesake.meta.is_terminating() || holds(&namesake.status.conditions, TERMINATION_STUCK);
         }
         // A ReplicaSet that is missing although this spec has been acted on may have gone with its owner.
         if fleet.status.observed_generation == fleet.meta.generation {
@@ -96,7 +106,7 @@ fn advance(revisions: &Revisions<'_>, cache: &Cache, plan: &mut Plan<FleetStatus
         plan.push(revisions.create(replicas));
     }
     let updates =
-        sizes.into_iter().enumerate().filter_map(|(position, size)| revisions.update(position, size, scaling));
+        sizes.into_iter().enumerate().filter_map(|(position, size)| revisions.update(position, size?, scaling));
     plan.steps.extend(updates);
 
     if plan.steps.is_empty() {

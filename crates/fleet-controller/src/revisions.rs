@@ -4,6 +4,7 @@
 //! the hash function changed.
 
 use ray_api::fleet::FleetSpec;
+use ray_api::pod::Cause;
 use ray_api::replica_set::TERMINATION_STUCK;
 use ray_api::strategy::Bounds;
 use ray_api::{identity, keys, names};
@@ -14,7 +15,7 @@ use crate::FleetController;
 use crate::observed::{Fleet, Set, is_observed, size};
 use crate::sizing::{Load, Sizing};
 
-/// A valid fleet with its ReplicaSets.
+/// A fleet that can be scaled, with its ReplicaSets.
 pub(crate) struct Revisions<'a> {
     pub(crate) fleet: &'a Object<Fleet>,
     pub(crate) spec: &'a FleetSpec,
@@ -25,6 +26,8 @@ pub(crate) struct Revisions<'a> {
     pub(crate) new: Option<usize>,
     /// The digest of that template.
     pub(crate) digest: Fingerprint,
+    /// What is wrong with that template. Nothing is rolled out while there is anything.
+    pub(crate) flaw: Option<Cause>,
 }
 
 impl<'a> Revisions<'a> {
@@ -36,7 +39,7 @@ impl<'a> Revisions<'a> {
     ) -> Result<Self, serde_json::Error> {
         let template = identity::of_template(&spec.template)?;
         let digest = (controller.digest)(template.clone());
-        let mut revisions = Self { fleet, spec, bounds, sets, new: None, digest };
+        let mut revisions = Self { fleet, spec, bounds, sets, new: None, digest, flaw: None };
         let find =
             |is_new: &dyn Fn(&Held<Set>) -> bool| sets.iter().position(|set| !set.meta.is_terminating() && is_new(set));
         let is_marked = |key, value: String| move |set: &Held<Set>| set.annotations.get(key) == Some(&value);

@@ -10,16 +10,16 @@ use crate::revisions::Revisions;
 /// The write that answers the fleet's request, if it has one. The request is removed, whatever comes of it.
 pub(crate) fn requested(revisions: &Revisions<'_>) -> Option<Step> {
     let fleet = revisions.fleet;
-    let asked: i64 = fleet.annotations.get(keys::ROLLBACK_TO)?.parse().ok()?;
+    let asked = fleet.annotations.get(keys::ROLLBACK_TO)?;
     // A template that has no ReplicaSet yet is about to be the latest revision.
     let previous = || revisions.old_sets().map(|set| set.revision()).max();
-    let revision = if asked == 0 { previous() } else { Some(asked) };
+    let revision = if asked == "0" { previous() } else { asked.parse().ok() };
     let found = revisions.sets.iter().enumerate().find(|(_, set)| Some(set.revision()) == revision);
 
     let mut operations = vec![annotation("remove", keys::ROLLBACK_TO, None)];
     let event = match found {
         None => {
-            let which = if asked == 0 { "previous revision".into() } else { format!("revision {asked}") };
+            let which = if asked == "0" { "previous revision".into() } else { format!("revision {asked}") };
             Event::warning("DeploymentRollbackRevisionNotFound", format!("There is no {which} to roll back to"))
         }
         Some((position, set)) if Some(position) == revisions.new => {

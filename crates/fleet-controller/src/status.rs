@@ -39,8 +39,8 @@ pub(crate) fn report(
     let mirror = |kind| newest_first().find_map(|set| holding(&set.status.conditions, kind)).map(Cause::from);
     let loading = new.and_then(|new| holding(&new.status.conditions, CLUSTERS_LOADING)).map(Cause::from);
     let disabled =
-        fleet.lacks_our_fields().then(|| repair::disabled("RayClusterFleet")).or_else(|| mirror(REPAIR_DISABLED));
-    let refusal = checked.as_ref().err();
+        fleet.lacks_our_fields().then(repair::disabled::<ray_api::RayClusterFleet>).or_else(|| mirror(REPAIR_DISABLED));
+    let refusal = checked.as_ref().map_or_else(Some, |revisions| revisions.flaw.as_ref());
     let refusal_event =
         if refusal.is_some_and(|refusal| refusal.reason == SELECTING_ALL) { SELECTING_ALL } else { INVALID_SPEC };
     for (kind, cause, event) in [
@@ -84,6 +84,10 @@ pub(crate) fn report(
             is_available,
             &Cause::new(reason, format!("at least {floor} of {replicas} must be available")),
         );
+    }
+    if let Ok(revisions) = checked
+        && refusal.is_none()
+    {
         progress::update(revisions, &status, &mut editor).into_iter().for_each(|deadline| plan.wake_at(deadline));
 
         let timed_out =

@@ -6,7 +6,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::crd::HOW_TO_INSTALL;
+use crate::crd::how_to_install;
 use crate::is_default;
 use crate::pod::Cause;
 
@@ -81,9 +81,12 @@ pub struct RepairStatus {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Health {
-    /// Its generation when it was last fully ready. Absent if it has never been.
+    /// Its generation when it was first seen fully ready. Absent if it has never been.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub ready: Option<i64>,
+    /// The pods that it needed when it was last ready.
+    #[serde(skip_serializing_if = "is_default")]
+    pub size: i32,
     /// For onPodRestart: a digest of its pods and their restarts, from when it was ready.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub pods: String,
@@ -93,6 +96,12 @@ pub struct Health {
     /// The highest restart count among its containers when it stopped being ready.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub restarts: Option<i32>,
+    /// How often in turn its pods have ended since then.
+    #[serde(skip_serializing_if = "is_default")]
+    pub endings: i32,
+    /// When the last pod to end had been created.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub last_ended: Option<Time>,
     /// What was wrong when its grace began. The pod may be gone by its end.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub evidence: String,
@@ -111,8 +120,9 @@ pub const CLUSTERS_BROKEN: &str = "ClustersBroken";
 pub const REPAIR_DISABLED: &str = "RepairDisabled";
 
 /// The cause for [`REPAIR_DISABLED`] on an object of this kind.
-pub fn disabled(kind: &str) -> Cause {
+pub fn disabled<K: k8s_openapi::Resource>() -> Cause {
+    let fix = how_to_install(&format!("{}.{}", K::URL_PATH_SEGMENT, K::GROUP));
     let message =
-        format!("the installed {kind} CRD drops spec.repair, so no cluster is repaired; for ours, {HOW_TO_INSTALL}");
+        format!("the installed {} CRD drops spec.repair, so no cluster is repaired; for ours, {fix}", K::KIND);
     Cause::new("ForeignCRD", message)
 }

@@ -29,7 +29,7 @@ const IDENTITY: Identity = Identity {
     reporter: "raycluster-controller",
     // KubeRay's, so that the two never work at once.
     lease: "ray-operator-leader",
-    install: ray_api::crd::HOW_TO_INSTALL,
+    install: ray_api::crd::how_to_install,
 };
 
 /// Reads the command line and the environment, and runs the controller that `adjust` gives until it is stopped.

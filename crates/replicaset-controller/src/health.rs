@@ -4,9 +4,9 @@ use jiff::{SignedDuration, Timestamp};
 use ray_api::pod::{Cause, Phase, Role};
 use ray_api::ready::{HEAD_NOT_FOUND, Needs, TERMINATING, WORKERS_MISSING};
 use ray_api::repair::{Health, OnPodRestart, Repair};
-use reconcile_kit::Held;
 use reconcile_kit::conditions::{self, after};
 use reconcile_kit::hash::Fingerprint;
+use reconcile_kit::{Held, count};
 
 use crate::census::Member;
 use crate::observed::Pod;
@@ -28,19 +28,19 @@ pub(crate) enum Verdict {
 /// Brings `health` up to date with what the cluster is like now.
 pub(crate) fn examine(member: &Member, health: &mut Health, repair: &Repair, now: Timestamp) -> Verdict {
     let cluster = &member.cluster;
-    let restarted = match cluster.minimum {
-        // Ray's autoscaler edits the spec all the time.
-        Some(_) => cluster.provisioned == Some(false) && member.readiness.is_err(),
-        None => health.ready.is_some_and(|generation| generation != cluster.meta.generation),
-    };
-    if restarted && health.ready.is_some() || cluster.suspended {
+    let size = member.needs.as_ref().map_or(health.size, |needs| count(pods_needed(needs)));
+    // A whole suspension may have come and gone between two passes.
+    let resumed = health.ready != Some(cluster.meta.generation)
+        && cluster.provisioned == Some(false)
+        && member.readiness.is_err();
+    if cluster.suspended || health.ready.is_some() && (resumed || size > health.size) {
         *health = Health::default();
     }
     let Some(needs) = member.needs.as_ref().filter(|_| !cluster.suspended && !cluster.on_hold) else {
-        *health = Health { ready: health.ready, ..Health::default() };
+        *health = Health { ready: health.ready, size: health.size, ..Health::default() };
         return Verdict::Sound(None);
     };
-    if repair.on_pod_restart == OnPodRestart::Ignore {
+    if repair.on_pod_restart == OnPodRestart::Ignore || size != health.size {
         health.pods.clear();
     }
     if !health.pods.is_empty() && health.pods != digest(member) {
@@ -48,7 +48,7 @@ pub(crate) fn examine(member: &Member, health: &mut Health, repair: &Repair, now
     }
     if member.readiness.is_ok() {
         let pods = std::mem::take(&mut health.pods);
-        *health = Health { ready: health.ready.or(Some(cluster.meta.generation)), pods, ..Health::default() };
+        *health = Health { ready: health.ready.or(Some(cluster.meta.generation)), size, pods, ..Health::default() };
         // A surplus pod is about to go, which must not look like a loss.
         let settled = cluster.minimum.is_some() || live(member).count() == pods_needed(needs);
         if repair.on_pod_restart == OnPodRestart::Replace && settled {
@@ -77,8 +77,14 @@ fn first_start(member: &Member, needs: &Needs, health: &mut Health, repair: &Rep
 
 fn after_a_loss(member: &Member, needs: &Needs, health: &mut Health, repair: &Repair, now: Timestamp) -> Verdict {
     let most_restarts = member.pods.iter().map(|pod| pod.state.most_restarts).max().unwrap_or(0);
+    let last_ended =
+        member.pods.iter().filter(|pod| pod.state.ended).map(|pod| conditions::time(pod.meta.created)).max();
+    if last_ended > health.last_ended {
+        (health.last_ended, health.endings) = (last_ended, health.endings.saturating_add(1));
+    }
     let judge = Judge {
         now,
+        pods_loop: health.endings >= LOOP_RESTARTS,
         restarts: *health.restarts.get_or_insert(most_restarts),
         patience: repair.startup_seconds.unwrap_or(PENDING_SECONDS).into(),
     };
@@ -120,6 +126,8 @@ struct Judge {
     now: Timestamp,
     /// The highest restart count when the cluster stopped being ready.
     restarts: i32,
+    /// Whether pods keep ending and being replaced, which leaves no restart count.
+    pods_loop: bool,
     patience: i64,
 }
 
@@ -160,7 +168,7 @@ impl Judge {
     }
 
     fn is_looping(&self, pod: &Held<Pod>) -> bool {
-        pod.state.most_restarts.saturating_sub(self.restarts) >= LOOP_RESTARTS
+        self.pods_loop || pod.state.most_restarts.saturating_sub(self.restarts) >= LOOP_RESTARTS
     }
 
     fn reason<'a>(&self, pod: &'a Held<Pod>) -> &'a str {

@@ -23,7 +23,7 @@ const IDENTITY: Identity = Identity {
     version: env!("CARGO_PKG_VERSION"),
     reporter: "raycluster-replicaset-controller",
     lease: "rayfleet-replicaset-controller",
-    install: ray_api::crd::HOW_TO_INSTALL,
+    install: ray_api::crd::how_to_install,
 };
 
 /// Keeps the RayClusters of each RayClusterReplicaSet.

@@ -56,7 +56,8 @@ fn check(set: &Object<Set>, members: &[Member]) -> Result<(), Cause> {
     // Our CRD refuses a new selector, but another may be installed. Following it would strand every cluster.
     let was_refused = reason(set, INVALID_SPEC) == Some(SELECTOR_CHANGED);
     let was_edited = set.status.observed_generation != set.meta.generation && set.status.observed_generation > 0;
-    let strands = !members.is_empty() && !members.iter().any(|member| set.selects(&member.cluster));
+    let strands =
+        spec.repair.is_none() && !members.is_empty() && !members.iter().any(|member| set.selects(&member.cluster));
     if strands && (was_refused || was_edited && !cannot_release(set)) {
         let message = "spec.selector: matches none of the clusters that this owns, and cannot be changed; restore it";
         return Err(Cause::new(SELECTOR_CHANGED, message));

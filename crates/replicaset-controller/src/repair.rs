@@ -163,15 +163,15 @@ fn backoff(relapses: i32) -> i64 {
     (FIRST_BACKOFF_SECONDS << relapses.clamp(0, 16)).min(LONGEST_BACKOFF_SECONDS)
 }
 
-/// An outage breaks the only cluster of a thousand fleets as readily as many of one. Every ReplicaSet ranks the same
-/// stored times, so passes that run at once agree on who goes first.
+/// An outage breaks the only cluster of a thousand fleets as readily as many of one. The queue is in the order of the
+/// ReplicaSets' versions: one watch delivers them all, so a pass sees everyone ahead of it, even if they run at once.
 fn is_turn(set: &Object<Set>, cache: &Cache, now: Timestamp) -> bool {
-    let place = |set: &Object<Set>| Some((set.status.repair.next_time.as_ref()?.0, set.meta.uid.clone()));
     let (mut active, mut before) = (1_usize, 0);
     for other in cache.all::<Set>().filter(|other| other.meta.uid != set.meta.uid && !other.meta.is_terminating()) {
         let has_begun = other.status.repair.last_time.as_ref().is_some_and(|last| now < after(last.0, TURN_SECONDS));
         // One whose requests fail must not hold up the rest.
-        let is_ahead = place(other).is_some_and(|theirs| Some(theirs) < place(set))
+        let is_ahead = other.meta.version < set.meta.version
+            && other.status.repair.next_time.as_ref().is_some_and(|next| next.0 <= now)
             && !conditions::holds(&other.status.conditions, REPLICA_FAILURE);
         active += usize::from(other.status.replicas > 0);
         before += usize::from(has_begun || is_ahead);

@@ -74,7 +74,7 @@ pub(crate) fn report(
     for (kind, cause) in [
         (INVALID_SPEC, refusal),
         (CLUSTERS_BROKEN, broken),
-        (REPAIR_DISABLED, lacks_our_fields.then(|| repair::disabled("RayClusterReplicaSet"))),
+        (REPAIR_DISABLED, lacks_our_fields.then(repair::disabled::<ray_api::RayClusterReplicaSet>)),
         (replica_set::CLUSTERS_LOADING, loading(&staying)),
         (replica_set::CLUSTERS_TERMINATING, terminating),
         (replica_set::TERMINATION_STUCK, stuck(census)),

@@ -224,7 +224,7 @@ fn a_real_horizontal_pod_autoscaler_scales_a_fleet_by_its_heads_alone() {
         json!({"spec": {"scaleTargetRef": target, "maxReplicas": 9, "metrics": [metric]}}),
     ));
     let autoscaler = s.until(HPA, "llm", "act", |autoscaler| autoscaler.count("desiredReplicas") > 1);
-    assert_eq!(autoscaler.text("/status/currentMetrics/0/resource/current/averageValue"), "314572800");
+    assert_eq!(autoscaler.text("/status/currentMetrics/0/resource/current/averageValue"), "300Mi");
     s.until_ready(FLEET, "llm", 3);
 }
 
@@ -243,6 +243,7 @@ fn what_a_rule_can_refuse_is_refused_at_apply_with_the_field_and_the_fix() {
         (fleet.with(rolling, json!({"maxSurge": "25"})), "maxSurge", "such as 25%"),
         (fleet.with(rolling, json!({"maxUnavailable": "101%"})), "maxUnavailable", "up to 100%"),
         (fleet.with(rolling, json!({"maxSurge": "0%", "maxUnavailable": 0})), "maxUnavailable", "raise one"),
+        (fleet.with("/spec/template/spec/workerGroupSpecs/0/minReplicas", 101), "minReplicas", "lower it"),
         (fleet.with("/spec/minReadySeconds", 600), "spec.progressDeadlineSeconds", "raise it"),
         (fleet.with("/spec/template/spec/workerGroupSpecs", json!([group, group])), "workerGroupSpecs", "rename one"),
     ] {

@@ -53,7 +53,13 @@ fn swaps_with_no_restart(binary: &Path, plane: std::sync::Arc<ControlPlane>) {
     let before = s.all_uids();
     s.run_all(|launch| launch);
     s.settle();
-    assert_eq!(s.all_uids(), before);
+    let new: Vec<_> =
+        kind::CHAIN.into_iter().flat_map(|kind| s.list(kind)).filter(|object| !before.contains(object.uid())).collect();
+    assert!(
+        s.all_uids().is_superset(&before) && new.is_empty(),
+        "{:?}",
+        new.iter().map(Object::name).collect::<Vec<_>>()
+    );
     assert!(s.list(CLUSTER).iter().all(|cluster| cluster.is("Ready") && cluster.is("TakenOver")));
     grow(&s, 2);
     s.apply(&named("ours").with("/spec/upgradeStrategy/type", "Recreate"));

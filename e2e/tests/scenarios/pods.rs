@@ -146,6 +146,22 @@ fn ray_gets_shared_memory_up_to_its_limit_and_a_metrics_port() {
 }
 
 #[test]
+fn pods_that_fail_at_once_are_replaced_ever_more_slowly_and_keep_their_cause_in_view() {
+    let s = scenario(&[]);
+    s.kubelet().rule(Pods::workers(), Behaviour::Failed);
+    let history = s.record(&[POD]);
+    s.apply(&cluster());
+    let mut created = std::collections::BTreeSet::new();
+    eventually("three workers in turn", || {
+        created.extend(s.pods("worker").iter().map(|pod| pod.text("/metadata/creationTimestamp").to_owned()));
+        ensure!(created.len() >= 3, "{created:?}");
+        Ok(())
+    });
+    assert!(history.ever(POD) <= 5);
+    assert!(s.until_condition(CLUSTER, "ray", "Ready", "False Error").contains("its last words"));
+}
+
+#[test]
 fn a_failed_pod_is_replaced() {
     let s = scenario(&[]);
     let [head, worker] = pods_in(&s, &cluster());

@@ -46,9 +46,13 @@ impl Sizing {
         self.loads.iter().any(|load| load.size > 0 && load.sized_for.is_some_and(|then| then != self.replicas))
     }
 
-    /// The sizes that follow a change of `replicas`, with no step of a rollout.
-    pub fn scale(&self) -> Vec<i32> {
-        self.within_surge(scaling::sizes(self))
+    /// The sizes that follow a change of `replicas`, with no step of a rollout. None is for a ReplicaSet whose share has
+    /// no room yet: if it took less, the rollout would give the rest to a revision that may be broken.
+    pub fn scale(&self) -> Vec<Option<i32>> {
+        let wanted = scaling::sizes(self);
+        let is_shared = wanted.iter().filter(|size| **size > 0).count() > 1;
+        let sizes = self.within_surge(wanted.clone()).into_iter().zip(wanted);
+        sizes.map(|(size, wanted)| (size == wanted || !is_shared).then_some(size)).collect()
     }
 
     /// The sizes after the next step of the rollout towards the ReplicaSet at `new`.

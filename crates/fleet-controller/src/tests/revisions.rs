@@ -68,6 +68,7 @@ fn a_rollback_restores_the_template_without_the_injected_labels() {
         ("0", "DeploymentRollback"),
         ("1", "DeploymentRollback"),
         ("2", "DeploymentRollbackTemplateUnchanged"),
+        ("two", "DeploymentRollbackRevisionNotFound"),
         ("7", "DeploymentRollbackRevisionNotFound"),
     ] {
         world.fleet["metadata"]["annotations"]["deprecated.deployment.rollback.to"] = asked.into();
@@ -87,6 +88,18 @@ fn a_paused_fleet_scales_and_does_not_roll() {
     world.roll_to("v2", true);
     assert_eq!((world.sizes(), world.condition("Progressing")), (vec![3], "Unknown DeploymentPaused".into()));
     assert!(World::new(json!({"paused": true})).sets.is_empty());
+}
+
+#[test]
+fn so_does_one_with_a_mistake_in_its_template() {
+    let mut world = World::new(json!({}));
+    for replicas in [3, 0, 1] {
+        world.edit(
+            json!({"replicas": replicas, "template": {"spec": {"headGroupSpec": {"rayStartParams": {"labels": "a"}}}}}),
+        );
+        world.settle(true);
+        assert_eq!((world.sizes(), world.condition("Stalled")), (vec![replicas], "True InvalidSpec".into()));
+    }
 }
 
 #[test]

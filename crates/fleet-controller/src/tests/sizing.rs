@@ -56,8 +56,14 @@ fn a_change_of_replicas_is_shared_in_proportion() {
         (i32::MAX, vec![8, 5], vec![1321528398, 825955249]),
     ] {
         let loads: Vec<_> = sizes.into_iter().map(sized).collect();
-        assert_eq!(fleet(replicas, (3, 2), &loads).scale(), expected, "{replicas}");
+        assert_eq!(
+            fleet(replicas, (3, 2), &loads).scale(),
+            expected.into_iter().map(Some).collect::<Vec<_>>(),
+            "{replicas}"
+        );
     }
+    let loads = [sized(8), Load { unobserved: true, ..sized(5) }];
+    assert_eq!(fleet(15, (3, 2), &loads).scale(), [None, Some(7)], "a share that is held back is not given away");
 }
 
 /// What a ReplicaSet really has, which its status shows late.

@@ -13,6 +13,7 @@ const MAX_LABEL_KEY: u32 = 317;
 
 pub(super) fn for_fleet(schema: &mut Value) {
     replicated(schema);
+    field(schema, "status.updatedReplicas")["default"] = 0.into();
     let spec = field(schema, "spec");
     refuse_unless(
         spec,
@@ -49,11 +50,21 @@ pub(super) fn for_replica_set(schema: &mut Value) {
 }
 
 fn replicated(schema: &mut Value) {
+    // Otherwise `kubectl get` would leave these columns blank.
+    for count in ["status.readyReplicas", "status.availableReplicas"] {
+        field(schema, count)["default"] = 0.into();
+    }
     let spec = field(schema, "spec");
     spec["required"] = json!(["selector", "template"]);
     field(spec, "template")["required"] = json!(["spec"]);
     selector(spec);
     groups(field(spec, "template.spec"));
+    refuse_unless(
+        &mut field(spec, "template.spec.workerGroupSpecs")["items"],
+        "self.minReplicas <= self.maxReplicas",
+        ".minReplicas",
+        "is greater than maxReplicas; lower it, or raise maxReplicas",
+    );
 }
 
 pub(super) fn for_cluster(schema: &mut Value) {

@@ -24,6 +24,11 @@ impl Invalid {
         Self { field: field.into(), problem: problem.into() }
     }
 
+    /// Whether it is about the template of a fleet or ReplicaSet, which is checked last.
+    pub fn is_in_template(&self) -> bool {
+        self.field.starts_with("spec.template.")
+    }
+
     /// The same refusal, for a spec that is embedded at `prefix`.
     fn under(self, prefix: &str) -> Self {
         Self { field: format!("{prefix}.{}", self.field), ..self }

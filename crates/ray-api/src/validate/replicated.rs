@@ -27,8 +27,8 @@ pub fn fleet(spec: &FleetSpec) -> Result<Bounds, Invalid> {
         "names pod-template-hash, which differs for each revision; select by another label",
     )?;
     selects_template(&spec.selector, &spec.template)?;
-    template(&spec.template)?;
-    spec.strategy.bounds(spec.replicas())
+    let bounds = spec.strategy.bounds(spec.replicas())?;
+    template(&spec.template).map(|()| bounds)
 }
 
 /// Checks a ReplicaSet's spec.

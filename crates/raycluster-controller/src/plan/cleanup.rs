@@ -2,6 +2,7 @@
 
 use ray_api::keys::{self, CLEANUP_FINALIZER};
 use ray_api::pod::{Cause, Role};
+use ray_api::ready::TERMINATING;
 use ray_api::{names, validate};
 use reconcile_kit::conditions::after;
 use reconcile_kit::{Action, Event, Reasons, Step};
@@ -28,7 +29,7 @@ pub(super) fn protect(blueprint: &Blueprint<'_>, seen: &Snapshot<'_>, draft: &mu
 
 pub(super) fn finalize(controller: &ClusterController, seen: &Snapshot<'_>, draft: &mut Draft<'_>) {
     if !is_protected(seen) {
-        return;
+        return report_deletion(seen, draft);
     }
     let timeout = seen.cluster.annotations.get(keys::CLEANUP_TIMEOUT).and_then(|seconds| seconds.parse().ok());
     let timeout = timeout.filter(|seconds| *seconds > 0).unwrap_or(CLEANUP_SECONDS);
@@ -41,6 +42,16 @@ pub(super) fn finalize(controller: &ClusterController, seen: &Snapshot<'_>, draf
         draft.plan.wake_at(deadline);
         let cause = Cause::new("CleaningRedis", format!("{wait}; the deletion goes ahead at {deadline} in any case"));
         draft.plan.status = Some(status::unready(seen, &cause));
+    }
+}
+
+/// Most clusters are gone within seconds, and are not worth a write.
+fn report_deletion(seen: &Snapshot<'_>, draft: &mut Draft<'_>) {
+    let lingers = after(seen.meta.deleted.unwrap_or(seen.now), 5);
+    if seen.now < lingers {
+        draft.plan.wake_at(lingers);
+    } else {
+        draft.plan.status = Some(status::unready(seen, &Cause::new(TERMINATING, "the cluster is being deleted")));
     }
 }
 

@@ -1,8 +1,9 @@
 //! The head pod.
 
-use ray_api::cluster::{HEAD_RESTART_DISABLED, NAME_TAKEN, PROVISIONED};
+use ray_api::cluster::{HEAD_RESTART_DISABLED, NAME_TAKEN, PROVISIONED, READY};
 use ray_api::pod::Cause;
 use ray_api::{keys, names};
+use reconcile_kit::conditions::{after, find};
 use reconcile_kit::{Action, Held, NewObject, Reasons, Step};
 
 use super::snapshot::delete;
@@ -15,6 +16,8 @@ const CREATE: Reasons =
 const DELETE: Reasons =
     Reasons { done: "DeletedHeadPod", failed: "FailedToDeleteHeadPod", condition: "FailedDeleteHeadPod" };
 
+const LONGEST_BACKOFF_SECONDS: i64 = 60;
+
 /// Gives whether the workers are to be looked after.
 pub(super) fn converge(blueprint: &Blueprint<'_>, seen: &Snapshot<'_>, draft: &mut Draft<'_>) -> bool {
     let Some(head) = seen.head() else { return create(blueprint, seen, draft) };
@@ -24,7 +27,7 @@ pub(super) fn converge(blueprint: &Blueprint<'_>, seen: &Snapshot<'_>, draft: &m
     draft
         .plan
         .push(Step::new(DELETE, delete(seconds)).scoped("second").because(format!("{} is the head", head.meta.name)));
-    if head.state.ended {
+    if is_due(head, seen, draft) {
         draft.plan.push(Step::new(DELETE, delete([head])).because(ending(head)));
     }
     true
@@ -46,13 +49,31 @@ fn create(blueprint: &Blueprint<'_>, seen: &Snapshot<'_>, draft: &mut Draft<'_>)
     if is_taken(&name) {
         draft.wait = Some(Cause::new(NAME_TAKEN, format!("waiting for another owner's pod {name} to go")));
         // A pod of a cluster with another name does not wake this one.
-        draft.plan.wake_at(reconcile_kit::conditions::after(seen.now, 5));
+        draft.plan.wake_at(after(seen.now, 5));
         return false;
     }
     access::require_own_account(blueprint, draft);
     // Workers without a head would hold their GPUs for nothing.
     draft.plan.push(Step::new(CREATE, [Action::Create(NewObject { name, ..blueprint.pod(group) })]).required());
     true
+}
+
+/// Whether Ray has ended in this pod, and it is time to replace it.
+///
+/// A pod that fails at once, as when its kubelet refuses it, would be replaced many times a second and take its cause
+/// with it. So it stays for as long as the cluster had been down when it was made, which doubles with each try.
+pub(super) fn is_due(pod: &Held<Pod>, seen: &Snapshot<'_>, draft: &mut Draft<'_>) -> bool {
+    if !pod.state.ended {
+        return false;
+    }
+    let down = find(&seen.cluster.status.conditions, READY).filter(|ready| ready.status != "True");
+    let down_for = down.map_or(0, |down| pod.meta.created.duration_since(down.last_transition_time.0).as_secs());
+    // Two seconds make one, whatever fraction the creation time has lost.
+    let due = after(pod.meta.created, down_for.clamp(2, LONGEST_BACKOFF_SECONDS));
+    if seen.now < due {
+        draft.plan.wake_at(due);
+    }
+    seen.now >= due
 }
 
 /// Why a pod in which Ray has ended is deleted.

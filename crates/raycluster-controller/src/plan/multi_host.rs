@@ -10,8 +10,8 @@ use ray_api::{keys, names};
 use reconcile_kit::{Action, Held, MAX_CREATES, Reasons, Step, length};
 use serde_json::json;
 
-use super::Draft;
 use super::workers::Workers;
+use super::{Draft, head};
 use crate::observed::Pod;
 
 type Members<'a> = Vec<&'a Held<Pod>>;
@@ -37,7 +37,7 @@ pub(super) fn converge(workers: &Workers<'_>, draft: &mut Draft<'_>) {
     live_loose.sort_by_key(|pod| !pod.state.is_ready());
     let mut live: Vec<(Option<&str>, &[&Held<Pod>])> = Vec::new();
     for (name, members) in &replicas {
-        match defect(workers, members, hosts) {
+        match defect(workers, members, hosts, draft) {
             Some(defect) => workers.delete(members, name, format!("replica {name} {defect}"), draft),
             None => live.push((Some(name), members)),
         }
@@ -79,10 +79,10 @@ pub(super) fn converge(workers: &Workers<'_>, draft: &mut Draft<'_>) {
 }
 
 /// Why a replica has to go, if it does.
-fn defect(workers: &Workers<'_>, members: &[&Held<Pod>], hosts: usize) -> Option<String> {
+fn defect(workers: &Workers<'_>, members: &[&Held<Pod>], hosts: usize, draft: &mut Draft<'_>) -> Option<String> {
     let of_member = members.iter().find_map(|pod| match () {
         () if workers.is_victim(pod) => Some(format!("has {} in workersToDelete", pod.meta.name)),
-        () if pod.state.ended => Some(format!("has lost a host: {}", super::head::ending(pod))),
+        () if head::is_due(pod, workers.seen, draft) => Some(format!("has lost a host: {}", head::ending(pod))),
         () if pod.meta.is_terminating() => Some(format!("has lost its host {}", pod.meta.name)),
         () => None,
     });

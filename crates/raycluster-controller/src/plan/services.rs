@@ -26,7 +26,13 @@ pub(super) fn converge(blueprint: &Blueprint<'_>, seen: &Snapshot<'_>, draft: &m
         let selector = map([(keys::CLUSTER, name), (keys::NODE_TYPE, keys::WORKER)]);
         let spec = json!({"clusterIP": HEADLESS, "publishNotReadyAddresses": true, "selector": selector});
         let labels = map([(keys::HEADLESS_SERVICE, name)]);
-        keep::<1>(service(PeerService::SOURCE, names::headless_service(name), labels, spec), seen, draft);
+        // Older versions of KubeRay gave it another name, which running workers know.
+        let own = seen.cache.controlled::<PeerService>(seen.meta).pop().map(|service| service.meta.name.to_string());
+        keep::<1>(
+            service(PeerService::SOURCE, own.unwrap_or_else(|| names::headless_service(name)), labels, spec),
+            seen,
+            draft,
+        );
     }
     if cluster.annotations.get(keys::ENABLE_SERVE_SERVICE).is_some_and(|value| value == "true") {
         match serve(blueprint) {

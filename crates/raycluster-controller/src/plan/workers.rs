@@ -79,7 +79,7 @@ impl<'a> Workers<'a> {
     pub(super) fn delete_doomed(&self, pods: &[&'a Held<Pod>], draft: &mut Draft<'_>) -> Vec<&'a Held<Pod>> {
         let live = pods.iter().copied().filter(|pod| !pod.meta.is_terminating());
         let (victims, live): (Vec<_>, Vec<_>) = live.partition(|pod| self.is_victim(pod));
-        let (ended, live): (Vec<_>, Vec<_>) = live.into_iter().partition(|pod| pod.state.ended);
+        let (ended, live): (Vec<_>, Vec<_>) = live.into_iter().partition(|pod| head::is_due(pod, self.seen, draft));
         if let Some(first) = ended.first() {
             self.delete(&ended, "ended", head::ending(first), draft);
         }

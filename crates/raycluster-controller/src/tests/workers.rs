@@ -23,6 +23,22 @@ fn a_group_is_brought_to_its_size() {
 }
 
 #[test]
+fn a_pod_that_fails_at_once_stays_twice_as_long_each_time_up_to_a_minute() {
+    let mut world = World::of_group(json!({"replicas": 1}));
+    let mut stays = Vec::new();
+    for _ in 0..8 {
+        let created = world.bench.now;
+        world.worker("w", merged(failed(), json!({"metadata": {"creationTimestamp": created}})));
+        let plan = world.pass();
+        assert_eq!(names(&plan, "delete", "Pod"), NONE);
+        world.bench.now = plan.wake.unwrap();
+        assert_eq!(world.pod_changes(), changes(0, &["w"]));
+        stays.push(world.bench.now.duration_since(created).as_secs());
+    }
+    assert_eq!(stays, [2, 2, 4, 8, 16, 32, 60, 60]);
+}
+
+#[test]
 fn under_the_autoscaler_only_named_workers_go() {
     let mut world = World::of_group(json!({"replicas": 0, "scaleStrategy": {"workersToDelete": ["b"]}}));
     world.edit(json!({"spec": {"enableInTreeAutoscaling": true}}));

@@ -135,8 +135,13 @@ impl<T: Projection> AnyStore for Store<T> {
     }
 
     fn stage(&mut self, feed: usize, raw: RawObject) {
-        // Sharing what has not changed keeps a relist from doubling the memory.
-        let known = self.get(&raw.metadata.uid).filter(|held| held.meta.version == raw.metadata.version()).cloned();
+        // Sharing what has not changed keeps a relist from doubling the memory. A custom object can change with no new
+        // version, when its CRD gains a default.
+        let is_built_in = T::SOURCE.kind.group().is_empty();
+        let known = self
+            .get(&raw.metadata.uid)
+            .filter(|held| is_built_in && held.meta.version == raw.metadata.version())
+            .cloned();
         self.staged.entry(feed).or_default().push(known.unwrap_or_else(|| Arc::new(Object::new(raw))));
     }
 

@@ -71,7 +71,12 @@ impl Resource for Watched {
 }
 
 /// Starts with a fresh list. `install` says how to get a missing CRD.
-pub(super) async fn run(client: &kube_client::Client, spec: &FeedSpec, install: &str, deliver: impl Fn(Change)) {
+pub(super) async fn run(
+    client: &kube_client::Client,
+    spec: &FeedSpec,
+    install: fn(&str) -> String,
+    deliver: impl Fn(Change),
+) {
     let kind = spec.source.kind;
     let api: Api<Watched> = match &spec.namespace {
         Some(namespace) => Api::namespaced_with(client.clone(), namespace, &kind),
@@ -150,11 +155,11 @@ fn status(error: &watcher::Error) -> Option<&Status> {
     }
 }
 
-fn describe(error: &watcher::Error, spec: &FeedSpec, install: &str) -> String {
+fn describe(error: &watcher::Error, spec: &FeedSpec, install: fn(&str) -> String) -> String {
     let resource = spec.source.kind.resource();
     let place = spec.namespace.as_ref().map_or("all namespaces".into(), |name| format!("namespace {name}"));
     match status(error) {
-        Some(status) if status.code == 404 => format!("waiting for the CRD {resource}; {install}"),
+        Some(status) if status.code == 404 => format!("waiting for the CRD {resource}; {}", install(&resource)),
         Some(status) if status.code == 403 => {
             format!("waiting for permission to list and watch {resource} in {place}; grant it: {}", status.message)
         }

@@ -38,8 +38,8 @@ pub struct Identity {
     pub reporter: &'static str,
     /// The default name of its Lease.
     pub lease: &'static str,
-    /// What to tell someone whose cluster lacks a CRD.
-    pub install: &'static str,
+    /// What to tell someone whose cluster lacks the CRD of this name.
+    pub install: fn(&str) -> String,
 }
 
 /// Runs `controller` until SIGTERM or SIGINT. It fails only on settings that cannot work.

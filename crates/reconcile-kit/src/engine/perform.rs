@@ -260,7 +260,8 @@ impl<C: Controller, P: Port> Pass<'_, C, P> {
             }
         }
         let verb = Verb::DeleteCollection(selector, list.metadata.resource_version);
-        self.send::<serde::de::IgnoredAny>(verb, source, "", &()).await?;
+        // Without options in the body, the API server would take the list's version for a precondition on each object.
+        self.send::<serde::de::IgnoredAny>(verb, source, "", &json!({"propagationPolicy": "Background"})).await?;
         targets.iter().for_each(|target| self.expect(source, Awaited::deleted(&target.meta)));
         Ok(Effect::Done)
     }
@@ -292,8 +293,7 @@ impl<C: Controller, P: Port> Pass<'_, C, P> {
         name: &str,
         body: &impl Serialize,
     ) -> Result<T, Error> {
-        let bodiless = verb.is_read() || matches!(verb, Verb::DeleteCollection(..));
-        let body = if bodiless { Vec::new() } else { serde_json::to_vec(body).map_err(Error::unanswered)? };
+        let body = if verb.is_read() { Vec::new() } else { serde_json::to_vec(body).map_err(Error::unanswered)? };
         let namespace = self.object.meta.namespace.to_string();
         let answer = self.port.send(Request { verb, kind: source.kind, namespace, name: name.into(), body }).await?;
         serde_json::from_slice(&answer).map_err(|_| Error::unanswered("the answer cannot be read"))

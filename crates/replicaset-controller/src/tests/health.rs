@@ -44,7 +44,7 @@ fn each_fault_breaks_a_cluster_when_the_grace_ends_and_not_before() {
 #[test]
 fn these_are_not_broken() {
     type Change = fn(&mut World);
-    let cases: [(&str, Change); 7] = [
+    let cases: [(&str, Change); 8] = [
         ("within its startup probe", |world| world.pod("s-a", "head", loading(1))),
         ("waiting for a head that loads", |world| {
             world.pod("s-a", "head", loading(1));
@@ -59,8 +59,15 @@ fn these_are_not_broken() {
             world.cluster("s-a", json!({"spec": {"suspend": true}}));
             world.bench.remove::<Pod>("s-a-worker");
         }),
-        ("resumed or edited", |world| {
-            world.cluster("s-a", json!({"metadata": {"generation": 3}}));
+        ("resumed", |world| {
+            let conditions = json!([{"type": "RayClusterProvisioned", "status": "False", "reason": "", "message": "", "lastTransitionTime": at(1)}]);
+            world.cluster("s-a", json!({"metadata": {"generation": 3}, "status": {"conditions": conditions}}));
+            world.bench.remove::<Pod>("s-a-worker");
+        }),
+        ("grown by hand", |world| {
+            let mut spec = cluster_spec();
+            spec["workerGroupSpecs"][0]["replicas"] = 2.into();
+            world.cluster("s-a", json!({"metadata": {"generation": 2}, "spec": spec}));
             world.bench.remove::<Pod>("s-a-worker");
         }),
         ("grown by the autoscaler", |world| {
@@ -94,6 +101,28 @@ fn loading_excuses_neither_a_lost_worker_nor_a_loop_and_pending_ends() {
     for mut world in [lost, looping, stuck] {
         assert_eq!([2800, 2860].map(|second| world.deleted_at(second).len()), [0, 1]);
     }
+}
+
+#[test]
+fn a_worker_that_keeps_ending_and_being_replaced_is_a_loop() {
+    let mut world = serving(json!({}));
+    for second in [1010, 1020, 1030] {
+        for state in [json!({}), json!({"status": {"phase": "Failed", "reason": "OutOfcpu"}})] {
+            world.pod("s-a", "worker", merged(pending(second), state));
+            assert_eq!(world.deleted_at(second), NONE);
+        }
+    }
+    world.pod("s-a", "worker", pending(1040));
+    assert_eq!([1089, 1090].map(|second| world.deleted_at(second).len()), [0, 1]);
+}
+
+#[test]
+fn an_edit_that_adds_no_pod_does_not_save_a_cluster_that_is_down() {
+    let mut world = serving(json!({}));
+    world.pod("s-a", "worker", unready());
+    world.deleted_at(1000);
+    world.cluster("s-a", json!({"metadata": {"generation": 2}}));
+    assert_eq!(world.deleted_at(1060), ["s-a"]);
 }
 
 #[test]

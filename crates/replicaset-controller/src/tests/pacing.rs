@@ -42,6 +42,7 @@ fn few_replica_sets_begin_a_repair_in_any_minute() {
     world.deleted_at(1000);
     world.pod("s-a", "head", unready());
     world.deleted_at(1000);
+    world.set["metadata"]["resourceVersion"] = "2".into();
     for (name, repair) in [
         ("a", json!({"lastTime": at(1050)})),
         ("b", json!({"lastTime": at(1055)})),

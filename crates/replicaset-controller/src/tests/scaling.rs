@@ -81,10 +81,14 @@ fn a_relabelled_cluster_is_released_but_a_changed_selector_is_refused() {
     world.cluster("s-a", json!({"metadata": {"labels": {"app": "debug"}}}));
     assert_eq!(names(&world.pass(), "update", "RayCluster"), ["s-a"]);
 
+    world.set["metadata"]["generation"] = 2.into();
+    assert_eq!(names(&world.pass(), "update", "RayCluster"), ["s-a"], "our CRD rules out a changed selector");
+
+    world.set["spec"]["repair"].take();
     world.cluster("s-a", json!({}));
     let labels = json!({"app": "new"});
     let edit = json!({"selector": {"matchLabels": labels}, "template": {"metadata": {"labels": labels}}});
-    world.set = merged(world.set.take(), json!({"metadata": {"generation": 2}, "spec": edit}));
+    world.set = merged(world.set.take(), json!({"metadata": {"generation": 3}, "spec": edit}));
     for _ in 0..2 {
         assert_eq!((world.pass().steps.len(), world.condition("InvalidSpec")), (0, "True SelectorChanged".into()));
     }

@@ -18,6 +18,9 @@ pub fn explain(path: &str, ours: Option<&str>, theirs: Option<&str>) -> Option<&
         () if path.contains(".annotations.rayfleet.dev/") && theirs.is_none() => "Our annotations",
         () if path.contains(".conditions[Ready]") || path.contains(".conditions[WorkersReady]") => "Conditions",
         () if path.contains(".status.conditions[") && (ends(".message") || ends(".observedGeneration")) => "Conditions",
+        () if path.starts_with("PodGroup") && path.contains(".ownerReferences") && theirs.is_none() => {
+            "Owner of a PodGroup"
+        }
         _ => return None,
     })
 }

@@ -75,6 +75,9 @@ fn walk(path: String, value: &Value, fields: &mut Fields) {
         Value::String(port) if path.contains(".endpoints.") && port.parse().is_ok_and(|port: u16| port >= 30000) => {
             fields.insert(path, "a node port".into());
         }
+        Value::String(json) if path.ends_with("/task-groups") => {
+            walk(path, &serde_json::from_str(json).unwrap(), fields)
+        }
         Value::String(text) => _ = fields.insert(path, text.clone()),
         other => _ = fields.insert(path, other.to_string()),
     }
