@@ -154,6 +154,8 @@ spec:
                   rule: has(self.matchLabels) && size(self.matchLabels) > 0 || has(self.matchExpressions) && size(self.matchExpressions) > 0
                 - message: cannot be changed; create a new object with the new selector
                   rule: self == oldSelf
+                - message: names pod-template-hash, which differs for each revision; select by another label
+                  rule: '!has(self.matchLabels) || !(''pod-template-hash'' in self.matchLabels)'
               strategy:
                 description: How old clusters are replaced.
                 properties:
@@ -182,7 +184,7 @@ spec:
                     x-kubernetes-validations:
                     - fieldPath: .maxUnavailable
                       message: is 0 and so is maxSurge, so no cluster could be replaced; raise one of them
-                      rule: '!(has(self.maxSurge) && (type(self.maxSurge) == int ? self.maxSurge == 0 : self.maxSurge == ''0%'') && has(self.maxUnavailable) && (type(self.maxUnavailable) == int ? self.maxUnavailable == 0 : self.maxUnavailable == ''0%''))'
+                      rule: '!(has(self.maxSurge) && (type(self.maxSurge) == int ? self.maxSurge == 0 : self.maxSurge.matches(''^0+%$'')) && has(self.maxUnavailable) && (type(self.maxUnavailable) == int ? self.maxUnavailable == 0 : self.maxUnavailable.matches(''^0+%$'')))'
                   type:
                     description: RollingUpdate (the default) or Recreate.
                     enum:
@@ -5353,6 +5355,7 @@ spec:
                               default: 0
                               description: The number of replicas, held between minReplicas and maxReplicas.
                               format: int32
+                              minimum: 0
                               type: integer
                             resources:
                               additionalProperties:

@@ -5296,6 +5296,7 @@ spec:
                               default: 0
                               description: The number of replicas, held between minReplicas and maxReplicas.
                               format: int32
+                              minimum: 0
                               type: integer
                             resources:
                               additionalProperties:
@@ -9124,6 +9125,12 @@ spec:
                       type: integer
                     description: All repairs so far, by cause.
                     type: object
+                  lastMessage:
+                    description: The evidence.
+                    type: string
+                  lastReason:
+                    description: Why, as one word.
+                    type: string
                   lastTime:
                     description: When one was last replaced.
                     format: date-time

@@ -78,13 +78,13 @@ fn check<'a>(
 /// Scales, rolls back or rolls on. Gives whether the new ReplicaSet's name is taken.
 fn advance(revisions: &Revisions<'_>, cache: &Cache, plan: &mut Plan<FleetStatus>) -> bool {
     let (fleet, paused) = (revisions.fleet, revisions.spec.paused);
-    if let Some(step) = rollback::requested(revisions).filter(|_| !paused) {
-        plan.push(step);
+    plan.steps.extend(rollback::requested(revisions).filter(|_| !paused));
+    let mut sizing = revisions.sizing();
+    // Neither a mistake in the template nor a rollback that is refused may keep GPUs from being freed.
+    let frozen = paused || revisions.flaw.is_some() || !plan.steps.is_empty();
+    if frozen && !paused && !sizing.is_scaling() && sizing.loads.iter().any(|load| load.size > 0) {
         return false;
     }
-    let mut sizing = revisions.sizing();
-    // A mistake in the template must not stop an autoscaler, or keep GPUs from being freed.
-    let frozen = paused || revisions.flaw.is_some();
     let scaling = frozen || sizing.is_scaling();
     let sizes = if scaling {
         sizing.scale()

@@ -35,7 +35,7 @@ pub(crate) fn update(revisions: &Revisions<'_>, counts: &FleetStatus, editor: &m
 
     // Some(..) restarts the deadline, and None keeps the condition as it is.
     let event = match () {
-        () if revisions.spec.paused && (was(TIMED_OUT) || was(PAUSED)) => None,
+        () if revisions.spec.paused && (was(TIMED_OUT) || was(PAUSED) && is_same_rollout) => None,
         () if revisions.spec.paused => Some((UNKNOWN, say(PAUSED, "waits, as the fleet is paused"))),
         () if revisions.is_complete() && !(is_same_rollout && was(COMPLETE)) => {
             Some((TRUE, say(COMPLETE, "has rolled out")))

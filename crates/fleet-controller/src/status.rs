@@ -8,7 +8,7 @@ use ray_api::ready::urgency;
 use ray_api::repair::{self, CLUSTERS_BROKEN, REPAIR_DISABLED};
 use ray_api::replica_set::{ALL_READY, CLUSTERS_LOADING, CLUSTERS_READY, CLUSTERS_TERMINATING, TERMINATION_STUCK};
 use ray_api::{keys, names};
-use reconcile_kit::conditions::{find, holding, valid_message};
+use reconcile_kit::conditions::{after, find, holding, valid_message};
 use reconcile_kit::{Event, Failure, Held, Object, Plan};
 
 use crate::conditions::{Editor, FALSE, TRUE, stored};
@@ -142,7 +142,12 @@ pub(crate) fn conclude(
         let mut editor = Editor { list: &mut status.conditions, fleet, now };
         editor.set(CLUSTERS_READY, FALSE, &cause);
         if failure.reasons == CREATE && editor.list.iter().any(|condition| condition.kind == PROGRESSING) {
-            editor.set(PROGRESSING, FALSE, &cause);
+            let since = editor.set(PROGRESSING, FALSE, &cause).last_update_time.as_ref().map_or(now, |time| time.0);
+            let deadline = fleet.spec.as_ref().ok().and_then(|spec| spec.progress_deadline());
+            if deadline.is_some_and(|seconds| after(since, seconds.into()) < now) {
+                editor.flag(RECONCILING, None);
+                editor.flag(STALLED, Some(&cause));
+            }
         } else {
             editor.set(REPLICA_FAILURE, TRUE, &cause);
         }

@@ -66,6 +66,12 @@ pub struct RepairStatus {
     /// When one was last replaced.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub last_time: Option<Time>,
+    /// Why, as one word.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub last_reason: String,
+    /// The evidence.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub last_message: String,
     /// When the present run of repairs began. A cluster made since then is a replacement.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub run_start_time: Option<Time>,

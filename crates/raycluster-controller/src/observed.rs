@@ -63,6 +63,7 @@ pub(crate) struct Host {
 pub(crate) struct Head {
     pub(crate) hash: String,
     pub(crate) hasher: String,
+    pub(crate) asks_for_token: bool,
     /// Its values for [`SELECTED`].
     pub(crate) selected: [Option<Box<str>>; 3],
 }
@@ -88,7 +89,14 @@ impl Projection for Pod {
             }),
             head: (role == pod::Role::Head).then(|| {
                 let selected = SELECTED.map(|key| labels.get(key).map(|value| value.as_str().into()));
-                Box::new(Head { hash: text(keys::SPEC_HASH), hasher: text(keys::OPERATOR_VERSION), selected })
+                let ray = raw.spec::<pod::PodSpec>().unwrap_or_default().containers.into_iter().next();
+                let asks_for_token = ray.is_some_and(|ray| ray.variable(crate::pod::AUTH_MODE).is_some());
+                Box::new(Head {
+                    asks_for_token,
+                    hash: text(keys::SPEC_HASH),
+                    hasher: text(keys::OPERATOR_VERSION),
+                    selected,
+                })
             }),
             role,
         }
@@ -181,14 +189,26 @@ existence_only! {
     Account = Kind::of::<core::ServiceAccount>().labelled(keys::CLUSTER);
     /// Its Role.
     Role = Kind::of::<rbac::v1::Role>().labelled(keys::CLUSTER);
-    /// Its RoleBinding.
-    Binding = Kind::of::<rbac::v1::RoleBinding>().labelled(keys::CLUSTER);
     /// An OpenShift Route. That the kind exists shows that this is OpenShift.
     Route = Kind { api_version: "route.openshift.io/v1", name: "Route", plural: "routes" }.labelled(keys::CLUSTER);
     /// One of KubeRay's RayJobs.
     RayJob = Kind { api_version: "ray.io/v1", name: "RayJob", plural: "rayjobs" }.all();
     /// One of KubeRay's RayServices.
     RayService = Kind { api_version: "ray.io/v1", name: "RayService", plural: "rayservices" }.all();
+}
+
+/// The autoscaler's RoleBinding.
+#[derive(Debug)]
+pub struct Binding {
+    pub(crate) subjects: Vec<String>,
+}
+
+impl Projection for Binding {
+    const SOURCE: Source = Kind::of::<rbac::v1::RoleBinding>().labelled(keys::CLUSTER);
+
+    fn project(raw: RawObject) -> Self {
+        Self { subjects: raw.subjects.into_iter().map(|subject| subject.name).collect() }
+    }
 }
 
 /// A Job that cleans Redis.

@@ -108,6 +108,8 @@ impl Meta {
 pub struct RawObject {
     /// Its metadata.
     pub metadata: RawMeta,
+    /// Whom a RoleBinding binds, which it keeps in place of a spec.
+    pub subjects: Vec<k8s_openapi::api::rbac::v1::Subject>,
     spec: Option<Box<RawValue>>,
     status: Option<Box<RawValue>>,
 }

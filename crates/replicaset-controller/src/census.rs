@@ -31,6 +31,8 @@ pub(crate) struct Member {
     /// The workers that it needs now. None if its spec cannot be read.
     pub(crate) needs: Option<Needs>,
     pub(crate) readiness: Readiness,
+    /// Whether its pods keep ending and being replaced.
+    pub(crate) loops: bool,
 }
 
 impl Census {
@@ -52,6 +54,11 @@ impl Census {
             census.add_leaving(&name, &pods, now);
         }
         census
+    }
+
+    /// The clusters that count.
+    pub(crate) fn count(&self) -> usize {
+        self.members.len() + self.terminating.len()
     }
 
     fn add_leaving(&mut self, name: &Arc<str>, pods: &[Held<Pod>], now: Timestamp) {
@@ -108,7 +115,7 @@ impl Member {
             Err(problem) => Err(Cause::new("InvalidRayClusterSpec", problem)),
         };
         let readiness = readiness.map_err(|cause| cluster.complaint.as_deref().cloned().unwrap_or(cause));
-        Self { needs: needs.ok().cloned(), cluster, pods, readiness }
+        Self { needs: needs.ok().cloned(), cluster, pods, readiness, loops: false }
     }
 
     pub(crate) fn name(&self) -> &str {

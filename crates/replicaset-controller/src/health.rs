@@ -56,6 +56,11 @@ pub(crate) fn examine(member: &Member, health: &mut Health, repair: &Repair, now
         }
         return Verdict::Sound(None);
     }
+    let last_ended =
+        member.pods.iter().filter(|pod| pod.state.ended).map(|pod| conditions::time(pod.meta.created)).max();
+    if last_ended > health.last_ended {
+        (health.last_ended, health.endings) = (last_ended, health.endings.saturating_add(1));
+    }
     if health.ready.is_some() {
         after_a_loss(member, needs, health, repair, now)
     } else {
@@ -64,6 +69,9 @@ pub(crate) fn examine(member: &Member, health: &mut Health, repair: &Repair, now
 }
 
 fn first_start(member: &Member, needs: &Needs, health: &mut Health, repair: &Repair, now: Timestamp) -> Verdict {
+    if let Some(ended) = member.pods.iter().find(|pod| pod.state.ended && !pod.meta.is_terminating()) {
+        health.evidence = cut(&evidence(ended));
+    }
     let scheduled = live(member).filter(|pod| !pod.state.node.is_empty()).count() >= pods_needed(needs);
     let Some(limit) = repair.startup_seconds.filter(|_| scheduled || health.since.is_some()) else {
         health.since = None;
@@ -77,11 +85,6 @@ fn first_start(member: &Member, needs: &Needs, health: &mut Health, repair: &Rep
 
 fn after_a_loss(member: &Member, needs: &Needs, health: &mut Health, repair: &Repair, now: Timestamp) -> Verdict {
     let most_restarts = member.pods.iter().map(|pod| pod.state.most_restarts).max().unwrap_or(0);
-    let last_ended =
-        member.pods.iter().filter(|pod| pod.state.ended).map(|pod| conditions::time(pod.meta.created)).max();
-    if last_ended > health.last_ended {
-        (health.last_ended, health.endings) = (last_ended, health.endings.saturating_add(1));
-    }
     let judge = Judge {
         now,
         pods_loop: health.endings >= LOOP_RESTARTS,
@@ -98,7 +101,7 @@ fn after_a_loss(member: &Member, needs: &Needs, health: &mut Health, repair: &Re
     };
     let has_exit = |evidence: &str| evidence.contains("exited with code");
     if health.evidence.is_empty() || has_exit(&cause.message) && !has_exit(&health.evidence) {
-        health.evidence = cause.message[..cause.message.floor_char_boundary(MAX_EVIDENCE)].into();
+        health.evidence = cut(&cause.message);
     }
     if !cause.message.starts_with(&health.evidence) {
         cause.message = format!("{}; before that, {}", cause.message, health.evidence);
@@ -194,6 +197,10 @@ fn evidence(pod: &Held<Pod>) -> String {
     };
     let exit = state.last_exit.as_ref().filter(|_| !what.contains("exited with code"));
     format!("pod {}{place}: {what}{}", pod.meta.name, exit.map(|exit| format!("; {exit}")).unwrap_or_default())
+}
+
+fn cut(evidence: &str) -> String {
+    evidence[..evidence.floor_char_boundary(MAX_EVIDENCE)].into()
 }
 
 fn restart(member: &Member) -> Cause {

@@ -17,13 +17,16 @@ pub struct Set {
     pub(crate) status: ReplicaSetStatus,
     /// What the names of its clusters start with.
     pub(crate) prefix: String,
+    /// Its fleet's replicas plus surge, when it was last sized.
+    pub(crate) ceiling: Option<usize>,
 }
 
 impl Projection for Set {
     const SOURCE: Source = Kind::of::<RayClusterReplicaSet>().all();
 
     fn project(raw: RawObject) -> Self {
-        Self { spec: raw.spec(), status: raw.status(), prefix: names::cluster_prefix(&raw.metadata.name) }
+        let ceiling = raw.metadata.annotations.get(keys::MAX_REPLICAS).and_then(|ceiling| ceiling.parse().ok());
+        Self { spec: raw.spec(), status: raw.status(), prefix: names::cluster_prefix(&raw.metadata.name), ceiling }
     }
 }
 

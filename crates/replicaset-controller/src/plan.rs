@@ -7,7 +7,9 @@ use ray_api::pod::Cause;
 use ray_api::repair::Policy;
 use ray_api::replica_set::{ReplicaSetSpec, ReplicaSetStatus};
 use ray_api::{selector, validate};
-use reconcile_kit::{Action, Cache, Context, MAX_CREATES, NewObject, Object, Plan, Projection, RELEASE, Reasons, Step};
+use reconcile_kit::{
+    Action, Cache, Context, MAX_CREATES, Meta, NewObject, Object, Plan, Projection, RELEASE, Reasons, Step,
+};
 use reconcile_kit::{conditions, length};
 use serde_json::json;
 
@@ -83,7 +85,7 @@ fn surplus(set: &Set, spec: &ReplicaSetSpec, members: &[Member], now: jiff::Time
         let available = member.available_at(spec.min_ready_seconds).map(|time| time <= now);
         // One that has been up and is down is worth less than one on its way up.
         let has_fallen = available.is_none() && cluster.provisioned == Some(true);
-        (available, cluster.deletion_cost, !has_fallen, Reverse(cluster.meta.created))
+        (available, cluster.on_hold, cluster.deletion_cost, !has_fallen, Reverse(cluster.meta.created))
     });
     order.truncate(order.len().saturating_sub(length(spec.replicas())));
     order
@@ -98,7 +100,14 @@ fn replenish(
     context: &mut Context,
     plan: &mut Plan<ReplicaSetStatus>,
 ) {
-    let missing = length(spec.replicas()).saturating_sub(census.members.len() + census.terminating.len());
+    let mut missing = length(spec.replicas()).saturating_sub(census.count());
+    if let Some(room) = (missing > 0).then(|| room_in_fleet(set, cache, context.now)).flatten()
+        && room.saturating_sub(census.count()) < missing
+    {
+        missing = room.saturating_sub(census.count());
+        // The other ReplicaSets' pods do not wake this one.
+        plan.wake_at(conditions::after(context.now, 1));
+    }
     let strays = census.members.iter().map(|member| &member.cluster).filter(|cluster| !set.selects(cluster));
     let strays: Vec<_> = strays.cloned().collect();
     if missing == 0 && strays.is_empty() {
@@ -123,4 +132,15 @@ fn replenish(
     if !strays.is_empty() {
         plan.release(&strays, cluster(), selector::keys(&spec.selector));
     }
+}
+
+/// The clusters that this ReplicaSet may have beside its siblings'. Their sizes fit the fleet's surge, but after a
+/// scale-down the clusters that they still have may not.
+fn room_in_fleet(set: &Object<Set>, cache: &Cache, now: jiff::Timestamp) -> Option<usize> {
+    let fleet = Meta { uid: set.meta.controller.clone()?, ..set.meta.clone() };
+    let all = cache.controlled::<Set>(&fleet);
+    let siblings = all.iter().filter(|other| other.meta.uid != set.meta.uid);
+    let taken = Some(siblings.map(|other| Census::take(other, cache, now).count()).sum()).filter(|taken| *taken > 0)?;
+    let in_use = all.iter().filter(|one| one.spec.as_ref().is_ok_and(|spec| spec.replicas() > 0));
+    Some(in_use.filter_map(|one| one.ceiling).max()?.saturating_sub(taken))
 }

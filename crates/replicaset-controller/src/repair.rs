@@ -6,6 +6,7 @@
 use jiff::Timestamp;
 use ray_api::conditions::REPLICA_FAILURE;
 use ray_api::pod::Cause;
+use ray_api::ready::urgency;
 use ray_api::repair::{Policy, Repair, RepairStatus};
 use reconcile_kit::conditions::{self, after};
 use reconcile_kit::{Action, Cache, Event, Object, Plan, Reasons, Step, length};
@@ -55,7 +56,14 @@ impl Findings {
         for (position, member) in members.iter_mut().enumerate() {
             let uid = &*member.cluster.meta.uid;
             let mut health = stored.clusters.get(uid).cloned().unwrap_or_default();
-            match health::examine(member, &mut health, repair, now) {
+            let verdict = health::examine(member, &mut health, repair, now);
+            member.loops = health.endings >= health::LOOP_RESTARTS;
+            // Each new pod looks like an ordinary start.
+            if member.loops && member.readiness.as_ref().is_err_and(|cause| urgency(cause) > 0) {
+                let message = format!("its pods keep ending; {}", health.evidence);
+                member.readiness = Err(Cause::new("CrashLoopBackOff", message));
+            }
+            match verdict {
                 Verdict::Sound(until) => {
                     (health.broken, health.condemned) = (false, false);
                     until.into_iter().for_each(|time| plan.wake_at(time));
@@ -103,7 +111,8 @@ impl Findings {
         }
         let (run_start, backoff) = (record.run_start_time.clone(), backoff(record.relapses));
         let is_relapse = |broken: &Broken| {
-            run_start.as_ref().is_some_and(|start| members[broken.position].cluster.meta.created >= start.0)
+            let created = members[broken.position].cluster.meta.created;
+            run_start.as_ref().is_some_and(|start| created >= start.0) && broken.since < after(created, RUN_SECONDS)
         };
         let due = |broken: &Broken| after(broken.since, if is_relapse(broken) { backoff } else { 0 });
         waiting.sort_by_key(|broken| due(broken));
@@ -134,8 +143,12 @@ impl Findings {
             record.clusters.entry(uid(broken).into()).or_default().condemned = true;
             let count = record.counts.entry(conditions::valid_reason(&broken.cause.reason)).or_default();
             *count = count.saturating_add(1);
+            record.last_reason.clone_from(&broken.cause.reason);
+            record.last_message = conditions::valid_message(&describe(&members[broken.position], &broken.cause));
         }
-        record.relapses = record.relapses.saturating_add(wave.iter().any(|broken| is_relapse(broken)).into());
+        // In a large fleet, unrelated failures can keep a run going for ever.
+        record.relapses =
+            record.relapses.saturating_add(if wave.iter().any(|broken| is_relapse(broken)) { 1 } else { -1 }).max(0);
         record.run_start_time.get_or_insert(conditions::time(now));
         (record.last_time, record.next_time) = (Some(conditions::time(now)), None);
     }

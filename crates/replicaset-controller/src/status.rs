@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use ray_api::conditions::{INVALID_SPEC, REPLICA_FAILURE};
 use ray_api::pod::Cause;
 use ray_api::ready::{TERMINATING, urgency};
-use ray_api::repair::{self, CLUSTERS_BROKEN, Policy, REPAIR_DISABLED};
+use ray_api::repair::{self, CLUSTERS_BROKEN, REPAIR_DISABLED};
 use ray_api::replica_set::{self, CLUSTERS_READY, ReplicaSetSpec, ReplicaSetStatus};
 use reconcile_kit::conditions::{self, Editor, after};
 use reconcile_kit::{Event, Failure, Object, Plan, count, summarise};
@@ -59,10 +59,10 @@ pub(crate) fn report(
     });
     let broken = findings.as_ref().zip(spec.repair).and_then(|(findings, repair)| {
         // The evidence stays in view until the replacement is ready.
-        let former = conditions::holding(&stored.conditions, CLUSTERS_BROKEN).map(Cause::from);
-        findings
-            .summary(&census.members, &repair)
-            .or(former.filter(|_| shortfall.is_some() && repair.policy == Policy::Replace))
+        let (record, since) = (&findings.record, conditions::holding(&stored.conditions, CLUSTERS_BROKEN));
+        let replaced = since.is_some_and(|since| record.last_time.as_ref() >= Some(&since.last_transition_time));
+        let last = (replaced && shortfall.is_some()).then(|| Cause::new(&record.last_reason, &record.last_message));
+        findings.summary(&census.members, &repair).or(last)
     });
     let lacks_our_fields = set.spec.is_ok() && spec.repair.is_none();
 
@@ -114,7 +114,7 @@ fn most_pressing(members: &[&Member], now: Timestamp, plan: &mut Plan<ReplicaSet
 fn loading(members: &[&Member]) -> Option<Cause> {
     let is_loading = |member: &&&Member| {
         let mut live = member.pods.iter().filter(|pod| !pod.meta.is_terminating());
-        live.any(|pod| pod.state.loading && pod.state.most_restarts < LOOP_RESTARTS)
+        !member.loops && live.any(|pod| pod.state.loading && pod.state.most_restarts < LOOP_RESTARTS)
     };
     let names = summarise(members.iter().filter(is_loading).map(|member| member.name()));
     (!names.is_empty())

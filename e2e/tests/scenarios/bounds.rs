@@ -46,6 +46,19 @@ fn replicas_change_in_mid_rollout() {
 }
 
 #[test]
+fn replicas_fall_while_the_new_revision_is_still_loading() {
+    let fleet = manifest::fleet("llm", 4);
+    let (s, history) = start(&fleet);
+    let held = s.kubelet().rule(Pods::heads().image(V2), Behaviour::HoldStart);
+    s.apply(&manifest::with_image(&fleet, V2));
+    until_updated(&s, 2);
+    s.scale(FLEET, "llm", 3);
+    s.until_count(CLUSTER, 4);
+    s.kubelet().lift(held);
+    ends_at(&s, &history, V2, 3);
+}
+
+#[test]
 fn a_rollout_begins_over_an_unfinished_one() {
     let fleet = manifest::fleet("llm", 5);
     let (s, history) = start(&fleet);

@@ -134,6 +134,24 @@ fn services_and_the_ingress_follow_the_spec_and_keep_their_addresses() {
 }
 
 #[test]
+fn the_empty_values_that_a_helm_template_leaves_change_nothing() {
+    let s = Scenario::start();
+    let port = json!({"name": "api", "port": 80, "protocol": "", "targetPort": "", "nodePort": 0});
+    let head = "/spec/headGroupSpec";
+    s.apply(
+        &manifest::cluster("ray", 0)
+            .with("/metadata/annotations/kubernetes.io~1ingress.class", "")
+            .with(&format!("{head}/headService/spec"), json!({"type": "", "ports": [port]}))
+            .with(&format!("{head}/enableIngress"), true)
+            .with(&format!("{head}/ingressOptions"), json!({"host": "", "tls": [{"hosts": [], "secretName": ""}]})),
+    );
+    s.until_ready(CLUSTER, "ray", 0);
+    s.settle();
+    assert!(!s.audit().writes(Daemon::RayCluster).iter().any(|write| write.starts_with("patch services")));
+    assert!(s.only(CLUSTER).is("Ready"));
+}
+
+#[test]
 fn the_token_is_made_once() {
     let s = Scenario::start();
     s.apply(&manifest::cluster("ray", 1).with("/spec/authOptions/mode", "token"));
@@ -181,6 +199,17 @@ fn a_head_that_never_goes_holds_the_deletion_only_until_the_time_out() {
     s.delete(CLUSTER, "ray", Cascade::Background);
     s.until_count(CLUSTER, 0);
     assert!(s.until_event(&cluster, "ForceDeletedStuckCluster").contains("ray-head-"));
+}
+
+#[test]
+fn a_namespace_that_is_deleted_is_not_held_up_by_a_job_that_it_would_refuse() {
+    let plane = ControlPlane::private(&e2e::crds::ours());
+    let s = Scenario::on(plane.clone());
+    let _controller = e2e::Launch::new(Daemon::RayCluster, &plane).start();
+    s.apply(&manifest::cluster("ray", 0).with("/spec/gcsFaultToleranceOptions/redisAddress", "redis:6379"));
+    s.until_ready(CLUSTER, "ray", 0);
+    s.delete(kind::NAMESPACE, s.namespace(), Cascade::Background);
+    s.until_count(CLUSTER, 0);
 }
 
 #[test]

@@ -82,6 +82,17 @@ fn a_cause_three_levels_down_reaches_the_fleet_and_kubectl_get() {
 }
 
 #[test]
+fn a_replica_set_that_is_refused_stalls_the_fleet_at_its_deadline() {
+    let s = Scenario::start();
+    s.apply(&manifest::quota(&format!("count/{}", REPLICA_SET.crd()), 0));
+    s.until(kind::QUOTA, "quota", "be in force", |quota| quota["status"]["used"].is_object());
+    s.apply(&manifest::fleet("llm", 1).with("/spec/progressDeadlineSeconds", 1));
+    assert!(s.until_condition(FLEET, "llm", "Stalled", "True ReplicaSetCreateError").contains("exceeded quota"));
+    s.delete(kind::QUOTA, "quota", Cascade::Background);
+    assert!(!s.until_ready(FLEET, "llm", 1).is("Stalled"));
+}
+
+#[test]
 fn a_paused_fleet_rolls_on_resume_and_history_is_pruned() {
     let fleet = manifest::fleet("llm", 1).with("/spec/revisionHistoryLimit", 0);
     let s = running(&fleet);
@@ -242,8 +253,9 @@ fn what_a_rule_can_refuse_is_refused_at_apply_with_the_field_and_the_fix() {
         (fleet.with("/spec/repair/policy", "Restart"), "spec.repair.policy", "\"Replace\", \"None\""),
         (fleet.with(rolling, json!({"maxSurge": "25"})), "maxSurge", "such as 25%"),
         (fleet.with(rolling, json!({"maxUnavailable": "101%"})), "maxUnavailable", "up to 100%"),
-        (fleet.with(rolling, json!({"maxSurge": "0%", "maxUnavailable": 0})), "maxUnavailable", "raise one"),
+        (fleet.with(rolling, json!({"maxSurge": "00%", "maxUnavailable": 0})), "maxUnavailable", "raise one"),
         (fleet.with("/spec/template/spec/workerGroupSpecs/0/minReplicas", 101), "minReplicas", "lower it"),
+        (fleet.with("/spec/template/spec/workerGroupSpecs/0/replicas", -1), "[0].replicas", "equal to 0"),
         (fleet.with("/spec/minReadySeconds", 600), "spec.progressDeadlineSeconds", "raise it"),
         (fleet.with("/spec/template/spec/workerGroupSpecs", json!([group, group])), "workerGroupSpecs", "rename one"),
     ] {

@@ -39,8 +39,23 @@ pub(super) fn sizes(fleet: &Sizing) -> Vec<i32> {
             left -= change;
         }
         sizes[active[0]] = clamp(i64::from(sizes[active[0]]) + left);
+        keep_available(fleet, &mut sizes);
     }
     sizes
+}
+
+/// Moves cuts from available clusters to unavailable ones until the floor holds. A Deployment does not, but its pods
+/// come back in seconds.
+fn keep_available(fleet: &Sizing, sizes: &mut [i32]) {
+    let available = |position: usize| fleet.loads[position].available.min(fleet.loads[position].size);
+    let kept = sum(sizes.iter().enumerate().map(|(position, size)| available(position).min(*size)));
+    let mut lacking = clamp(i64::from(fleet.replicas - fleet.bounds.unavailable) - kept);
+    for to in 0..sizes.len() {
+        for from in 0..sizes.len() {
+            let moved = lacking.min(available(to) - sizes[to]).min(sizes[from] - available(from)).max(0);
+            (sizes[to], sizes[from], lacking) = (sizes[to] + moved, sizes[from] - moved, lacking - moved);
+        }
+    }
 }
 
 /// Its size under the new ceiling, with halves rounded up.

@@ -79,6 +79,8 @@ fn a_rollback_restores_the_template_without_the_injected_labels() {
         assert_eq!(restored.contains("v1"), reason == "DeploymentRollback");
         assert!(!restored.contains("pod-template-hash") && !restored.contains("fleet-name"), "{restored}");
     }
+    world.edit(json!({"replicas": 3}));
+    assert_eq!(names(&world.pass(), "update", KIND).len(), 1, "a request that is refused would stop all scaling");
 }
 
 #[test]

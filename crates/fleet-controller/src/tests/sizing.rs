@@ -66,6 +66,12 @@ fn a_change_of_replicas_is_shared_in_proportion() {
     assert_eq!(fleet(15, (3, 2), &loads).scale(), [None, Some(7)], "a share that is held back is not given away");
 }
 
+#[test]
+fn scaling_down_in_mid_rollout_keeps_the_available_clusters_that_the_floor_needs() {
+    let sized = |size, available| Load { sized_for: Some(4), sized_within: Some(5), ..load(size, available) };
+    assert_eq!(fleet(3, (1, 0), &[sized(3, 3), sized(2, 0)]).scale(), [Some(3), Some(1)]);
+}
+
 /// What a ReplicaSet really has, which its status shows late.
 #[derive(Clone, Copy, Default)]
 struct Real {

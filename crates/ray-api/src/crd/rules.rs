@@ -21,6 +21,12 @@ pub(super) fn for_fleet(schema: &mut Value) {
         ".progressDeadlineSeconds",
         "must be greater than minReadySeconds; raise it",
     );
+    refuse_unless(
+        field(spec, "selector"),
+        "!has(self.matchLabels) || !('pod-template-hash' in self.matchLabels)",
+        "",
+        "names pod-template-hash, which differs for each revision; select by another label",
+    );
     field(spec, "strategy.type")["enum"] = json!(["RollingUpdate", "Recreate"]);
     let rolling = field(spec, "strategy.rollingUpdate");
     for (bound, percentage, range) in
@@ -33,8 +39,9 @@ pub(super) fn for_fleet(schema: &mut Value) {
             &format!("must be an unquoted whole number from 0, or a percentage such as 25%{range}"),
         );
     }
-    let zero =
-        |bound| format!("has(self.{bound}) && (type(self.{bound}) == int ? self.{bound} == 0 : self.{bound} == '0%')");
+    let zero = |bound| {
+        format!("has(self.{bound}) && (type(self.{bound}) == int ? self.{bound} == 0 : self.{bound}.matches('^0+%$'))")
+    };
     refuse_unless(
         rolling,
         &format!("!({} && {})", zero("maxSurge"), zero("maxUnavailable")),
@@ -59,6 +66,7 @@ fn replicated(schema: &mut Value) {
     field(spec, "template")["required"] = json!(["spec"]);
     selector(spec);
     groups(field(spec, "template.spec"));
+    field(&mut field(spec, "template.spec.workerGroupSpecs")["items"], "replicas")["minimum"] = 0.into();
     refuse_unless(
         &mut field(spec, "template.spec.workerGroupSpecs")["items"],
         "self.minReplicas <= self.maxReplicas",

@@ -3,6 +3,7 @@
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use k8s_openapi::api::core::v1::Secret;
+use ray_api::pod::Cause;
 use ray_api::{keys, names};
 use reconcile_kit::{Action, Context, Kind, NewObject, Projection, Reasons, Step};
 use serde_json::{Value, json};
@@ -29,9 +30,22 @@ pub(super) fn grant_autoscaler(blueprint: &Blueprint<'_>, seen: &Snapshot<'_>, d
         {"apiGroups": ["ray.io"], "resources": ["rayclusters"], "verbs": ["get", "patch"]},
     ]);
     ensure::<Role>(blueprint, seen, Reasons::new("CreatedRole", "FailedToCreateRole"), json!({"rules": rules}), draft);
+    let (name, account) = (names::clip(&seen.meta.name), blueprint.autoscaler_account());
+    // Someone else's Role of that name could grant anything.
+    if seen.named::<Role>(&name).is_none() {
+        let message = format!(
+            "the autoscaler has no rights, as Role {name} is not this cluster's; delete it, or bind the rights yourself"
+        );
+        return draft.ignored.push(Cause::new("RoleNotOwned", message));
+    }
+    if seen.named::<Binding>(&name).is_some_and(|binding| !binding.subjects.contains(&account)) {
+        let message =
+            format!("RoleBinding {name} does not bind the head's ServiceAccount {account}; delete it to get a new one");
+        draft.ignored.push(Cause::new("RoleBindingOutdated", message));
+    }
     let binding = json!({
-        "roleRef": {"apiGroup": RBAC, "kind": "Role", "name": names::clip(&seen.meta.name)},
-        "subjects": [{"kind": "ServiceAccount", "name": blueprint.autoscaler_account(), "namespace": seen.meta.namespace}],
+        "roleRef": {"apiGroup": RBAC, "kind": "Role", "name": name},
+        "subjects": [{"kind": "ServiceAccount", "name": account, "namespace": seen.meta.namespace}],
     });
     ensure::<Binding>(blueprint, seen, Reasons::new("CreatedRoleBinding", "FailedToCreateRoleBinding"), binding, draft);
 }

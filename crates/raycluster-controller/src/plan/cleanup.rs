@@ -5,7 +5,7 @@ use ray_api::pod::{Cause, Role};
 use ray_api::ready::TERMINATING;
 use ray_api::{names, validate};
 use reconcile_kit::conditions::after;
-use reconcile_kit::{Action, Event, Reasons, Step};
+use reconcile_kit::{Action, Event, Object, Reasons, Step};
 use serde_json::json;
 
 use super::snapshot::is_orphan;
@@ -35,9 +35,14 @@ pub(super) fn finalize(controller: &ClusterController, seen: &Snapshot<'_>, draf
     let timeout = timeout.filter(|seconds| *seconds > 0).unwrap_or(CLEANUP_SECONDS);
     let deadline = after(seen.meta.deleted.unwrap_or(seen.now), timeout);
     let Some(wait) = clean(controller, seen, draft) else { return };
-    if seen.now >= deadline {
-        let note = format!("Gave up after {timeout} s of {wait}; {KEYS_REMAIN}");
-        draft.plan.steps = vec![release(seen).announced(Event::warning("ForceDeletedStuckCluster", note))];
+    // A namespace that is being deleted admits no Job, and takes an inner Redis with it.
+    let is_hopeless = seen.cluster.status.reason.contains("because it is being terminated");
+    if seen.now >= deadline || is_hopeless {
+        let note = format!("Gave up {wait}; {KEYS_REMAIN}");
+        // A Job that ran on could remove the keys of a successor.
+        let job = seen.named::<Job>(&names::cleanup_job(&seen.meta.name)).filter(|job| is_ours(job, seen));
+        draft.plan.steps = Vec::from_iter(job.map(|job| remove(job)));
+        draft.plan.push(release(seen).announced(Event::warning("ForceDeletedStuckCluster", note)));
     } else {
         draft.plan.wake_at(deadline);
         let cause = Cause::new("CleaningRedis", format!("{wait}; the deletion goes ahead at {deadline} in any case"));
@@ -80,7 +85,7 @@ fn clean(controller: &ClusterController, seen: &Snapshot<'_>, draft: &mut Draft<
         return Some(format!("waiting for head pod {} to go", head.meta.name));
     }
     match checked {
-        Ok(cluster) => run_job(&Blueprint { controller, meta: seen.meta, cluster }, seen, draft),
+        Ok(cluster) => run_job(&Blueprint { controller, meta: seen.meta, cluster, service: None }, seen, draft),
         Err(problem) => Some(format!("waiting for a valid spec ({problem})")),
     }
 }
@@ -93,8 +98,7 @@ fn run_job(blueprint: &Blueprint<'_>, seen: &Snapshot<'_>, draft: &mut Draft<'_>
         draft.plan.push(Step::new(reasons, [Action::Create(blueprint.cleanup_job())]));
         return waiting;
     };
-    let remove = Step::new(Reasons::new("", "FailedToDeleteRedisCleanupJob"), [Action::Delete((&**job).into())]);
-    let is_ours = job.cluster_uid.as_deref() == Some(&seen.meta.uid) || job.meta.is_controlled_by(seen.meta);
+    let (remove, is_ours) = (remove(job), is_ours(job, seen));
     match job.succeeded {
         Some(true) if is_ours => draft.plan.steps.extend([release(seen).required(), remove]),
         Some(false) if is_ours => {
@@ -109,6 +113,14 @@ fn run_job(blueprint: &Blueprint<'_>, seen: &Snapshot<'_>, draft: &mut Draft<'_>
         _ => return waiting,
     }
     None
+}
+
+fn is_ours(job: &Object<Job>, seen: &Snapshot<'_>) -> bool {
+    job.cluster_uid.as_deref() == Some(&seen.meta.uid) || job.meta.is_controlled_by(seen.meta)
+}
+
+fn remove(job: &Object<Job>) -> Step {
+    Step::new(Reasons::new("", "FailedToDeleteRedisCleanupJob"), [Action::Delete(job.into())])
 }
 
 fn is_protected(seen: &Snapshot<'_>) -> bool {

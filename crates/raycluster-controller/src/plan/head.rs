@@ -8,7 +8,7 @@ use reconcile_kit::{Action, Held, NewObject, Reasons, Step};
 
 use super::snapshot::delete;
 use super::{Draft, Snapshot, access};
-use crate::observed::Pod;
+use crate::observed::{Job, Pod};
 use crate::pod::Blueprint;
 
 const CREATE: Reasons =
@@ -34,9 +34,16 @@ pub(super) fn converge(blueprint: &Blueprint<'_>, seen: &Snapshot<'_>, draft: &m
 }
 
 fn create(blueprint: &Blueprint<'_>, seen: &Snapshot<'_>, draft: &mut Draft<'_>) -> bool {
-    if keys::is_true(&seen.cluster.annotations, keys::NO_HEAD_RESTART) && seen.holds(PROVISIONED) {
+    if stays_lost(seen) {
         let message = format!("the head pod is gone; remove the annotation {} to get another", keys::NO_HEAD_RESTART);
         draft.wait = Some(Cause::new(HEAD_RESTART_DISABLED, message));
+        return false;
+    }
+    let job = seen.named::<Job>(&names::cleanup_job(&seen.meta.name)).filter(|job| job.succeeded.is_none());
+    if let Some(job) = job.filter(|_| blueprint.cluster.uses_redis()) {
+        let message =
+            format!("waiting for Job {} of an earlier cluster, which could remove this one's keys", job.meta.name);
+        draft.wait = Some(Cause::new(NAME_TAKEN, message));
         return false;
     }
     let (group, stem) = (&blueprint.cluster.head, names::head_pod_stem(&seen.meta.name));
@@ -56,6 +63,11 @@ fn create(blueprint: &Blueprint<'_>, seen: &Snapshot<'_>, draft: &mut Draft<'_>)
     // Workers without a head would hold their GPUs for nothing.
     draft.plan.push(Step::new(CREATE, [Action::Create(NewObject { name, ..blueprint.pod(group) })]).required());
     true
+}
+
+/// Whether a head that goes is not replaced.
+pub(super) fn stays_lost(seen: &Snapshot<'_>) -> bool {
+    keys::is_true(&seen.cluster.annotations, keys::NO_HEAD_RESTART) && seen.holds(PROVISIONED)
 }
 
 /// Whether Ray has ended in this pod, and it is time to replace it.

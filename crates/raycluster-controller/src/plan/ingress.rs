@@ -1,5 +1,6 @@
 //! The dashboard's Ingress.
 
+use k8s_openapi::api::networking::v1::IngressTLS;
 use ray_api::pod::Cause;
 use ray_api::{StringMap, keys, names};
 use reconcile_kit::{Action, NewObject, Projection, Reasons, Step};
@@ -53,10 +54,15 @@ fn wanted(blueprint: &Blueprint<'_>) -> NewObject {
         spec["rules"][0]["host"] = host.into();
     }
     if !options.tls.is_empty() {
-        spec["tls"] = json!(options.tls);
+        // The API server drops empty values, which would otherwise differ for ever.
+        let stored = |tls: IngressTLS| IngressTLS {
+            hosts: tls.hosts.filter(|hosts| !hosts.is_empty()),
+            secret_name: given(tls.secret_name),
+        };
+        spec["tls"] = json!(options.tls.into_iter().map(stored).collect::<Vec<_>>());
     }
     let mut annotations = blueprint.cluster.annotations.clone();
-    if let Some(class) = annotations.remove("kubernetes.io/ingress.class") {
+    if let Some(class) = given(annotations.remove("kubernetes.io/ingress.class")) {
         spec["ingressClassName"] = class.into();
     }
     let (name, labels) = (names::ingress(&blueprint.meta.name), blueprint.identified_labels(keys::HEAD));

@@ -87,7 +87,8 @@ fn defect(workers: &Workers<'_>, members: &[&Held<Pod>], hosts: usize, draft: &m
         () => None,
     });
     let shrunk = members.len() < hosts && !members.iter().all(|pod| is_assembling(pod));
-    of_member.or_else(|| shrunk.then(|| format!("has {} of its {hosts} hosts", members.len())))
+    let oversized = members.len() > hosts && !members.iter().any(|pod| workers.seen.spares(pod));
+    of_member.or_else(|| (shrunk || oversized).then(|| format!("has {} hosts, and needs {hosts}", members.len())))
 }
 
 fn is_assembling(pod: &Held<Pod>) -> bool {

@@ -43,6 +43,12 @@ pub(super) fn converge(blueprint: &Blueprint<'_>, seen: &Snapshot<'_>, draft: &m
             )),
         }
     }
+    let (actual, asked) = (blueprint.head_service_name(), blueprint.head_service_name_in_spec());
+    if actual != asked {
+        let message =
+            format!("workers know the head Service as {actual}; to get {asked}, delete it and then the workers");
+        draft.ignored.push(Cause::new("ServiceNameImmutable", message));
+    }
     keep::<0>(head(blueprint, seen), seen, draft)
 }
 
@@ -100,7 +106,7 @@ pub(super) fn head_ports(blueprint: &Blueprint<'_>) -> Vec<ServicePort> {
     for (name, port) in declared.chain(implied) {
         let repeats = |other: &ServicePort| {
             other.name.as_ref() == Some(&name)
-                || other.port == port && other.protocol.as_ref().is_none_or(|p| p == "TCP")
+                || other.port == port && other.protocol.as_ref().is_none_or(|p| matches!(&**p, "" | "TCP"))
         };
         if !ports.iter().any(repeats) {
             ports.push(ServicePort { name: Some(name), port, app_protocol: Some("tcp".into()), ..Default::default() });
@@ -167,11 +173,20 @@ fn changes(live: &ServiceSpec, wanted: &ServiceSpec, name: &str, draft: &mut Dra
             spec.insert("type".into(), json!(kind));
         }
     }
+    if wanted.kind.is_empty() && live.kind != "ClusterIP" {
+        let message =
+            format!("Service {name} stays a {}, as the spec names no type; set serviceType to change it", live.kind);
+        draft.ignored.push(Cause::new("ServiceStillExposed", message));
+    }
     let stored = |port: &ServicePort| {
         let former = live.ports.iter().find(|former| former.name == port.name).and_then(|former| former.node_port);
-        let target = port.target_port.clone().filter(|target| *target != IntOrString::Int(0));
+        let target = port
+            .target_port
+            .clone()
+            .filter(|target| ![IntOrString::Int(0), IntOrString::String(String::new())].contains(target));
         ServicePort {
-            protocol: port.protocol.clone().or(Some("TCP".into())),
+            name: port.name.clone().filter(|name| !name.is_empty()),
+            protocol: port.protocol.clone().filter(|protocol| !protocol.is_empty()).or(Some("TCP".into())),
             target_port: target.or(Some(IntOrString::Int(port.port))),
             node_port: port.node_port.filter(|port| *port != 0).or(former).filter(|_| kind != "ClusterIP"),
             ..port.clone()

@@ -47,8 +47,12 @@ impl<'a> Snapshot<'a> {
     }
 
     /// Whether this pod is kept although only KubeRay would keep it.
-    pub(super) fn spares(&self, pod: &Pod) -> bool {
-        pod.is_foreign && self.is_taken_over()
+    pub(super) fn spares(&self, pod: &Object<Pod>) -> bool {
+        let takeover = conditions::find(&self.cluster.status.conditions, TAKEN_OVER);
+        // It may be ours, from before KubeRay had the cluster for a while.
+        let is_older = self.settings.gates.conditions
+            && takeover.is_none_or(|since| pod.meta.created <= since.last_transition_time.0);
+        self.is_taken_over() && (pod.is_foreign || is_older)
     }
 
     pub(super) fn heads(&self) -> impl Iterator<Item = &Held<Pod>> {

@@ -202,6 +202,9 @@ pub(crate) fn conclude(
     }
     conditions::keep_times(&mut status.conditions, &stored.conditions);
     if !settings.gates.conditions {
+        if let Some(refusal) = conditions::holding(&status.conditions, INVALID_SPEC) {
+            status.reason.clone_from(&refusal.message);
+        }
         status.conditions.clear();
     }
     if status.state != stored.state {

@@ -1,12 +1,12 @@
 //! Whether a cluster can be run as it asks to be.
 
-use ray_api::cluster::{AutoscalerVersion, ClusterSpec, StorageBackend};
+use ray_api::cluster::{AuthMode, AutoscalerVersion, ClusterSpec, StorageBackend};
 use ray_api::pod::Cause;
-use ray_api::validate;
+use ray_api::{keys, validate};
 
 use super::{Draft, Snapshot};
 use crate::ClusterController;
-use crate::observed::Route;
+use crate::observed::{HeadService, Route};
 use crate::pod::Blueprint;
 
 /// The reason of the condition and the event for a refused spec.
@@ -38,7 +38,16 @@ pub(super) fn check<'a>(controller: &'a ClusterController, seen: &Snapshot<'a>) 
         return Err(refuse(INVALID_SPEC, &format!("spec.workerGroupSpecs[{index}].suspend: {problem}")));
     }
     let cluster = validate::cluster(spec, &seen.cluster.labels, &seen.cluster.annotations);
-    Ok(Blueprint { controller, meta: seen.meta, cluster: cluster.map_err(|invalid| refuse(INVALID_SPEC, &invalid))? })
+    let cluster = cluster.map_err(|invalid| refuse(INVALID_SPEC, &invalid))?;
+    let services = seen.cache.controlled::<HeadService>(seen.meta).into_iter();
+    let mut heads =
+        services.filter(|service| service.labels.get(keys::NODE_TYPE).is_some_and(|kind| kind == keys::HEAD));
+    Ok(Blueprint {
+        controller,
+        meta: seen.meta,
+        cluster,
+        service: heads.next().map(|service| service.meta.name.to_string()),
+    })
 }
 
 /// The features that KubeRay ships switched off. A cluster must never run without a protection that it asked for.
@@ -60,11 +69,18 @@ fn unsupported(spec: &ClusterSpec, seen: &Snapshot<'_>) -> Option<(&'static str,
 }
 
 /// Notes what is valid, and yet does not do what it seems to.
-pub(super) fn warn(blueprint: &Blueprint<'_>, draft: &mut Draft<'_>) {
+pub(super) fn warn(blueprint: &Blueprint<'_>, seen: &Snapshot<'_>, draft: &mut Draft<'_>) {
     let spec = blueprint.cluster.spec;
     if spec.auth_options.as_ref().is_some_and(|auth| auth.mode.is_none()) {
         let message = "spec.authOptions.mode is not set, so requests need no token; set it to token or disabled";
         draft.ignored.push(Cause::new("AuthModeNotSet", message));
+    }
+    let is_open = seen
+        .head()
+        .is_some_and(|pod| !pod.meta.is_terminating() && pod.head.as_ref().is_some_and(|head| !head.asks_for_token));
+    if is_open && spec.auth_options.as_ref().is_some_and(|auth| auth.mode == Some(AuthMode::Token)) {
+        let message = "the head predates spec.authOptions, so requests need no token; suspend and resume the cluster";
+        draft.ignored.push(Cause::new("AuthNotInEffect", message));
     }
     let v1 = spec.enable_in_tree_autoscaling && spec.autoscaler_version() == Some(AutoscalerVersion::V1);
     let restarts =

@@ -1,12 +1,12 @@
 //! `upgradeStrategy: Recreate`: all pods are replaced when the spec no longer matches the head's digest.
 
-use ray_api::cluster::UpgradeKind;
+use ray_api::cluster::{HEAD_RESTART_DISABLED, UpgradeKind};
 use ray_api::keys;
 use ray_api::pod::Cause;
 use reconcile_kit::{Action, Reasons, Step};
 use serde_json::json;
 
-use super::{Draft, Snapshot, suspend};
+use super::{Draft, Snapshot, head, suspend};
 use crate::pod::Blueprint;
 
 /// Gives whether the pods are being removed, in which case none may be made.
@@ -25,6 +25,14 @@ pub(super) fn recreate(blueprint: &Blueprint<'_>, seen: &Snapshot<'_>, draft: &m
         return false;
     }
     let outdated = head.hash != hash && !hash.is_empty();
+    if outdated && head::stays_lost(seen) {
+        let message = format!(
+            "no pod is recreated, as the head could not come back; remove the annotation {}",
+            keys::NO_HEAD_RESTART
+        );
+        draft.ignored.push(Cause::new(HEAD_RESTART_DISABLED, message));
+        return false;
+    }
     if outdated {
         let why = "the spec has changed, and upgradeStrategy is Recreate";
         suspend::delete_all(seen, why, draft);

@@ -8,7 +8,7 @@ use serde_json::json;
 use super::volumes::{at, mount};
 use super::{Node, autoscaler, env, wait_for_head};
 
-pub(super) const MODE: &str = "RAY_AUTH_MODE";
+pub(crate) const MODE: &str = "RAY_AUTH_MODE";
 pub(super) const TOKEN: &str = "RAY_AUTH_TOKEN";
 
 /// The name of the Secret that has to be made for the cluster called `name`, if any.

@@ -16,7 +16,7 @@ use ray_api::{StringMap, keys, names};
 use reconcile_kit::{Meta, NewObject, Projection};
 use serde_json::json;
 
-pub(crate) use self::auth::generated_secret;
+pub(crate) use self::auth::{MODE as AUTH_MODE, generated_secret};
 use crate::observed::Pod;
 use crate::{ClusterController, gang};
 
@@ -31,6 +31,8 @@ pub(crate) struct Blueprint<'a> {
     pub(crate) controller: &'a ClusterController,
     pub(crate) meta: &'a Meta,
     pub(crate) cluster: CheckedCluster<'a>,
+    /// The head Service's name, if it has one already. Running workers know it by that.
+    pub(crate) service: Option<String>,
 }
 
 impl Blueprint<'_> {
@@ -66,6 +68,10 @@ impl Blueprint<'_> {
     }
 
     pub(crate) fn head_service_name(&self) -> String {
+        self.service.clone().unwrap_or_else(|| self.head_service_name_in_spec())
+    }
+
+    pub(crate) fn head_service_name_in_spec(&self) -> String {
         let own = self.cluster.spec.head_group_spec.head_service.as_ref().and_then(|service| service.to_value().ok());
         let own = own.as_ref().and_then(|service| service["metadata"]["name"].as_str()).filter(|name| !name.is_empty());
         own.map_or_else(|| names::head_service(&self.meta.name), Into::into)

@@ -92,3 +92,18 @@ fn it_goes_at_once_if_there_is_nothing_to_clean_or_the_head_was_orphaned() {
     world.bench.controller.settings.clean_redis = false;
     assert!(is_released(&mut world));
 }
+
+#[test]
+fn a_job_that_has_not_ended_neither_outlives_its_cluster_nor_runs_beside_a_namesakes_head() {
+    let mut world = deleted(protected());
+    put_job(&mut world, "c", "Suspended");
+    world.bench.now = at(2000);
+    assert_eq!(names(&world.pass(), "delete", "Job"), ["c-redis-cleanup"]);
+
+    let mut namesake = World::new(protected());
+    namesake.cluster["metadata"]["finalizers"] = json!([FINALIZER]);
+    for (end, pods) in [("Suspended", 0), ("Failed", 1)] {
+        put_job(&mut namesake, "earlier", end);
+        assert_eq!(namesake.pod_changes().0, pods);
+    }
+}

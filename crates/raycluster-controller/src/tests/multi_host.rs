@@ -28,6 +28,7 @@ fn a_replica_lives_and_dies_whole() {
         ("one has failed", vec![a.clone(), merged(b.clone(), failed())], changes(0, &["w0", "w1"])),
         ("one is going", vec![a.clone(), merged(b.clone(), terminating())], changes(0, &["w0"])),
         ("one is gone", vec![a.clone()], changes(0, &["w0"])),
+        ("numOfHosts was lowered", vec![a.clone(), b.clone(), host("g-a", 2, false)], changes(0, &["w0", "w1", "w2"])),
         ("one was never made", vec![host("g-a", 0, true)], changes(1, &[])),
         ("pods from before it had replicas count", vec![json!({}), json!({})], changes(0, &[])),
         ("and are topped up", vec![json!({})], changes(1, &[])),

@@ -64,6 +64,8 @@ fn what_cannot_be_done_is_said_and_blocks_no_pod() {
         (merged(serve, json!({"spec": head_ports(json!([{"name": "gcs", "containerPort": 6379}]))})), "NoServePort"),
         (json!({"spec": {"headGroupSpec": {"serviceType": "LoadBalancer"}}}), "ServiceTypeImmutable"),
         (json!({"spec": {"authOptions": {}}}), "AuthModeNotSet"),
+        (json!({"spec": {"headGroupSpec": {"headService": {"metadata": {"name": "new"}}}}}), "ServiceNameImmutable"),
+        (json!({"spec": {"enableInTreeAutoscaling": true}}), "RoleNotOwned"),
     ] {
         let mut world = with_service(json!({}), json!({}));
         world.edit(edit);
@@ -75,4 +77,16 @@ fn what_cannot_be_done_is_said_and_blocks_no_pod() {
 fn no_pod_is_made_while_another_owners_service_has_the_name() {
     let mut world = with_service(json!({}), json!({"metadata": {"ownerReferences": owned_by("other")}}));
     assert_eq!((world.pass().steps.len(), world.condition("Ready")), (0, "False NameTaken".into()));
+}
+
+#[test]
+fn what_is_still_exposed_after_an_edit_is_said() {
+    let mut world = with_service(json!({}), json!({"spec": {"type": "LoadBalancer"}}));
+    world.pass();
+    assert_eq!(world.condition("SettingIgnored"), "True ServiceStillExposed");
+
+    let mut world = World::of_group(json!({}));
+    world.edit(json!({"spec": {"rayVersion": "2.58", "authOptions": {"mode": "token"}}}));
+    world.pass();
+    assert_eq!(world.condition("SettingIgnored"), "True AuthNotInEffect");
 }

@@ -12,12 +12,13 @@ fn taken_over(group: Value) -> World {
 fn a_removed_groups_pods_from_before_a_takeover_stay_until_the_spec_changes() {
     let mut world = taken_over(json!({"groupName": "other"}));
     world.worker("theirs", from_kuberay());
+    world.worker("ours-from-before", json!({}));
     for _ in 0..2 {
         assert_eq!(world.pod_changes(), changes(0, &[]));
         assert_eq!(world.condition("TakenOver"), "True PodsSpared");
     }
     world.edit(json!({"spec": {"rayVersion": "2.58"}}));
-    assert_eq!(world.pod_changes(), changes(0, &["theirs"]));
+    assert_eq!(world.pod_changes(), changes(0, &["ours-from-before", "theirs"]));
     assert_eq!(world.condition("TakenOver"), "");
 }
 

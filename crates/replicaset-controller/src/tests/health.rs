@@ -117,6 +117,29 @@ fn a_worker_that_keeps_ending_and_being_replaced_is_a_loop() {
 }
 
 #[test]
+fn such_a_loop_in_a_first_start_is_not_loading_and_keeps_its_cause_in_view() {
+    let mut world = World::new(json!({}));
+    world.add("s-a", json!({}));
+    let ended = container(json!({"state": {"terminated": {"exitCode": 1, "reason": "Error", "message": "CUDA OOM"}}}));
+    let loading_then = [1010, 1020, 1030].map(|second| {
+        world.pod(
+            "s-a",
+            "head",
+            merged(merged(ended.clone(), created_at(second)), json!({"status": {"phase": "Failed"}})),
+        );
+        world.deleted_at(second);
+        world.pod("s-a", "head", merged(loading(0), created_at(second + 1)));
+        world.deleted_at(second + 1);
+        !world.condition("ClustersLoading").is_empty()
+    });
+    assert_eq!(
+        (loading_then, world.condition("ClustersReady")),
+        ([true, true, false], "False CrashLoopBackOff".into())
+    );
+    assert!(world.set["status"]["conditions"].to_string().contains("CUDA OOM"));
+}
+
+#[test]
 fn an_edit_that_adds_no_pod_does_not_save_a_cluster_that_is_down() {
     let mut world = serving(json!({}));
     world.pod("s-a", "worker", unready());

@@ -18,6 +18,7 @@ fn scale_down_takes_the_unready_then_the_unavailable_then_the_cheap_then_the_new
         ("s-fresh", cost("9")),
         ("s-starting", created_at(9)),
         ("s-fallen", provisioned),
+        ("s-held", json!({"metadata": {"annotations": {"rayfleet.dev/hold": ""}}})),
     ] {
         world.add(name, patch);
     }
@@ -28,7 +29,11 @@ fn scale_down_takes_the_unready_then_the_unavailable_then_the_cheap_then_the_new
     );
     world.pod("s-starting", "worker", unready());
     world.pod("s-fallen", "worker", unready());
-    assert_eq!(world.deleted_at(1000), ["s-fallen", "s-starting", "s-fresh", "s-cheap", "s-new", "s-old", "s-dear"]);
+    world.pod("s-held", "worker", unready());
+    assert_eq!(
+        world.deleted_at(1000),
+        ["s-fallen", "s-starting", "s-held", "s-fresh", "s-cheap", "s-new", "s-old", "s-dear"]
+    );
 }
 
 #[test]
@@ -57,6 +62,21 @@ fn a_deleted_cluster_counts_until_its_pods_are_gone_or_a_minute_past_their_deadl
         assert_eq!(created(&world.pass(), "RayCluster").len(), 1);
         assert_eq!(world.condition("TerminationStuck"), "True PodsPastDeadline");
     }
+}
+
+#[test]
+fn a_lost_cluster_is_not_replaced_while_its_siblings_terminating_clusters_fill_the_surge() {
+    let mut world = World::new(json!({}));
+    let marks =
+        json!({"ownerReferences": owned_by("fleet"), "annotations": {"deployment.kubernetes.io/max-replicas": "2"}});
+    world.set["metadata"] = merged(world.set["metadata"].take(), marks.clone());
+    world.bench.put::<Set>(json!({"metadata": merged(marks, json!({"name": "t"})), "spec": {"replicas": 1}})).unwrap();
+    let theirs = json!({"metadata": {"ownerReferences": owned_by("t")}});
+    world.add("t-a", theirs.clone());
+    world.add("t-b", merged(theirs, deleted_at(999)));
+    assert_eq!(created(&world.pass(), "RayCluster").len(), 0);
+    ["t-b-head", "t-b-worker"].into_iter().for_each(|pod| world.bench.remove::<Pod>(pod));
+    assert_eq!(created(&world.pass(), "RayCluster").len(), 1);
 }
 
 #[test]
