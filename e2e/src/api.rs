@@ -36,12 +36,28 @@ pub struct Api {
 impl Api {
     /// Creates the namespace, and waits until it admits pods.
     pub fn create_namespace(plane: &ControlPlane, namespace: &str) -> Self {
-        let patience = if plane.has_node() { PATIENCE_WITH_RAY } else { PATIENCE };
-        let api = Self { client: plane.client(), namespace: namespace.to_owned(), patience };
+        let api = Self::new(plane).within(namespace);
         api.apply(&manifest::object(NAMESPACE, namespace, json!({})));
         // The controller-manager takes a moment to make it.
         api.until(SERVICE_ACCOUNT, "default", "exist", |_| true);
         api
+    }
+
+    pub(crate) fn new(plane: &ControlPlane) -> Self {
+        let patience = if plane.has_node() { PATIENCE_WITH_RAY } else { PATIENCE };
+        Self { client: plane.client(), namespace: "default".into(), patience }
+    }
+
+    /// The same, as seen from another namespace.
+    pub fn within(&self, namespace: &str) -> Self {
+        Self { namespace: namespace.into(), ..self.clone() }
+    }
+
+    /// A new token for a ServiceAccount.
+    pub(crate) fn token(&self, account: &str) -> String {
+        let request = json!({"apiVersion": "authentication.k8s.io/v1", "kind": "TokenRequest", "spec": {}});
+        let reply = self.send(Method::POST, SERVICE_ACCOUNT, &format!("/{account}/token"), Some((JSON, &request)));
+        accepted(reply).text("/status/token").into()
     }
 
     /// The namespace.

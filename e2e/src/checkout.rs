@@ -15,13 +15,17 @@ pub fn path(relative: &str) -> PathBuf {
     Path::new(&package).parent().unwrap().join(relative)
 }
 
-/// A program that `hack/tools` installed.
-pub fn tool(name: &str) -> PathBuf {
-    let cache = variable("RAYFLEET_CACHE")
+/// Where the scripts keep their tools and images.
+pub(crate) fn cache() -> PathBuf {
+    variable("RAYFLEET_CACHE")
         .or_else(|| Some(variable("XDG_CACHE_HOME")?.join("rayfleet")))
         .or_else(|| Some(variable("HOME")?.join(".cache/rayfleet")))
-        .expect("none of RAYFLEET_CACHE, XDG_CACHE_HOME and HOME is set");
-    cache.join("tools/bin").join(name)
+        .expect("none of RAYFLEET_CACHE, XDG_CACHE_HOME and HOME is set")
+}
+
+/// A program that `hack/tools` installed.
+pub fn tool(name: &str) -> PathBuf {
+    cache().join("tools/bin").join(name)
 }
 
 /// A binary of the workspace, unless `RAYFLEET_E2E_<NAME>` names another.
@@ -58,7 +62,7 @@ pub fn read_folder(folder: &Path) -> Vec<(String, Value)> {
 pub fn required<const N: usize>(names: [&str; N]) -> Option<[PathBuf; N]> {
     if let Some(unset) = names.iter().find(|name| variable(name).is_none()) {
         // Not eprintln, which the test runner hides when a test passes.
-        writeln!(io::stderr(), "skipped {}: {unset} is not set", thread::current().name().unwrap_or("a test")).unwrap();
+        let _ = writeln!(io::stderr(), "skipped {}: {unset} is not set", thread::current().name().unwrap_or("a test"));
         return None;
     }
     Some(names.map(|name| variable(name).unwrap()))

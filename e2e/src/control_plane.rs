@@ -58,9 +58,7 @@ impl ControlPlane {
         static NODE: LazyLock<Arc<ControlPlane>> = LazyLock::new(|| {
             let images = ["ray", "redis"].map(|image| must(hack("image", &[image])));
             let plane = ControlPlane::up(Some(&checkout::path("deploy/crds")), true);
-            for image in images {
-                must(hack("cluster", &["load", text(&plane.dir), &image]));
-            }
+            images.iter().for_each(|image| plane.load(image));
             plane
         });
         NODE.clone()
@@ -74,6 +72,24 @@ impl ControlPlane {
         must(hack("cluster", &args));
         let client = Client::new(&dir.join("kubeconfig")).unwrap();
         Arc::new(Self { dir, client, has_node })
+    }
+
+    /// Gives the node an image archive.
+    pub fn load(&self, archive: &str) {
+        must(hack("cluster", &["load", text(&self.dir), archive]));
+    }
+
+    /// Sends SIGKILL to the first container of a pod on the node.
+    pub fn kill_container(&self, pod: &Value) {
+        let id = pod.text("/status/containerStatuses/0/containerID").trim_start_matches("containerd://");
+        must(hack("cluster", &["kill", text(&self.dir), id]));
+    }
+
+    /// A cluster with a real node, the Ray image and no CRDs.
+    pub fn bare_node() -> Arc<Self> {
+        let plane = Self::up(None, true);
+        plane.load(&must(hack("image", &["ray"])));
+        plane
     }
 
     /// The administrator's kubeconfig.

@@ -14,7 +14,7 @@ use rustix::process::{Pid, Signal, kill_process};
 use crate::kind::{CLUSTER, FLEET, Kind, POD, REPLICA_SET};
 use crate::runtime::spawn;
 use crate::wait::PATIENCE;
-use crate::{ControlPlane, Log, Metrics, checkout, eventually};
+use crate::{Api, ControlPlane, Log, Metrics, Proxy, access, checkout, eventually};
 
 /// One of the three controllers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -80,7 +80,10 @@ impl fmt::Display for Daemon {
 pub struct Launch {
     daemon: Daemon,
     binary: PathBuf,
+    api: Api,
+    /// The administrator's until the start, and then the controller's own.
     kubeconfig: PathBuf,
+    server: Option<String>,
     flags: BTreeMap<String, String>,
     env: BTreeMap<String, String>,
 }
@@ -90,7 +93,8 @@ impl Launch {
     /// after SIGKILL wait for the lease.
     pub fn new(daemon: Daemon, plane: &ControlPlane) -> Self {
         let binary = checkout::binary(daemon.binary());
-        Self { daemon, binary, kubeconfig: plane.kubeconfig(), flags: BTreeMap::new(), env: BTreeMap::new() }
+        let (server, flags, env) = Default::default();
+        Self { daemon, binary, api: Api::new(plane), kubeconfig: plane.kubeconfig(), server, flags, env }
             .flag("--metrics-addr", "127.0.0.1:0")
             .flag("--health-probe-bind-address", "127.0.0.1:0")
             .flag("--enable-leader-election", "false")
@@ -116,8 +120,16 @@ impl Launch {
         self
     }
 
-    /// Starts the process, and returns once it listens.
-    pub fn start(self) -> Controller {
+    /// Sends its requests through a proxy.
+    pub fn through(self, proxy: &Proxy) -> Self {
+        Self { server: Some(proxy.url().into()), ..self }
+    }
+
+    /// Starts the process with the rights that the chart gives it, and returns once it listens.
+    pub fn start(mut self) -> Controller {
+        let flag = |name| self.flags.get(name).map_or("", String::as_str);
+        let token = access::grant(&self.api, self.daemon, flag("--watch-namespace"), flag("--batch-scheduler"));
+        self.kubeconfig = access::kubeconfig(&self.kubeconfig, &token, self.server.as_deref());
         let mut controller = Controller { launch: self, log: Log::default(), process: None, expected: Vec::new() };
         controller.start();
         controller
@@ -232,6 +244,11 @@ impl Controller {
             ensure!(code == 200, "{code}: {body}");
             Ok(())
         });
+    }
+
+    /// Where it serves `/metrics`.
+    pub fn metrics_address(&self) -> &str {
+        &self.process.as_ref().expect("a running controller").metrics
     }
 
     /// Scrapes `/metrics`.

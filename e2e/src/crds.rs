@@ -32,7 +32,7 @@ pub fn stand_in(kind: Kind) -> Value {
 }
 
 /// KubeRay's and AIBrix's CRDs from `RAYFLEET_UPSTREAM`. Without it, ours less their rules and our own fields.
-pub(crate) fn foreign() -> Vec<Value> {
+pub fn foreign() -> Vec<Value> {
     if let Some(upstream) = checkout::variable("RAYFLEET_UPSTREAM") {
         return checkout::read_folder(&upstream.join("crds")).into_iter().map(|(_, crd)| crd).collect();
     }

@@ -56,6 +56,9 @@ kinds! {
     RUNTIME_CLASS = "node.k8s.io/v1" "RuntimeClass" "runtimeclasses" namespaced: false;
     PRIORITY_CLASS = "scheduling.k8s.io/v1" "PriorityClass" "priorityclasses" namespaced: false;
     WEBHOOKS = "admissionregistration.k8s.io/v1" "MutatingWebhookConfiguration" "mutatingwebhookconfigurations" namespaced: false;
+    BUDGET = "policy/v1" "PodDisruptionBudget" "poddisruptionbudgets" namespaced: true;
+    CLUSTER_ROLE = "rbac.authorization.k8s.io/v1" "ClusterRole" "clusterroles" namespaced: false;
+    CLUSTER_ROLE_BINDING = "rbac.authorization.k8s.io/v1" "ClusterRoleBinding" "clusterrolebindings" namespaced: false;
     NAMESPACE = "v1" "Namespace" "namespaces" namespaced: false;
     NODE = "v1" "Node" "nodes" namespaced: false;
     CRD = "apiextensions.k8s.io/v1" "CustomResourceDefinition" "customresourcedefinitions" namespaced: false;

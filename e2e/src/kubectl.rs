@@ -30,6 +30,11 @@ impl Kubectl {
         Self { kubeconfig: plane.kubeconfig(), cache: plane.dir().join("kubectl-cache"), namespace: namespace.into() }
     }
 
+    /// The same in another namespace, or with "" in whichever a manifest names.
+    pub fn within(self, namespace: &str) -> Self {
+        Self { namespace: namespace.into(), ..self }
+    }
+
     /// Runs a command that must succeed with no warning, and returns its output.
     #[track_caller]
     pub fn run(&self, args: &[&str]) -> String {

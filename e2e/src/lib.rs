@@ -19,10 +19,12 @@
 
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic, reason = "a panic is how a test fails")]
 
+mod access;
 mod api;
 mod audit;
 mod barrier;
 mod capacity;
+pub mod chart;
 pub mod checkout;
 mod client;
 mod control_plane;
@@ -37,6 +39,8 @@ pub mod manifest;
 mod metrics;
 mod object;
 mod peer;
+mod prometheus;
+mod proxy;
 mod runtime;
 mod scenario;
 mod wait;
@@ -55,6 +59,8 @@ pub use log::Log;
 pub use metrics::Metrics;
 pub use object::{Object, uids};
 pub use peer::Peer;
+pub use prometheus::Prometheus;
+pub use proxy::{Call, Fault, Proxy};
 pub use scenario::Scenario;
 pub use wait::{eventually, eventually_within, promptly};
 pub use webhook::{Admission, Webhook};

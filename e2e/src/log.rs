@@ -32,7 +32,7 @@ impl Log {
         self.0.lock().iter().filter_map(|line| serde_json::from_str(line).ok()).collect()
     }
 
-    /// The errors, API warnings and panics, none of which a scenario may cause.
+    /// The errors, API warnings, panics and secrets, none of which a scenario may cause.
     pub fn complaints(&self) -> Vec<String> {
         self.lines().into_iter().filter(|line| is_complaint(line)).collect()
     }
@@ -45,7 +45,10 @@ impl Log {
 
 fn is_complaint(line: &str) -> bool {
     match serde_json::from_str::<Value>(line) {
-        Ok(record) => record["level"] == "ERROR" || record["message"] == "API warning",
+        Ok(record) => {
+            // The harness puts this in the environment of every pod.
+            record["level"] == "ERROR" || record["message"] == "API warning" || line.contains(crate::manifest::SECRET)
+        }
         Err(_) => ["ERROR", "API warning", "panicked"].iter().any(|word| line.contains(word)),
     }
 }

@@ -8,6 +8,9 @@ use crate::kind::{CLUSTER, FLEET, Kind, POD, QUOTA, REPLICA_SET};
 /// The image of every container here. Only a simulated kubelet can run it.
 pub const IMAGE: &str = "example.invalid/ray:1";
 
+/// A value in the environment of every container here. No log may show it.
+pub const SECRET: &str = "a-secret-in-the-environment";
+
 /// The name of the one worker group.
 pub const GROUP: &str = "small";
 
@@ -91,6 +94,7 @@ fn cluster_spec(workers: i64) -> Value {
 }
 
 fn pod_template() -> Value {
+    let env = json!([{"name": "TOKEN", "value": SECRET}]);
     let resources = json!({"limits": {"cpu": "1", "memory": "1Gi"}});
-    json!({"spec": {"containers": [{"name": "ray", "image": IMAGE, "resources": resources}]}})
+    json!({"spec": {"containers": [{"name": "ray", "image": IMAGE, "env": env, "resources": resources}]}})
 }

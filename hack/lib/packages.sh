@@ -3,6 +3,7 @@
 
 conda_packages() {
   printf '%s\n' kubernetes-{server,node,client}=1.34 etcd=3.4 coredns openssl shellcheck
+  printf '%s\n' kubernetes-helm=4.2 prometheus curl actionlint
   # The images' Python, so that pip picks their wheels.
   printf '%s\n' python=3.11 pip
   if [[ -n $(sources -name '*.py') ]]; then printf '%s\n' ruff mypy; fi
@@ -22,6 +23,7 @@ missing_node_packages() {
     socat:socat debootstrap:debootstrap; do
     have "${pair%:*}" || echo "${pair#*:}"
   done
+  [[ ${buildah:-} != true ]] || have buildah || echo buildah
   cni_plugins >/dev/null || echo containernetworking-plugins
   # The pause image holds busybox and no libraries.
   if ! have busybox || ldd "$(command -v busybox)" &>/dev/null; then echo busybox-static; fi

@@ -2,6 +2,7 @@
 
 mod advice;
 mod conditions;
+mod gauges;
 mod history;
 pub mod observed;
 mod plan;
@@ -22,7 +23,7 @@ use observed::{Fleet, Set};
 use ray_api::fleet::FleetStatus;
 use reconcile_kit::daemon::{self, Flags, Identity};
 use reconcile_kit::hash::Fingerprint;
-use reconcile_kit::{Cache, Context, Controller, Failure, Meta, Object, Plan, Source, Uid, Watch};
+use reconcile_kit::{Cache, Context, Controller, Failure, Gauge, Meta, Object, Plan, Source, Uid, Watch};
 use serde_json::Value;
 
 const IDENTITY: Identity = Identity {
@@ -30,6 +31,7 @@ const IDENTITY: Identity = Identity {
     version: env!("CARGO_PKG_VERSION"),
     reporter: "raycluster-fleet-controller",
     lease: "rayfleet-fleet-controller",
+    rival: None,
     install: ray_api::crd::how_to_install,
 };
 
@@ -86,5 +88,9 @@ impl Controller for FleetController {
         now: Timestamp,
     ) -> Option<FleetStatus> {
         status::conclude(fleet, planned, failures, now)
+    }
+
+    fn gauges(&self, fleet: &Object<Fleet>, cache: &Cache, now: Timestamp) -> Vec<Gauge> {
+        gauges::of(fleet, cache, now)
     }
 }

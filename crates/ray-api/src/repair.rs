@@ -83,6 +83,21 @@ pub struct RepairStatus {
     pub counts: BTreeMap<String, i64>,
 }
 
+/// A run of repairs ends after this long without one, which is several loads of a large model.
+pub const RUN_SECONDS: i64 = 7200;
+
+impl RepairStatus {
+    /// Whether the last repair is recent enough for the next to count as part of the same run.
+    pub fn is_in_run(&self, now: jiff::Timestamp) -> bool {
+        self.last_time.as_ref().is_some_and(|last| now.duration_since(last.0).as_secs() < RUN_SECONDS)
+    }
+
+    /// The relapses of the present run.
+    pub fn relapses_at(&self, now: jiff::Timestamp) -> i32 {
+        if self.is_in_run(now) { self.relapses } else { 0 }
+    }
+}
+
 /// What has been seen of one cluster.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]

@@ -29,6 +29,7 @@ const IDENTITY: Identity = Identity {
     reporter: "raycluster-controller",
     // KubeRay's, so that the two never work at once.
     lease: "ray-operator-leader",
+    rival: Some("KubeRay"),
     install: ray_api::crd::how_to_install,
 };
 
@@ -120,7 +121,7 @@ impl Controller for ClusterController {
         })
     }
 
-    fn gauges(&self, cluster: &Object<Cluster>) -> Vec<Gauge> {
+    fn gauges(&self, cluster: &Object<Cluster>, _: &Cache, _: Timestamp) -> Vec<Gauge> {
         if self.settings.cluster_metrics { gauges::of(cluster) } else { Vec::new() }
     }
 }

@@ -47,7 +47,7 @@ pub trait Controller: 'static {
     }
 
     /// The series that describe one object. They are read at each scrape, and so go when it does.
-    fn gauges(&self, _object: &Object<Self::Primary>) -> Vec<Gauge> {
+    fn gauges(&self, _object: &Object<Self::Primary>, _cache: &Cache, _now: Timestamp) -> Vec<Gauge> {
         Vec::new()
     }
 }
@@ -55,7 +55,7 @@ pub trait Controller: 'static {
 /// One series of a metric.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Gauge {
-    /// The metric's name.
+    /// The metric's name. One that ends in `_total` is served as a counter.
     pub name: &'static str,
     /// Its help text.
     pub help: &'static str,

@@ -23,6 +23,7 @@ const IDENTITY: Identity = Identity {
     version: env!("CARGO_PKG_VERSION"),
     reporter: "raycluster-replicaset-controller",
     lease: "rayfleet-replicaset-controller",
+    rival: None,
     install: ray_api::crd::how_to_install,
 };
 

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use ray_api::conditions::REPLICA_FAILURE;
 use ray_api::pod::Cause;
 use ray_api::ready::urgency;
-use ray_api::repair::{Policy, Repair, RepairStatus};
+use ray_api::repair::{Policy, RUN_SECONDS, Repair, RepairStatus};
 use reconcile_kit::conditions::{self, after};
 use reconcile_kit::{Action, Cache, Event, Object, Plan, Reasons, Step, length};
 
@@ -22,8 +22,6 @@ const TURN_SECONDS: i64 = 60;
 /// The wait before a broken replacement is replaced in turn. It doubles each time, as a kubelet's does.
 const FIRST_BACKOFF_SECONDS: i64 = 10;
 const LONGEST_BACKOFF_SECONDS: i64 = 900;
-/// A run of repairs ends after this long without one, which is several loads of a large model.
-const RUN_SECONDS: i64 = 7200;
 
 /// What repair has found.
 #[derive(Default)]
@@ -106,7 +104,7 @@ impl Findings {
         }
 
         let last = record.last_time.as_ref().map_or(Timestamp::MIN, |time| time.0);
-        if after(last, RUN_SECONDS) <= now {
+        if !record.is_in_run(now) {
             (record.run_start_time, record.relapses) = (None, 0);
         }
         let (run_start, backoff) = (record.run_start_time.clone(), backoff(record.relapses));

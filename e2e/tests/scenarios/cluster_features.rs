@@ -36,10 +36,11 @@ fn an_account_that_the_template_names_is_waited_for_and_never_made() {
     let cluster = manifest::cluster("ray", 1).with("/spec/enableInTreeAutoscaling", true);
     s.apply(&cluster.with("/spec/headGroupSpec/template/spec/serviceAccountName", account));
     assert!(s.until_condition(CLUSTER, "ray", "Ready", "False AutoscalerServiceAccountNotFound").contains(account));
-    assert_eq!((s.list(POD).len(), s.list(SERVICE_ACCOUNT).len(), s.list(ROLE).len()), (0, 1, 1));
+    let owned = [POD, SERVICE_ACCOUNT, ROLE].map(|kind| s.children(kind, &s.only(CLUSTER)).len());
+    assert_eq!(owned, [0, 0, 1]);
     s.apply(&manifest::object(SERVICE_ACCOUNT, account, json!({})));
     s.until_ready(CLUSTER, "ray", 1);
-    assert_eq!(s.only(kind::ROLE_BINDING)["subjects"][0]["name"], account);
+    assert_eq!(s.get(kind::ROLE_BINDING, "ray")["subjects"][0]["name"], account);
 }
 
 #[test]
@@ -253,9 +254,7 @@ fn a_configuration_file_sets_the_namespace_the_metrics_and_the_sidecars() {
         "watchNamespace": s.namespace(), "workerSidecarContainers": [{"name": "log", "image": "log"}],
     });
     fs::write(&file, configuration.to_string()).unwrap();
-    s.run(
-        s.launch(Daemon::RayCluster).flag("--watch-namespace", "superseded").flag("--config", file.to_str().unwrap()),
-    );
+    s.run(s.launch(Daemon::RayCluster).flag("--config", file.to_str().unwrap()));
     fs::remove_file(file).unwrap();
     s.apply(&manifest::cluster("ray", 1));
     s.until_ready(CLUSTER, "ray", 1);

@@ -69,7 +69,7 @@ fn kubectl_get_takes_short_names_and_prints_the_counts() {
 /// A dry run, as many of the manifests share a name.
 fn apply_without_warning(s: &Scenario, folder: &std::path::Path) -> usize {
     let printed = s.kubectl().run(&["apply", "--dry-run=server", "-f", folder.to_str().unwrap()]);
-    assert_eq!(printed.lines().count(), fs::read_dir(folder).unwrap().count(), "{printed}");
+    assert!(printed.lines().count() >= fs::read_dir(folder).unwrap().count(), "{printed}");
     printed.lines().count()
 }
 

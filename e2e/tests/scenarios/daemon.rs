@@ -67,3 +67,37 @@ fn one_pass_at_a_time_still_serves_every_object() {
     }
     assert_eq!(s.list(POD).len(), 6);
 }
+
+#[test]
+fn readiness_names_a_missing_permission_and_returns_with_it() {
+    let mut s = Scenario::start();
+    let binding = s.get(kind::ROLE_BINDING, "rayfleet-fleet-controller");
+    s.delete(kind::ROLE_BINDING, binding.name(), Cascade::Background);
+    let controller = s.controller(Daemon::Fleet);
+    eventually("/readyz to explain", || {
+        controller.crash_and_restart();
+        promptly("an answer", || {
+            eventually("the first list", || {
+                let (_, body) = controller.probe("/readyz");
+                ensure!(!body.contains("waiting for the list"), "{body}");
+                Ok(body)
+            })
+        })
+        .contains("permission to list and watch rayclusterfleets")
+        .then_some(())
+        .ok_or(anyhow::anyhow!("the binding is still in force"))
+    });
+    assert_eq!(controller.probe("/healthz").0, 200);
+    s.apply(&binding.with("/metadata", json!({"name": binding.name()})));
+    s.controllers()[0].until_ready();
+}
+
+#[test]
+fn a_refusal_that_quotes_a_pods_environment_stays_out_of_the_log() {
+    let s = Scenario::start();
+    let _webhook = s.webhook(&manifest::pod("sample"), |_| e2e::Admission::Deny(manifest::SECRET));
+    s.apply(&manifest::fleet("llm", 1));
+    assert!(s.until_condition(FLEET, "llm", "ClustersReady", "False FailedCreateHeadPod").contains(manifest::SECRET));
+    let log = s.controllers()[2].log();
+    assert!(log.lines().iter().any(|line| line.contains("cannot create Pod")) && log.complaints().is_empty());
+}

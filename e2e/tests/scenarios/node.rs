@@ -7,7 +7,7 @@ use std::time::Duration;
 use e2e::prelude::*;
 use e2e::{Extremes, Printed, checkout, eventually_within};
 
-fn example(version: &str) -> Value {
+pub fn example(version: &str) -> Value {
     let env = "template/spec/containers/0/env/0/value";
     checkout::read_yaml(&checkout::path("deploy/examples/cpu-fleet.yaml"))
         .with(&format!("/spec/template/spec/headGroupSpec/{env}"), version)
@@ -43,7 +43,7 @@ fn prints(s: &Scenario, program: &str, expected: &str) {
 }
 
 /// Runs the demo's job on each cluster, and checks that it used all that cluster's pods.
-fn every_cluster_runs_a_job(s: &Scenario, clusters: usize, version: &str) {
+pub fn every_cluster_runs_a_job(s: &Scenario, clusters: usize, version: &str) {
     let job = fs::read_to_string(checkout::path("hack/lib/demo_job.py")).unwrap();
     for cluster in s.until_count(CLUSTER, clusters) {
         let printed = python(s, cluster.name(), &job);

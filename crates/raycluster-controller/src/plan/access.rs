@@ -8,7 +8,6 @@ use ray_api::{keys, names};
 use reconcile_kit::{Action, Context, Kind, NewObject, Projection, Reasons, Step};
 use serde_json::{Value, json};
 
-use super::snapshot::is_orphan;
 use super::{Draft, Snapshot};
 use crate::observed::{Account, Binding, Role};
 use crate::pod::{Blueprint, generated_secret, map};
@@ -58,15 +57,10 @@ fn ensure<T: Projection>(
     draft: &mut Draft<'_>,
 ) {
     let name = names::clip(&seen.meta.name);
-    match seen.named::<T>(&name) {
-        None => {
-            let object = NewObject::new(T::SOURCE, name, blueprint.standard_labels(), fields);
-            draft.plan.push(Step::new(reasons, [Action::Ensure(object)]));
-        }
-        Some(found) if is_orphan(&found.meta) && found.meta.label.as_ref() == Some(&seen.meta.name) => {
-            draft.plan.adopt([(&**found).into()]);
-        }
-        Some(_) => {}
+    // An orphan is used as it is. Adopting it would take the right to delete any Role.
+    if seen.named::<T>(&name).is_none() {
+        let object = NewObject::new(T::SOURCE, name, blueprint.standard_labels(), fields);
+        draft.plan.push(Step::new(reasons, [Action::Ensure(object)]));
     }
 }
 

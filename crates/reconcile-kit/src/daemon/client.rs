@@ -70,7 +70,7 @@ impl Client {
 
     async fn exchange(&self, request: &Request, detail: Detail) -> Result<(u16, Vec<u8>), Error> {
         let (method, content) = match request.verb {
-            Verb::Get | Verb::List(_) => (Method::GET, "application/json"),
+            Verb::Get | Verb::List(_) | Verb::ListNamed => (Method::GET, "application/json"),
             Verb::Create | Verb::DryRunCreate => (Method::POST, "application/json"),
             Verb::Update => (Method::PUT, "application/json"),
             Verb::MergePatch => (Method::PATCH, "application/merge-patch+json"),
@@ -112,11 +112,14 @@ impl Client {
 fn path(request: &Request) -> String {
     let Request { verb, kind, namespace, name, .. } = request;
     let root = if kind.group().is_empty() { "api" } else { "apis" };
-    let collection = format!("/{root}/{}/namespaces/{}/{}", kind.api_version, escape(namespace), kind.plural);
+    let everywhere = *verb == Verb::ListNamed && namespace.is_empty();
+    let scope = if everywhere { String::new() } else { format!("/namespaces/{}", escape(namespace)) };
+    let collection = format!("/{root}/{}{scope}/{}", kind.api_version, kind.plural);
     match verb {
         Verb::Create => collection,
         Verb::DryRunCreate => format!("{collection}?dryRun=All"),
         Verb::List(selector) => format!("{collection}?labelSelector={}", escape(selector)),
+        Verb::ListNamed => format!("{collection}?fieldSelector=metadata.name%3D{}", escape(name)),
         Verb::DeleteCollection(selector, version) => format!(
             "{collection}?labelSelector={}&resourceVersion={}&resourceVersionMatch=Exact",
             escape(selector),

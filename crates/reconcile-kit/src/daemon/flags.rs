@@ -37,6 +37,10 @@ pub struct Flags {
     /// The Lease's name. Instances that watch different namespaces need different ones [default: by controller]
     #[arg(long, value_name = "NAME")]
     pub leader_election_id: Option<String>,
+    /// Log what would be created, changed or deleted, and write nothing, not even a Lease
+    #[arg(long, value_name = "BOOL", default_value_t = false, action = ArgAction::Set, num_args = 0..=1,
+          default_missing_value = "true", value_parser = switch)]
+    pub dry_run: bool,
     /// A kubeconfig file [default: $KUBECONFIG, ~/.kube/config, or the pod's service account]
     #[arg(long, value_name = "FILE")]
     pub kubeconfig: Option<PathBuf>,

@@ -4,13 +4,12 @@ use std::collections::BTreeMap;
 
 use prometheus::core::Collector;
 use prometheus::process_collector::ProcessCollector;
-use prometheus::{
-    GaugeVec, Histogram, HistogramOpts, IntCounterVec, IntGauge, IntGaugeVec, Opts, Registry, TextEncoder,
-};
+use prometheus::proto::{self, MetricFamily};
+use prometheus::{Histogram, HistogramOpts, IntCounterVec, IntGauge, IntGaugeVec, Opts, Registry, TextEncoder};
 
 use super::Identity;
-use crate::Controller;
 use crate::engine::{Engine, Outcome};
+use crate::{Controller, Gauge};
 
 const SECONDS: [f64; 10] = [0.001, 0.005, 0.025, 0.1, 0.25, 1.0, 2.5, 10.0, 30.0, 120.0];
 
@@ -76,26 +75,42 @@ impl Metrics {
         let mut families = self.registry.gather();
         // A standby's series would count every object twice.
         if self.leader.get() == 1 {
-            families.extend(of_objects(engine)?.values().flat_map(Collector::collect));
+            families.extend(of_objects(engine));
         }
         TextEncoder::new().encode_to_string(&families)
     }
 }
 
-fn of_objects<C: Controller>(engine: &Engine<C>) -> prometheus::Result<BTreeMap<&'static str, GaugeVec>> {
-    let mut families = BTreeMap::new();
-    for object in engine.cache().all::<C::Primary>() {
-        for gauge in engine.controller().gauges(object) {
-            let own = [("namespace", &*object.meta.namespace), ("name", &*object.meta.name)];
-            let labels = own.into_iter().chain(gauge.labels.iter().map(|(key, value)| (*key, value.as_str())));
-            let (keys, values): (Vec<_>, Vec<_>) = labels.unzip();
-            if !families.contains_key(gauge.name) {
-                families.insert(gauge.name, GaugeVec::new(Opts::new(gauge.name, gauge.help), &keys)?);
+fn of_objects<C: Controller>(engine: &Engine<C>) -> impl Iterator<Item = MetricFamily> {
+    let (cache, now) = (engine.cache(), jiff::Timestamp::now());
+    let mut families = BTreeMap::<_, MetricFamily>::new();
+    for object in cache.all::<C::Primary>() {
+        for Gauge { name, help, labels, value } in engine.controller().gauges(object, &cache, now) {
+            let own = [("namespace", object.meta.namespace.to_string()), ("name", object.meta.name.to_string())];
+            let pairs = own.into_iter().chain(labels).map(|(key, value)| {
+                let mut pair = proto::LabelPair::default();
+                pair.set_name(key.into());
+                pair.set_value(value);
+                pair
+            });
+            let (family, mut metric) = (families.entry(name).or_default(), proto::Metric::from_label(pairs.collect()));
+            if name.ends_with("_total") {
+                let mut counter = proto::Counter::default();
+                counter.set_value(value);
+                metric.set_counter(counter);
+                family.set_field_type(proto::MetricType::COUNTER);
+            } else {
+                let mut gauge = proto::Gauge::default();
+                gauge.set_value(value);
+                metric.set_gauge(gauge);
+                family.set_field_type(proto::MetricType::GAUGE);
             }
-            families[gauge.name].get_metric_with_label_values(&values)?.set(gauge.value);
+            family.set_name(name.into());
+            family.set_help(help.into());
+            family.mut_metric().push(metric);
         }
     }
-    Ok(families)
+    families.into_values()
 }
 
 fn add<M: Collector + Clone + 'static>(registry: &Registry, metric: prometheus::Result<M>) -> prometheus::Result<M> {

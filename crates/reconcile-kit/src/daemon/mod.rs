@@ -1,6 +1,7 @@
 //! The process around a controller: flags, log, HTTP routes, watches, leader election and shutdown.
 
 mod client;
+mod dry_run;
 mod events;
 mod feed;
 mod flags;
@@ -8,6 +9,7 @@ mod gateway;
 mod lease;
 mod logging;
 mod metrics;
+mod rival;
 mod routes;
 mod shell;
 mod throttle;
@@ -21,6 +23,7 @@ pub use flags::{Address, Flags, LogFormat, namespace, switch};
 use gateway::Gateway;
 use lease::{Elector, Term};
 use metrics::Metrics;
+use rival::Lookout;
 use shell::Shell;
 use tokio::signal::unix::{SignalKind, signal};
 
@@ -38,6 +41,8 @@ pub struct Identity {
     pub reporter: &'static str,
     /// The default name of its Lease.
     pub lease: &'static str,
+    /// Another operator that takes a Lease of that name, and must never work beside this one.
+    pub rival: Option<&'static str>,
     /// What to tell someone whose cluster lacks the CRD of this name.
     pub install: fn(&str) -> String,
 }
@@ -70,12 +75,15 @@ async fn serve(identity: &Identity, flags: &Flags, controller: impl Controller) 
     let questions = routes::serve(flags).await?;
 
     let instance = instance_name()?;
-    let term =
-        if flags.enable_leader_election { Term::Until(tokio::time::Instant::now().into()) } else { Term::Unlimited };
+    // In a dry run there is no election, so the term never begins and the gateway refuses every request.
+    let term = if flags.enable_leader_election || flags.dry_run {
+        Term::Until(tokio::time::Instant::now().into())
+    } else {
+        Term::Unlimited
+    };
     let gateway = Gateway::new(client, Recorder::new(identity.reporter, instance.clone()), term);
     let elector = match &gateway.term {
-        Term::Unlimited => None,
-        Term::Until(term_end) => Some(Elector {
+        Term::Until(term_end) if !flags.dry_run => Some(Elector {
             client: &gateway.client,
             term_end,
             namespace: match flags.leader_election_namespace.as_str() {
@@ -86,7 +94,15 @@ async fn serve(identity: &Identity, flags: &Flags, controller: impl Controller) 
             identity: instance,
             state: Default::default(),
         }),
+        _ => None,
     };
+    let lookout = identity.rival.zip(elector.as_ref()).map(|(rival, elector)| Lookout {
+        client: &gateway.client,
+        rival: (rival, identity.lease),
+        own: (elector.namespace.clone(), elector.name.clone()),
+        namespaces: &namespaces,
+        finding: Default::default(),
+    });
     let engine = Engine::new(controller, &namespaces);
     let shell = Shell {
         identity,
@@ -95,6 +111,8 @@ async fn serve(identity: &Identity, flags: &Flags, controller: impl Controller) 
         gateway: &gateway,
         metrics: &metrics,
         elector,
+        lookout,
+        dry_run: flags.dry_run,
         concurrency: usize::try_from(flags.reconcile_concurrency).unwrap_or(usize::MAX),
         news: Default::default(),
         stopping: false.into(),
@@ -114,5 +132,5 @@ fn instance_name() -> Result<String, String> {
     let host = std::fs::read_to_string("/proc/sys/kernel/hostname").unwrap_or_default();
     let mut bytes = [0; 8];
     getrandom::getrandom(&mut bytes).map_err(|error| format!("no source of randomness: {error}"))?;
-    Ok(format!("{}_rayfleet-{:016x}", host.trim(), u64::from_ne_bytes(bytes)))
+    Ok(format!("{}{}{:016x}", host.trim(), rival::OUR_MARK, u64::from_ne_bytes(bytes)))
 }

@@ -12,6 +12,7 @@ use tokio::time::{Instant, sleep};
 use super::gateway::Gateway;
 use super::lease::Elector;
 use super::metrics::Metrics;
+use super::rival::Lookout;
 use super::routes::{Question, Questions};
 use super::{Identity, feed};
 use crate::Controller;
@@ -28,6 +29,8 @@ pub(super) struct Shell<'a, C> {
     pub(super) gateway: &'a Gateway,
     pub(super) metrics: &'a Metrics,
     pub(super) elector: Option<Elector<'a>>,
+    pub(super) lookout: Option<Lookout<'a>>,
+    pub(super) dry_run: bool,
     pub(super) concurrency: usize,
     /// Signals that the queue or the cache has changed.
     pub(super) news: Notify,
@@ -92,6 +95,9 @@ impl<C: Controller> Shell<'_, C> {
 
     /// Returns once the work has wound down for shutdown.
     async fn lead(&self) {
+        if self.dry_run {
+            return self.look_on().await;
+        }
         let Some(elector) = &self.elector else {
             self.until_eligible().await;
             return self.work().await;
@@ -104,13 +110,28 @@ impl<C: Controller> Shell<'_, C> {
             tokio::select! {
                 biased;
                 () = elector.hold() => tracing::warn!("lost the lease; standing by"),
+                () = self.until_rival(true) => {}
                 () = self.work() => return,
             }
             self.metrics.leader.set(0);
+            elector.release().await;
+        }
+    }
+
+    async fn until_rival(&self, present: bool) {
+        match &self.lookout {
+            Some(lookout) => lookout.until(present).await,
+            None if present => std::future::pending().await,
+            None => {}
         }
     }
 
     async fn until_eligible(&self) {
+        self.until_unobstructed().await;
+        self.until_rival(false).await;
+    }
+
+    async fn until_unobstructed(&self) {
         let mut told = None;
         loop {
             if self.engine.waiting_for().is_empty() {
@@ -142,21 +163,23 @@ impl<C: Controller> Shell<'_, C> {
                     self.metrics.count_pass(outcome, waited, begun.elapsed().as_secs_f64());
                 });
             }
-            // A timer that is already due could not be taken, and must wait for news or a free place.
-            let timer = self.engine.next_timer().filter(|timer| *timer > now);
-            let pause =
-                timer.map_or(LONGEST_SLEEP, |timer| timer.duration_since(now).unsigned_abs().min(LONGEST_SLEEP));
             tokio::select! {
                 biased;
                 Some(()) = passes.next() => tokio::task::consume_budget().await,
                 () = self.news.notified() => {}
-                () = sleep(pause) => {}
+                () = self.until_next_timer(now) => {}
             }
         }
         passes.collect::<()>().await;
         while self.gateway.recorder.pending() > 0 {
             sleep(Duration::from_millis(10)).await;
         }
+    }
+
+    /// A timer that was due at `now` could not be taken, and must wait for news or a free place.
+    pub(super) async fn until_next_timer(&self, now: Timestamp) {
+        let timer = self.engine.next_timer().filter(|timer| *timer > now);
+        sleep(timer.map_or(LONGEST_SLEEP, |timer| timer.duration_since(now).unsigned_abs().min(LONGEST_SLEEP))).await;
     }
 
     async fn answer(&self, mut questions: Questions) {
@@ -177,6 +200,7 @@ impl<C: Controller> Shell<'_, C> {
         let mut reasons = self.engine.waiting_for();
         reasons.extend(self.engine.controller().obstacle(&self.engine.cache()));
         reasons.extend(self.elector.as_ref().and_then(|elector| elector.state.borrow().trouble.clone()));
+        reasons.extend(self.lookout.as_ref().and_then(|lookout| lookout.finding.borrow().clone()));
         if reasons.is_empty() { Ok("ok\n".into()) } else { Err(reasons.into_iter().map(|line| line + "\n").collect()) }
     }
 }

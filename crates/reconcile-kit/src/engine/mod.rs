@@ -1,5 +1,6 @@
 //! Runs a controller's passes: observe, plan, apply. It reaches the world only through a [`Port`].
 
+mod dry_run;
 mod expectation;
 mod memory;
 mod pass;
@@ -15,7 +16,7 @@ use memory::Memory;
 pub use port::{Error, Port, Request, Verb};
 use queue::Queue;
 
-use crate::{Cache, Change, Controller, Projection, Source, Uid, Watch};
+use crate::{Cache, Change, Context, Controller, Meta, Projection, Source, Uid, Watch};
 
 /// The most requests in flight. On two cores the API server gains nothing from more.
 pub const MAX_IN_FLIGHT: usize = 64;
@@ -135,6 +136,19 @@ impl<C: Controller> Engine<C> {
         };
         self.queue.borrow_mut().finish(uid, wake, port.now());
         outcome
+    }
+
+    /// In place of [`Self::pass`]: plans, and does nothing. Gives the object, and each verb with what it would apply to.
+    pub fn dry_run(&self, uid: Uid, now: Timestamp) -> Option<(Meta, Vec<(&'static str, String)>)> {
+        let cache = self.cache();
+        let planned = cache.get::<C::Primary>(&uid).map(|object| {
+            let mut context = Context { now, ..Context::default() };
+            // The same names each time, so that a repeated plan reads the same.
+            context.names.begin_pass(&Meta { version: 0, ..object.meta.clone() });
+            (object.meta.clone(), self.controller.plan(object, &cache, &mut context))
+        });
+        self.queue.borrow_mut().finish(uid, planned.as_ref().and_then(|(_, plan)| plan.wake), now);
+        planned.map(|(meta, plan)| (meta, dry_run::describe(&plan)))
     }
 
     /// When [`Self::take`] will next have something, if nothing happens before.

@@ -25,6 +25,8 @@ pub enum Verb {
     Get,
     /// Lists what this label selector matches.
     List(String),
+    /// Lists what has the request's name, in all namespaces if it names none.
+    ListNamed,
     /// Creates the object in the body.
     Create,
     /// Answers as a create would, and stores nothing.
@@ -48,7 +50,7 @@ impl Verb {
     pub fn name(&self) -> &'static str {
         match self {
             Self::Get => "get",
-            Self::List(_) => "list",
+            Self::List(_) | Self::ListNamed => "list",
             Self::Create | Self::DryRunCreate => "create",
             Self::Update => "update",
             Self::MergePatch | Self::JsonPatch | Self::StatusPatch => "patch",
@@ -59,7 +61,7 @@ impl Verb {
 
     /// Whether it changes nothing.
     pub fn is_read(&self) -> bool {
-        matches!(self, Self::Get | Self::List(_))
+        matches!(self, Self::Get | Self::List(_) | Self::ListNamed)
     }
 }
 

@@ -1,0 +1,66 @@
+//! The series that describe one fleet.
+
+use jiff::Timestamp;
+use ray_api::fleet::{RECONCILING, STALLED};
+use reconcile_kit::{Cache, Gauge, Object};
+
+use crate::conditions::stored;
+use crate::observed::{Fleet, Set, size};
+
+pub(crate) fn of(fleet: &Object<Fleet>, cache: &Cache, now: Timestamp) -> Vec<Gauge> {
+    let (spec, status, sets) = (fleet.spec.as_ref().ok(), &fleet.status, cache.controlled::<Set>(&fleet.meta));
+    let replicas = spec.map_or(0, |spec| spec.replicas());
+    let mut gauges = Vec::new();
+    let mut add = |name, help, labels: &[(&'static str, &str)], value: f64| {
+        gauges.push(Gauge {
+            name,
+            help,
+            labels: labels.iter().map(|(key, value)| (*key, value.to_string())).collect(),
+            value,
+        });
+    };
+    for (state, count) in [
+        ("desired", replicas),
+        ("ready", status.ready_replicas),
+        ("available", status.available_replicas),
+        ("updated", status.updated_replicas),
+        ("terminating", sets.iter().map(|set| set.terminating()).fold(0, i32::saturating_add)),
+    ] {
+        add("rayfleet_fleet_clusters", "A fleet's clusters.", &[("state", state)], count.into());
+    }
+    if let Some(bounds) = spec.and_then(|spec| spec.strategy.bounds(replicas).ok()) {
+        let floor = replicas.saturating_sub(bounds.unavailable);
+        add("rayfleet_fleet_min_available", "replicas less maxUnavailable.", &[], floor.into());
+    }
+    let rollout = match () {
+        () if stored(fleet, STALLED).is_some() => "stalled",
+        () if spec.is_some_and(|spec| spec.paused) => "paused",
+        () if stored(fleet, RECONCILING).is_some() || status.observed_generation < fleet.meta.generation => {
+            "progressing"
+        }
+        () => "complete",
+    };
+    for state in ["complete", "progressing", "paused", "stalled"] {
+        add(
+            "rayfleet_fleet_rollout",
+            "1 for the state that a fleet is in.",
+            &[("state", state)],
+            (state == rollout).into(),
+        );
+    }
+    let relapses = sets.iter().filter(|set| size(set) > 0).map(|set| set.status.repair.relapses_at(now)).max();
+    add(
+        "rayfleet_fleet_repair_relapses",
+        "Replacements that have lately broken in turn.",
+        &[],
+        relapses.unwrap_or(0).into(),
+    );
+    // By ReplicaSet, as a sum would fall when one is pruned.
+    for set in &sets {
+        for (cause, count) in &set.status.repair.counts {
+            let labels = [("replicaset", &*set.meta.name), ("cause", cause)];
+            add("rayfleet_fleet_repairs_total", "Broken clusters that were replaced.", &labels, *count as f64);
+        }
+    }
+    gauges
+}

@@ -1,0 +1,49 @@
+//! `--dry-run`: logs each thing that would be done, once.
+
+use std::collections::{BTreeMap, HashMap};
+
+use jiff::Timestamp;
+
+use super::shell::Shell;
+use crate::{Controller, Uid};
+
+impl<C: Controller> Shell<'_, C> {
+    /// Returns at shutdown.
+    pub(super) async fn look_on(&self) {
+        let mut told = HashMap::<Uid, Vec<(&str, String)>>::new();
+        let (mut summary, mut obstacle) = (None, None);
+        while !self.stopping.get() {
+            let now = Timestamp::now();
+            while let Some((uid, _)) = self.engine.take(now) {
+                let before = told.remove(&uid).unwrap_or_default();
+                if let Some((meta, lines)) = self.engine.dry_run(uid.clone(), now) {
+                    for (verb, what) in lines.iter().filter(|line| !before.contains(line)) {
+                        tracing::info!(namespace = &*meta.namespace, name = &*meta.name, "would {verb} {what}");
+                    }
+                    told.insert(uid, lines);
+                }
+                tokio::task::consume_budget().await;
+            }
+            if self.engine.waiting_for().is_empty() {
+                told.retain(|uid, _| self.engine.cache().get::<C::Primary>(uid).is_some());
+                let found = self.engine.controller().obstacle(&self.engine.cache());
+                found.iter().filter(|_| found != obstacle).for_each(|found| tracing::warn!("would not start: {found}"));
+                let totals = summarise(&told);
+                if summary.as_ref() != Some(&totals) {
+                    tracing::info!(objects = told.len(), "dry run: {totals}");
+                }
+                (summary, obstacle) = (Some(totals), found);
+            }
+            tokio::select! {
+                () = self.news.notified() => {}
+                () = self.until_next_timer(now) => {}
+            }
+        }
+    }
+}
+
+fn summarise(told: &HashMap<Uid, Vec<(&str, String)>>) -> String {
+    let mut counts = BTreeMap::from(["create", "delete", "update"].map(|verb| (verb, 0_usize)));
+    told.values().flatten().for_each(|(verb, _)| *counts.entry(verb).or_default() += 1);
+    counts.iter().map(|(verb, count)| format!("{count} to {verb}")).collect::<Vec<_>>().join(", ")
+}

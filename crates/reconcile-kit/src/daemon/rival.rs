@@ -1,0 +1,140 @@
+//! Looks for another operator that leads by a Lease of its own, which an election cannot keep out.
+
+use std::cell::RefCell;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use k8s_openapi::api::coordination::v1::Lease;
+use k8s_openapi::api::core::v1::Pod;
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+
+use super::client::{Client, Detail};
+use crate::Kind;
+use crate::conditions::after;
+use crate::engine::{Error, Request, Verb};
+
+const LOOK_EVERY: Duration = Duration::from_secs(5);
+/// In the name under which each of our processes holds a Lease.
+pub(super) const OUR_MARK: &str = "_rayfleet-";
+
+pub(super) struct Lookout<'a> {
+    pub(super) client: &'a Client,
+    /// The other operator's name, and its Lease's.
+    pub(super) rival: (&'static str, &'static str),
+    /// The namespace and name of the Lease that this process stands for.
+    pub(super) own: (String, String),
+    /// The watched namespaces, or none for all.
+    pub(super) namespaces: &'a [String],
+    /// Why this process must not work.
+    pub(super) finding: RefCell<Option<String>>,
+}
+
+impl Lookout<'_> {
+    /// Returns once there is a rival if `present`, or once there is none.
+    pub(super) async fn until(&self, present: bool) {
+        loop {
+            // With no answer, what was last seen stands.
+            if let Ok(finding) = self.look().await {
+                let former = self.finding.replace(finding.clone());
+                finding.iter().filter(|_| finding != former).for_each(|finding| tracing::warn!("{finding}"));
+            }
+            if self.finding.borrow().is_some() == present {
+                return;
+            }
+            tokio::time::sleep(LOOK_EVERY).await;
+        }
+    }
+
+    async fn look(&self) -> Result<Option<String>, Error> {
+        let leases = match self.leases("").await? {
+            Some(leases) => leases,
+            None => {
+                let lists =
+                    futures::future::try_join_all(self.namespaces.iter().map(|namespace| self.leases(namespace)));
+                lists.await?.into_iter().flatten().flatten().collect()
+            }
+        };
+        let (operator, name) = self.rival;
+        for lease in leases {
+            let (namespace, spec) = (lease.metadata.namespace.unwrap_or_default(), lease.spec.unwrap_or_default());
+            let holder = spec.holder_identity.unwrap_or_default();
+            let end = spec.renew_time.map(|renewed| after(renewed.0, spec.lease_duration_seconds.unwrap_or(0).into()));
+            let is_foreign =
+                !holder.is_empty() && !holder.contains(OUR_MARK) && (&namespace, name) != (&self.own.0, &*self.own.1);
+            if is_foreign && end > Some(Timestamp::now()) && self.may_overlap(&namespace, &holder).await? {
+                return Ok(Some(format!(
+                    "{operator} holds the Lease {namespace}/{name} as {holder}, and may serve the same clusters; stop \
+                     it, or stand by for it with --leader-election-namespace={namespace}, or give each its own \
+                     --watch-namespace"
+                )));
+            }
+        }
+        Ok(None)
+    }
+
+    /// Its scope shows only in its pod's arguments. One that cannot be read is taken to be everything.
+    async fn may_overlap(&self, namespace: &str, holder: &str) -> Result<bool, Error> {
+        if self.namespaces.is_empty() {
+            return Ok(true);
+        }
+        let name = holder.rsplit_once('_').map_or(holder, |(host, _)| host);
+        let pod: Option<Pod> = self.read(Verb::Get, Kind::of::<Pod>(), namespace, name).await?;
+        let containers = pod.and_then(|pod| pod.spec).into_iter().flat_map(|spec| spec.containers);
+        let words: Vec<_> =
+            containers.flat_map(|container| [container.command, container.args]).flatten().flatten().collect();
+        Ok(scope(&words)
+            .is_none_or(|theirs| theirs.split(',').any(|name| self.namespaces.iter().any(|ours| ours == name.trim()))))
+    }
+
+    async fn leases(&self, namespace: &str) -> Result<Option<Vec<Lease>>, Error> {
+        #[derive(Deserialize)]
+        struct List {
+            items: Vec<Lease>,
+        }
+        let list: Option<List> = self.read(Verb::ListNamed, Kind::of::<Lease>(), namespace, self.rival.1).await?;
+        Ok(list.map(|list| list.items))
+    }
+
+    /// None if it is absent, or not ours to see.
+    async fn read<T: DeserializeOwned>(
+        &self,
+        verb: Verb,
+        kind: Kind,
+        namespace: &str,
+        name: &str,
+    ) -> Result<Option<T>, Error> {
+        let request = Request { verb, kind, namespace: namespace.into(), name: name.into(), body: Vec::new() };
+        match self.client.send(&request, Detail::Whole).await {
+            Ok(body) => Ok(serde_json::from_slice(&body).ok()),
+            Err(error) if matches!(error.code, 403 | 404) => Ok(None),
+            Err(error) => Err(error),
+        }
+    }
+}
+
+/// The value of `--watch-namespace`, if the arguments alone tell it.
+fn scope(words: &[String]) -> Option<&str> {
+    let value = |flag: &str| {
+        let at = words.iter().rposition(|word| word.trim_start_matches('-').split('=').next() == Some(flag))?;
+        words[at].split_once('=').map(|(_, value)| value).or(words.get(at + 1).map(String::as_str))
+    };
+    value("watch-namespace").filter(|names| !names.is_empty() && !names.contains('$') && value("config").is_none())
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_scope_is_known_only_from_a_plain_flag() {
+        for (line, expected) in [
+            ("/manager --watch-namespace=a,b", Some("a,b")),
+            ("/manager -watch-namespace a --qps 1", Some("a")),
+            ("/manager --watch-namespace=", None),
+            ("/manager --watch-namespace=$(NAMESPACE)", None),
+            ("/manager --watch-namespace=a --config file", None),
+            ("/manager", None),
+        ] {
+            assert_eq!(super::scope(&line.split(' ').map(Into::into).collect::<Vec<_>>()), expected, "{line}");
+        }
+    }
+}

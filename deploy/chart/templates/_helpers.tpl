@@ -1,0 +1,28 @@
+{{/* Calls the template .each for every enabled controller, with .root, .key, .name, .values and .lease. */}}
+{{- define "rayfleet.controllers" -}}
+{{- $leases := dict "fleet" "rayfleet-fleet-controller" "replicaset" "rayfleet-replicaset-controller" "raycluster" "ray-operator-leader" }}
+{{- range $key := list "fleet" "replicaset" "raycluster" }}
+{{- $values := get $.root.Values $key }}
+{{- if $values.enabled }}
+{{- $name := printf "%s-%s-controller" ($.root.Release.Name | trunc 41 | trimSuffix "-") $key }}
+{{- $lease := dict "name" (default (get $leases $key) $values.lease.name) "namespace" (default $.root.Release.Namespace $values.lease.namespace) }}
+{{- include $.each (dict "root" $.root "key" $key "name" $name "values" $values "lease" $lease) }}
+{{- end }}
+{{- end }}
+{{- end }}
+
+{{/* They hold no version, so that upgrading one controller leaves the others' pods alone. */}}
+{{- define "rayfleet.labels" -}}
+app.kubernetes.io/name: {{ .key }}-controller
+app.kubernetes.io/instance: {{ .root.Release.Name | quote }}
+app.kubernetes.io/part-of: rayfleet
+{{- end }}
+
+{{/* The metadata of an object in the release's namespace. */}}
+{{- define "rayfleet.metadata" -}}
+metadata:
+  name: {{ .name }}
+  namespace: {{ .root.Release.Namespace | quote }}
+  labels:
+    {{- include "rayfleet.labels" . | nindent 4 }}
+{{- end }}

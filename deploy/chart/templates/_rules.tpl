@@ -1,0 +1,46 @@
+{{/*
+What each controller may do wherever it watches. Setting blockOwnerDeletion needs update on the owner's finalizers, and
+adopting an object needs delete on it. After a write with no clear answer, a controller gets the object.
+*/}}
+
+{{- define "rayfleet.rules.fleet" -}}
+- {group: orchestration.aibrix.ai, resources: [rayclusterfleets], verbs: [get, list, watch, patch]}
+- {group: orchestration.aibrix.ai, resources: [rayclusterfleets/status], verbs: [patch]}
+- {group: orchestration.aibrix.ai, resources: [rayclusterfleets/finalizers], verbs: [update]}
+- {group: orchestration.aibrix.ai, resources: [rayclusterreplicasets], verbs: [get, list, watch, create, patch, delete]}
+- {group: events.k8s.io, resources: [events], verbs: [create]}
+{{- end }}
+
+{{- define "rayfleet.rules.replicaset" -}}
+- {group: orchestration.aibrix.ai, resources: [rayclusterreplicasets], verbs: [get, list, watch]}
+- {group: orchestration.aibrix.ai, resources: [rayclusterreplicasets/status], verbs: [patch]}
+- {group: orchestration.aibrix.ai, resources: [rayclusterreplicasets/finalizers], verbs: [update]}
+- {group: ray.io, resources: [rayclusters], verbs: [get, list, watch, create, patch, delete]}
+- {group: "", resources: [pods], verbs: [list, watch]}
+- {group: events.k8s.io, resources: [events], verbs: [create]}
+{{- end }}
+
+{{- define "rayfleet.rules.raycluster" -}}
+- {group: ray.io, resources: [rayclusters], verbs: [get, list, watch, patch]}
+- {group: ray.io, resources: [rayclusters/status], verbs: [patch]}
+- {group: ray.io, resources: [rayclusters/finalizers], verbs: [update]}
+- {group: "", resources: [pods], verbs: [get, list, watch, create, patch, delete, deletecollection]}
+{{- /* Only to grant it to Ray's autoscaler. */}}
+- {group: "", resources: [pods/resize], verbs: [patch]}
+- {group: "", resources: [services], verbs: [get, list, watch, create, patch, delete]}
+- {group: "", resources: [serviceaccounts], verbs: [get, list, watch, create]}
+- {group: "", resources: [secrets], verbs: [create]}
+- {group: rbac.authorization.k8s.io, resources: [roles, rolebindings], verbs: [get, list, watch, create]}
+- {group: networking.k8s.io, resources: [ingresses], verbs: [get, list, watch, create, patch]}
+- {group: batch, resources: [jobs], verbs: [get, list, watch, create, delete]}
+{{- /* To tell whether this is OpenShift, whether KubeRay runs elsewhere, and whether anything needs it. */}}
+- {group: route.openshift.io, resources: [routes], verbs: [list, watch]}
+- {group: coordination.k8s.io, resources: [leases], names: [ray-operator-leader], verbs: [list]}
+{{- if not .values.ignoreRayJobsAndRayServices }}
+- {group: ray.io, resources: [rayjobs, rayservices], verbs: [list, watch]}
+{{- end }}
+{{- with get (dict "volcano" "scheduling.volcano.sh" "scheduler-plugins" "scheduling.x-k8s.io") .values.batchScheduler }}
+- {group: {{ . }}, resources: [podgroups], verbs: [get, list, watch, create, patch]}
+{{- end }}
+- {group: events.k8s.io, resources: [events], verbs: [create]}
+{{- end }}

@@ -1,0 +1,66 @@
+image:
+  # Where you pushed the images. None are published.
+  registry: localhost/rayfleet
+  pullPolicy: IfNotPresent
+  pullSecrets: []
+
+# With any, the controllers serve only these namespaces, and get no cluster-wide rights.
+watchNamespaces: []
+
+# The controllers only log what they would do, and get no right to write.
+dryRun: false
+
+# Uninstalling never removes a CRD.
+crds:
+  # RayClusterFleet and RayClusterReplicaSet. False leaves them to AIBrix, or to kubectl.
+  fleet: true
+  # False leaves it to KubeRay, or to kubectl.
+  rayCluster: true
+
+fleet: &controller
+  enabled: true
+  # One works, and the others stand by. With more than one there is a PodDisruptionBudget.
+  replicas: 1
+  image:
+    # Default: the controller's name under image.registry.
+    repository: ""
+    # Default: the chart's appVersion.
+    tag: ""
+  resources:
+    requests: {cpu: 50m, memory: 64Mi}
+    limits: {memory: 512Mi}
+  lease:
+    # Default: the controller's own. Two releases in one namespace need different names.
+    name: ""
+    # Default: the release's.
+    namespace: ""
+  logLevel: info
+  extraArgs: []
+  env: []
+  podLabels: {}
+  podAnnotations: {}
+  nodeSelector: {}
+  tolerations: []
+  affinity: {}
+  priorityClassName: ""
+
+replicaset: *controller
+
+raycluster:
+  <<: *controller
+  # For example: [{name: RayMultiHostIndexing, enabled: false}]
+  featureGates: []
+  # volcano, yunikorn, kai-scheduler or scheduler-plugins.
+  batchScheduler: ""
+  ignoreRayJobsAndRayServices: false
+  # Fields of KubeRay's Configuration file, such as headSidecarContainers.
+  configuration: {}
+
+monitoring:
+  # These two need the Prometheus Operator's CRDs.
+  serviceMonitor: false
+  alerts: false
+  # A ConfigMap for Grafana's dashboard sidecar.
+  dashboard: false
+  # For all three, so that Prometheus or Grafana selects them.
+  labels: {}

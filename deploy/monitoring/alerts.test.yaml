@@ -1,0 +1,61 @@
+# For `promtool test rules`.
+rule_files: [alerts.yaml]
+tests:
+  - name: a stall must last
+    interval: 1m
+    input_series:
+      - {series: 'rayfleet_fleet_rollout{namespace="a",name="llm",state="stalled"}', values: 0+0x4 1+0x10}
+      - {series: 'rayfleet_fleet_rollout{namespace="a",name="slow",state="progressing"}', values: 1+0x15}
+    alert_rule_test:
+      - {alertname: RayFleetRolloutStalled, eval_time: 9m}
+      - alertname: RayFleetRolloutStalled
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: {namespace: a, name: llm, severity: warning}
+            exp_annotations: {summary: Fleet a/llm is stalled. Its condition Stalled says why.}
+
+  - name: a fleet that falls below its minimum, and not one that is starting or at it
+    interval: 1m
+    input_series:
+      - {series: 'rayfleet_fleet_clusters{namespace="a",name="llm",state="available"}', values: 3+0x4 0+0x20}
+      - {series: 'rayfleet_fleet_min_available{namespace="a",name="llm"}', values: 3+0x25}
+      - {series: 'rayfleet_fleet_clusters{namespace="a",name="new",state="available"}', values: 0+0x25}
+      - {series: 'rayfleet_fleet_min_available{namespace="a",name="new"}', values: 1+0x25}
+      - {series: 'rayfleet_fleet_clusters{namespace="a",name="fine",state="available"}', values: 1+0x25}
+      - {series: 'rayfleet_fleet_min_available{namespace="a",name="fine"}', values: 1+0x25}
+    alert_rule_test:
+      - {alertname: RayFleetBelowMinimum, eval_time: 14m}
+      - alertname: RayFleetBelowMinimum
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: {namespace: a, name: llm, severity: critical}
+            exp_annotations: {summary: Fleet a/llm has too few available clusters. Its condition ClustersReady says why.}
+
+  - name: the second broken replacement is a loop
+    interval: 1m
+    input_series:
+      - {series: 'rayfleet_fleet_repair_relapses{namespace="a",name="llm"}', values: 0 1 2}
+    alert_rule_test:
+      - {alertname: RayFleetRepairLoop, eval_time: 1m}
+      - alertname: RayFleetRepairLoop
+        eval_time: 2m
+        exp_alerts:
+          - exp_labels: {namespace: a, name: llm, severity: warning}
+            exp_annotations: {summary: The replacements in fleet a/llm keep breaking. Its ClusterBroken events say why.}
+
+  - name: standbys alone or no pod at all, and not a handover
+    interval: 1m
+    input_series:
+      - {series: 'rayfleet_leader{job="idle",instance="1"}', values: 1 0+0x10}
+      - {series: 'rayfleet_leader{job="gone",instance="1"}', values: 1 stale}
+      - {series: 'rayfleet_leader{job="fine",instance="1"}', values: 1 0+0x10}
+      - {series: 'rayfleet_leader{job="fine",instance="2"}', values: 0 0 1+0x9}
+    alert_rule_test:
+      - {alertname: RayFleetNoLeader, eval_time: 2m}
+      - alertname: RayFleetNoLeader
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: {job: idle, severity: critical}
+            exp_annotations: {summary: No replica of idle is working. Its /readyz and its log say why.}
+          - exp_labels: {job: gone, severity: critical}
+            exp_annotations: {summary: No replica of gone is working. Its /readyz and its log say why.}

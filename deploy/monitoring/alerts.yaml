@@ -1,0 +1,31 @@
+groups:
+  - name: rayfleet
+    rules:
+      - alert: RayFleetRolloutStalled
+        expr: max by (namespace, name) (rayfleet_fleet_rollout{state="stalled"}) == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: Fleet {{ $labels.namespace }}/{{ $labels.name }} is stalled. Its condition Stalled says why.
+      # A first start is a rollout, and may take half an hour, so a fleet that has never been up does not count.
+      - alert: RayFleetBelowMinimum
+        expr: |
+          max by (namespace, name) (rayfleet_fleet_clusters{state="available"})
+            < max by (namespace, name) (rayfleet_fleet_min_available)
+          and max by (namespace, name) (max_over_time(rayfleet_fleet_clusters{state="available"}[1d])) > 0
+        for: 10m
+        labels: {severity: critical}
+        annotations:
+          summary: Fleet {{ $labels.namespace }}/{{ $labels.name }} has too few available clusters. Its condition ClustersReady says why.
+      - alert: RayFleetRepairLoop
+        expr: max by (namespace, name) (rayfleet_fleet_repair_relapses) >= 2
+        labels: {severity: warning}
+        annotations:
+          summary: The replacements in fleet {{ $labels.namespace }}/{{ $labels.name }} keep breaking. Its ClusterBroken events say why.
+      # The range remembers a controller whose pods have all gone.
+      - alert: RayFleetNoLeader
+        expr: count by (job) (count_over_time(rayfleet_leader[6h])) unless max by (job) (rayfleet_leader) == 1
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: No replica of {{ $labels.job }} is working. Its /readyz and its log say why.
