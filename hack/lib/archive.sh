@@ -12,8 +12,9 @@ pack_image() {
   mkdir -p "$parts"
   tar --create --numeric-owner --file "$parts/layer.tar" --directory "$1" .
   digest=$(openssl dgst -sha256 -r "$parts/layer.tar")
-  printf '{"architecture": "%s", "os": "linux", "config": %s, "rootfs": {"type": "layers", "diff_ids": ["sha256:%s"]}}' \
-    "$architecture" "$3" "${digest%% *}" >"$parts/config.json"
+  # Buildah builds on an image only if its history accounts for every layer.
+  printf '{"architecture": "%s", "os": "linux", "config": %s, "history": [{"created": "1970-01-01T00:00:00Z"}],
+    "rootfs": {"type": "layers", "diff_ids": ["sha256:%s"]}}' "$architecture" "$3" "${digest%% *}" >"$parts/config.json"
   printf '[{"Config": "config.json", "RepoTags": ["%s"], "Layers": ["layer.tar"]}]' "$2" >"$parts/manifest.json"
   tar --create --file "$4" --directory "$parts" manifest.json config.json layer.tar
   rm -r "$parts"
