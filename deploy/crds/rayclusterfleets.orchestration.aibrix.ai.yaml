@@ -114,6 +114,35 @@ spec:
                 format: int32
                 minimum: 0
                 type: integer
+              rollout:
+                description: What a rollout does about a lack of capacity, a canary and a failure. Changing it rolls nothing.
+                properties:
+                  canaryReplicas:
+                    description: 'A rollout stops at this many new clusters until it is promoted. Default: it does not stop.'
+                    format: int32
+                    minimum: 1
+                    type: integer
+                  capacityWaitSeconds:
+                    default: 60
+                    description: How long a new cluster may be unschedulable, or refused by a quota, before that is acted on.
+                    format: int32
+                    minimum: 0
+                    type: integer
+                  onFailure:
+                    default: Halt
+                    description: Halt reports a revision that fails. Rollback also restores the last good one.
+                    enum:
+                    - Halt
+                    - Rollback
+                    type: string
+                  whenNoCapacity:
+                    default: Wait
+                    description: Wait reports a new cluster that has no room. ReplaceInPlace retires one old cluster for it.
+                    enum:
+                    - Wait
+                    - ReplaceInPlace
+                    type: string
+                type: object
               selector:
                 description: Selects the fleet's ReplicaSets. It must match the template's labels.
                 properties:
@@ -156,6 +185,44 @@ spec:
                   rule: self == oldSelf
                 - message: names pod-template-hash, which differs for each revision; select by another label
                   rule: '!has(self.matchLabels) || !(''pod-template-hash'' in self.matchLabels)'
+              serving:
+                description: 'How traffic follows each cluster: labels, drains and the engine''s metrics. Changing it rolls nothing.'
+                properties:
+                  drainSeconds:
+                    default: 300
+                    description: The longest that a cluster is given to finish its requests before a scale-down or a rollout deletes it.
+                    format: int32
+                    minimum: 0
+                    type: integer
+                  labels:
+                    additionalProperties:
+                      maxLength: 63
+                      type: string
+                      x-kubernetes-validations:
+                      - message: is not a valid label value; use letters, digits and inner '-', '_' or '.'
+                        rule: self.matches('^([A-Za-z0-9]([-_.A-Za-z0-9]*[A-Za-z0-9])?)?$')
+                    description: Labels that a head pod has only while its whole cluster is ready and not draining.
+                    maxProperties: 64
+                    type: object
+                    x-kubernetes-validations:
+                    - message: has a key that the controllers or a scheduler depend on; choose your own, such as example.com/serving
+                      rule: '!self.exists(k, k in ["app.kubernetes.io/name", "app.kubernetes.io/created-by", "orchestration.aibrix.ai/raycluster-fleet-name", "pod-template-hash", "applicationId", "queue"] || k.startsWith(''ray.io/'') || k.startsWith(''rayfleet.dev/'') || k.startsWith(''volcano.sh/'') || k.startsWith(''scheduling.x-k8s.io/'') || k.startsWith(''kai.scheduler/'') || k.startsWith(''kueue.x-k8s.io/''))'
+                  metricsPort:
+                    description: The head's port at which vLLM or SGLang serves /metrics. A cluster is ready only once it has answered there.
+                    format: int32
+                    maximum: 65535
+                    minimum: 1
+                    type: integer
+                  stallSeconds:
+                    description: 'How long an engine may have requests and count no token before its cluster is broken. Default: any time.'
+                    format: int32
+                    minimum: 1
+                    type: integer
+                type: object
+                x-kubernetes-validations:
+                - fieldPath: .stallSeconds
+                  message: needs the engine's metrics; set metricsPort too
+                  rule: '!has(self.stallSeconds) || has(self.metricsPort)'
               strategy:
                 description: How old clusters are replaced.
                 properties:
@@ -9085,6 +9152,9 @@ spec:
             - fieldPath: .progressDeadlineSeconds
               message: must be greater than minReadySeconds; raise it
               rule: '!has(self.minReadySeconds) || self.progressDeadlineSeconds > self.minReadySeconds'
+            - fieldPath: .rollout.canaryReplicas
+              message: needs old and new clusters side by side, which Recreate forbids; remove it, or use RollingUpdate
+              rule: '!(has(self.rollout) && has(self.rollout.canaryReplicas) && has(self.strategy) && has(self.strategy.type) && self.strategy.type == ''Recreate'')'
           status:
             description: What the controller last saw. Every count is in clusters.
             properties:
@@ -9147,6 +9217,33 @@ spec:
                 description: Clusters of all revisions that are not terminating.
                 format: int32
                 type: integer
+              rollout:
+                description: What a rollback goes by.
+                properties:
+                  failure:
+                    description: Why the present template is not being rolled out.
+                    properties:
+                      kept:
+                        description: How many of its clusters stay. Absent in a rollback, which keeps only the last good revision.
+                        format: int32
+                        type: integer
+                      message:
+                        description: The cause, for people.
+                        type: string
+                      reason:
+                        description: The cause, as one word.
+                        type: string
+                      replicaSet:
+                        description: Its ReplicaSet.
+                        type: string
+                      retry:
+                        description: The fleet's annotation rayfleet.dev/retry at the time.
+                        type: string
+                    type: object
+                  lastGood:
+                    description: The ReplicaSet that last had all the fleet's clusters, and all of them available.
+                    type: string
+                type: object
               scalingTargetSelector:
                 description: Selects the fleet's head pods, for autoscalers.
                 type: string

@@ -52,6 +52,11 @@ spec:
           spec:
             description: The clusters to keep.
             properties:
+              giveWaySeconds:
+                description: 'How long starting clusters may each hold part of what one needs before the younger give way. Default: for ever.'
+                format: int32
+                minimum: 0
+                type: integer
               minReadySeconds:
                 description: How long a whole cluster must have been ready to count as available.
                 format: int32
@@ -133,6 +138,44 @@ spec:
                   rule: has(self.matchLabels) && size(self.matchLabels) > 0 || has(self.matchExpressions) && size(self.matchExpressions) > 0
                 - message: cannot be changed; create a new object with the new selector
                   rule: self == oldSelf
+              serving:
+                description: 'How traffic follows each cluster: labels, drains and the engine''s metrics. Changing it rolls nothing.'
+                properties:
+                  drainSeconds:
+                    default: 300
+                    description: The longest that a cluster is given to finish its requests before a scale-down or a rollout deletes it.
+                    format: int32
+                    minimum: 0
+                    type: integer
+                  labels:
+                    additionalProperties:
+                      maxLength: 63
+                      type: string
+                      x-kubernetes-validations:
+                      - message: is not a valid label value; use letters, digits and inner '-', '_' or '.'
+                        rule: self.matches('^([A-Za-z0-9]([-_.A-Za-z0-9]*[A-Za-z0-9])?)?$')
+                    description: Labels that a head pod has only while its whole cluster is ready and not draining.
+                    maxProperties: 64
+                    type: object
+                    x-kubernetes-validations:
+                    - message: has a key that the controllers or a scheduler depend on; choose your own, such as example.com/serving
+                      rule: '!self.exists(k, k in ["app.kubernetes.io/name", "app.kubernetes.io/created-by", "orchestration.aibrix.ai/raycluster-fleet-name", "pod-template-hash", "applicationId", "queue"] || k.startsWith(''ray.io/'') || k.startsWith(''rayfleet.dev/'') || k.startsWith(''volcano.sh/'') || k.startsWith(''scheduling.x-k8s.io/'') || k.startsWith(''kai.scheduler/'') || k.startsWith(''kueue.x-k8s.io/''))'
+                  metricsPort:
+                    description: The head's port at which vLLM or SGLang serves /metrics. A cluster is ready only once it has answered there.
+                    format: int32
+                    maximum: 65535
+                    minimum: 1
+                    type: integer
+                  stallSeconds:
+                    description: 'How long an engine may have requests and count no token before its cluster is broken. Default: any time.'
+                    format: int32
+                    minimum: 1
+                    type: integer
+                type: object
+                x-kubernetes-validations:
+                - fieldPath: .stallSeconds
+                  message: needs the engine's metrics; set metricsPort too
+                  rule: '!has(self.stallSeconds) || has(self.metricsPort)'
               template:
                 description: What new clusters are made from. Changing it leaves existing ones alone.
                 properties:
@@ -9153,8 +9196,46 @@ spec:
                 description: Clusters that are not terminating.
                 format: int32
                 type: integer
+              serving:
+                description: What has been heard from the engines.
+                properties:
+                  engines:
+                    additionalProperties:
+                      description: An engine that counts as up.
+                      properties:
+                        head:
+                          description: Its head pod's UID and restart counts. The record ends when they change.
+                          type: string
+                        since:
+                          description: When it first answered, if its cluster was waiting for that.
+                          format: date-time
+                          type: string
+                        stalledAt:
+                          description: The count of tokens at which it has stalled.
+                          format: int64
+                          type: integer
+                        state:
+                          description: Why it counts as up.
+                          enum:
+                          - Assumed
+                          - Silent
+                          - Answered
+                          type: string
+                      type: object
+                    description: The engines that count as up, by their cluster's UID.
+                    type: object
+                  port:
+                    description: The port that was asked.
+                    format: int32
+                    type: integer
+                type: object
+                x-kubernetes-map-type: atomic
               terminatingReplicas:
                 description: Deleted clusters that may still have pods. They count against replicas.
+                format: int32
+                type: integer
+              unplacedReplicas:
+                description: Starting clusters that are unschedulable, or refused by a quota.
                 format: int32
                 type: integer
             type: object

@@ -32,7 +32,7 @@ spec:
               - name: ray
                 image: rayproject/ray:2.58.2
                 env:
-                  # Any change to the template rolls the fleet. hack/demo changes this.
+                  # Any change to the template rolls the fleet.
                   - name: APP_VERSION
                     value: v1
                 resources:

@@ -11,12 +11,20 @@ spec:
   selector:
     matchLabels:
       app: vllm
-  # A rollout needs 16 spare GPUs. With none, use maxSurge 0 and maxUnavailable 1, and accept a gap.
   strategy:
     type: RollingUpdate
     rollingUpdate:
       maxSurge: 1
       maxUnavailable: 0
+  serving:
+    labels:
+      model.aibrix.ai/name: qwen
+    metricsPort: 8000
+    stallSeconds: 300
+  rollout:
+    # A rollout needs 16 spare GPUs. With none, use ReplaceInPlace, and accept a gap.
+    whenNoCapacity: Wait
+    onFailure: Rollback
   repair:
     # vLLM does not survive the loss of a Ray node, even one that comes back.
     onPodRestart: Replace
@@ -28,9 +36,6 @@ spec:
       headGroupSpec:
         rayStartParams: {}
         template:
-          metadata:
-            labels:
-              model.aibrix.ai/name: qwen
           spec:
             containers:
               - name: ray

@@ -10,6 +10,8 @@ use serde_json::Value;
 use crate::checkout::{self, hack, scratch_path};
 use crate::{Client, Object, crds};
 
+const NODE_OPTION: &str = "--node";
+
 /// A running cluster. It goes down when dropped, or else when the test process ends.
 pub struct ControlPlane {
     dir: PathBuf,
@@ -39,6 +41,13 @@ impl ControlPlane {
         FOREIGN.clone()
     }
 
+    /// A fourth shared one, with our CRDs and the real scheduler.
+    pub fn with_scheduler() -> Arc<Self> {
+        static SCHEDULED: LazyLock<Arc<ControlPlane>> =
+            LazyLock::new(|| ControlPlane::up(Some(&checkout::path("deploy/crds")), Some("--scheduler")));
+        SCHEDULED.clone()
+    }
+
     /// A control plane for the caller alone, with just these CRDs. Each costs seconds of both cores.
     pub fn private(crds: &[Value]) -> Arc<Self> {
         let folder = scratch_path();
@@ -47,7 +56,7 @@ impl ControlPlane {
             // JSON is YAML.
             fs::write(folder.join(format!("{}.yaml", crd.name())), crd.to_string()).unwrap();
         }
-        let plane = Self::up((!crds.is_empty()).then_some(&folder), false);
+        let plane = Self::up((!crds.is_empty()).then_some(&folder), None);
         fs::remove_dir_all(folder).unwrap();
         plane
     }
@@ -57,21 +66,21 @@ impl ControlPlane {
     pub fn with_node() -> Arc<Self> {
         static NODE: LazyLock<Arc<ControlPlane>> = LazyLock::new(|| {
             let images = ["ray", "redis"].map(|image| must(hack("image", &[image])));
-            let plane = ControlPlane::up(Some(&checkout::path("deploy/crds")), true);
+            let plane = ControlPlane::up(Some(&checkout::path("deploy/crds")), Some(NODE_OPTION));
             images.iter().for_each(|image| plane.load(image));
             plane
         });
         NODE.clone()
     }
 
-    fn up(crds: Option<&Path>, has_node: bool) -> Arc<Self> {
+    fn up(crds: Option<&Path>, option: Option<&str>) -> Arc<Self> {
         let (dir, owner) = (scratch_path(), process::id().to_string());
         let mut args = vec!["up", text(&dir), "--owner", &owner];
         args.extend(crds.iter().flat_map(|folder| ["--crds", text(folder)]));
-        args.extend(has_node.then_some("--node"));
+        args.extend(option);
         must(hack("cluster", &args));
         let client = Client::new(&dir.join("kubeconfig")).unwrap();
-        Arc::new(Self { dir, client, has_node })
+        Arc::new(Self { dir, client, has_node: option == Some(NODE_OPTION) })
     }
 
     /// Gives the node an image archive.
@@ -87,7 +96,7 @@ impl ControlPlane {
 
     /// A cluster with a real node, the Ray image and no CRDs.
     pub fn bare_node() -> Arc<Self> {
-        let plane = Self::up(None, true);
+        let plane = Self::up(None, Some(NODE_OPTION));
         plane.load(&must(hack("image", &["ray"])));
         plane
     }

@@ -84,6 +84,8 @@ pub struct Launch {
     /// The administrator's until the start, and then the controller's own.
     kubeconfig: PathBuf,
     server: Option<String>,
+    /// The folder of the cluster on whose network it runs.
+    network: Option<String>,
     flags: BTreeMap<String, String>,
     env: BTreeMap<String, String>,
 }
@@ -94,7 +96,9 @@ impl Launch {
     pub fn new(daemon: Daemon, plane: &ControlPlane) -> Self {
         let binary = checkout::binary(daemon.binary());
         let (server, flags, env) = Default::default();
-        Self { daemon, binary, api: Api::new(plane), kubeconfig: plane.kubeconfig(), server, flags, env }
+        // It scrapes pods, which only the node's network reaches.
+        let network = (plane.has_node() && daemon == Daemon::ReplicaSet).then(|| plane.dir().display().to_string());
+        Self { daemon, binary, api: Api::new(plane), kubeconfig: plane.kubeconfig(), server, network, flags, env }
             .flag("--metrics-addr", "127.0.0.1:0")
             .flag("--health-probe-bind-address", "127.0.0.1:0")
             .flag("--enable-leader-election", "false")
@@ -137,7 +141,12 @@ impl Launch {
 
     fn spawn(&self) -> Child {
         let flags = self.flags.iter().map(|(name, value)| format!("{name}={value}"));
-        spawn(&self.binary, flags, &self.kubeconfig, &self.env)
+        let Some(cluster) = &self.network else { return spawn(&self.binary, flags, &self.kubeconfig, &self.env) };
+        let (binary, own) = (self.binary.display().to_string(), format!("--kubeconfig={}", self.kubeconfig.display()));
+        let arguments = ["run".into(), cluster.clone(), binary, own].into_iter().chain(flags);
+        let mut env = self.env.clone();
+        env.insert("RAYFLEET_CACHE".into(), checkout::cache().display().to_string());
+        spawn(&checkout::path("hack/cluster"), arguments, &self.kubeconfig, &env)
     }
 }
 
@@ -260,7 +269,11 @@ impl Controller {
 
     fn fetch(&self, address: impl Fn(&Process) -> &String, path: &str) -> (u16, String) {
         let address = address(self.process.as_ref().expect("a running controller"));
-        http_get(address, path).unwrap_or_else(|error| panic!("GET {path} of {}: {error:#}", self.daemon()))
+        let answer = match &self.launch.network {
+            Some(cluster) => curl(cluster, address, path),
+            None => http_get(address, path),
+        };
+        answer.unwrap_or_else(|error| panic!("GET {path} of {}: {error:#}", self.daemon()))
     }
 }
 
@@ -294,4 +307,12 @@ fn http_get(address: &str, path: &str) -> Result<(u16, String)> {
     stream.read_to_string(&mut response)?;
     let (head, body) = response.split_once("\r\n\r\n").context("no end to the headers")?;
     Ok((head.split(' ').nth(1).context("no status")?.parse()?, body.to_owned()))
+}
+
+fn curl(cluster: &str, address: &str, path: &str) -> Result<(u16, String)> {
+    let url = format!("http://{address}{path}");
+    let args = ["run", cluster, "curl", "--silent", "--noproxy", "*", "--write-out", "%{http_code}", &url];
+    let printed = checkout::hack("cluster", &args).map_err(anyhow::Error::msg)?;
+    let (body, code) = printed.split_at(printed.len() - 3);
+    Ok((code.parse()?, body.into()))
 }

@@ -45,12 +45,22 @@ impl Kubectl {
 
     /// Runs a command that may fail, with `input` as its standard input.
     pub fn attempt(&self, args: &[&str], input: &str) -> Printed {
+        self.execute(&[&["--namespace", &self.namespace], args].concat(), input)
+    }
+
+    /// The same for `kubectl rayfleet`.
+    pub fn plugin(&self, args: &[&str], input: &str) -> Printed {
+        self.execute(&[&["rayfleet", "--namespace", &self.namespace], args].concat(), input)
+    }
+
+    fn execute(&self, args: &[&str], input: &str) -> Printed {
+        let binaries = checkout::binary("kubectl-rayfleet").parent().unwrap().display().to_string();
         let mut child = Command::new(checkout::tool("kubectl"))
+            .env("PATH", format!("{binaries}:{}", std::env::var("PATH").unwrap_or_default()))
             .env("KUBECONFIG", &self.kubeconfig)
             // The user's own cache and preferences stay out of it.
             .env("KUBECACHEDIR", &self.cache)
             .env("KUBERC", "off")
-            .args(["--namespace", &self.namespace])
             .args(args)
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())

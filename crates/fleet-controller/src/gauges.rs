@@ -2,6 +2,7 @@
 
 use jiff::Timestamp;
 use ray_api::fleet::{RECONCILING, STALLED};
+use ray_api::rollout::AWAITING_PROMOTION;
 use reconcile_kit::{Cache, Gauge, Object};
 
 use crate::conditions::stored;
@@ -35,12 +36,13 @@ pub(crate) fn of(fleet: &Object<Fleet>, cache: &Cache, now: Timestamp) -> Vec<Ga
     let rollout = match () {
         () if stored(fleet, STALLED).is_some() => "stalled",
         () if spec.is_some_and(|spec| spec.paused) => "paused",
+        () if stored(fleet, AWAITING_PROMOTION).is_some() => "canary",
         () if stored(fleet, RECONCILING).is_some() || status.observed_generation < fleet.meta.generation => {
             "progressing"
         }
         () => "complete",
     };
-    for state in ["complete", "progressing", "paused", "stalled"] {
+    for state in ["complete", "progressing", "paused", "canary", "stalled"] {
         add(
             "rayfleet_fleet_rollout",
             "1 for the state that a fleet is in.",

@@ -6,10 +6,11 @@ use reconcile_kit::{Action, Held, Reasons, Step, conditions, length};
 use crate::observed::{Set, is_observed, size};
 use crate::revisions::Revisions;
 
-pub(crate) fn prune(revisions: &Revisions<'_>) -> Step {
+pub(crate) fn prune(revisions: &Revisions<'_>, last_good: &str) -> Step {
     let mut old: Vec<_> = revisions.old_sets().filter(|set| !set.meta.is_terminating()).collect();
     old.sort_by_key(|set| set.revision());
     old.truncate(old.len().saturating_sub(length(revisions.spec.history_limit())));
+    old.retain(|set| *set.meta.name != *last_good);
     let deletes = old.into_iter().filter(|set| is_vacant(set)).map(|set| Action::Delete((&**set).into()));
     Step::new(Reasons::new("", "ReplicaSetDeleteError"), deletes)
 }

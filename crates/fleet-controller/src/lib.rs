@@ -1,7 +1,10 @@
 //! Rolls out RayClusterFleets, as Kubernetes does Deployments.
 
 mod advice;
+mod capacity;
 mod conditions;
+mod course;
+mod failure;
 mod gauges;
 mod history;
 pub mod observed;

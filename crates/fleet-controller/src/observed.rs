@@ -57,6 +57,7 @@ impl Projection for Set {
     fn project(raw: RawObject) -> Self {
         let (spec, mut status) = (raw.spec::<ReplicaSetSpec>(), raw.status::<ReplicaSetStatus>());
         status.repair.clusters.clear();
+        status.serving.engines.clear();
         let (labels, annotations, unreadable) =
             (raw.metadata.labels, raw.metadata.annotations, spec.as_ref().err().cloned());
         Self { labels, annotations, spec: spec.unwrap_or_default(), unreadable, status }

@@ -9,9 +9,9 @@ use reconcile_kit::conditions::holds;
 use reconcile_kit::{Action, Cache, Context, Held, NewObject, Object, Plan, Reasons, Step};
 use serde_json::json;
 
+use crate::course::Course;
 use crate::observed::{Fleet, Set};
 use crate::revisions::Revisions;
-use crate::sizing::Load;
 use crate::{FleetController, advice, history, rollback, status};
 
 pub(crate) fn plan(
@@ -26,17 +26,21 @@ pub(crate) fn plan(
     let checked = check(controller, fleet, &sets);
     let mut plan = Plan::default();
     let mut collided = false;
+    let course = match &checked {
+        Ok(revisions) => Course::set(revisions, context.now, &mut plan),
+        Err(_) => Course { record: fleet.status.rollout.clone(), ..Course::default() },
+    };
     if let Ok(revisions) = &checked
         && !fleet.meta.is_terminating()
     {
         let orphans = cache.orphans::<Set>(&fleet.meta.namespace);
         let orphans = orphans.iter().filter(|orphan| fleet.selects(&orphan.labels) && !orphan.meta.is_terminating());
         if !plan.adopt(orphans.map(|orphan| (&**orphan).into())) {
-            collided = advance(revisions, cache, &mut plan);
+            collided = advance(revisions, &course, cache, &mut plan);
             release(revisions, context, &mut plan);
         }
     }
-    let mut plan = status::report(fleet, &sets, &checked, context.now, plan);
+    let mut plan = status::report(fleet, &sets, &checked, course, context.now, plan);
     if let Some(status) = plan.status.as_mut().filter(|_| collided) {
         status.collision_count = Some(status.collision_count.unwrap_or(0).wrapping_add(1));
     }
@@ -76,22 +80,10 @@ fn check<'a>(
 }
 
 /// Scales, rolls back or rolls on. Gives whether the new ReplicaSet's name is taken.
-fn advance(revisions: &Revisions<'_>, cache: &Cache, plan: &mut Plan<FleetStatus>) -> bool {
+fn advance(revisions: &Revisions<'_>, course: &Course, cache: &Cache, plan: &mut Plan<FleetStatus>) -> bool {
     let (fleet, paused) = (revisions.fleet, revisions.spec.paused);
     plan.steps.extend(rollback::requested(revisions).filter(|_| !paused));
-    let mut sizing = revisions.sizing();
-    // Neither a mistake in the template nor a rollback that is refused may keep GPUs from being freed.
-    let frozen = paused || revisions.flaw.is_some() || !plan.steps.is_empty();
-    if frozen && !paused && !sizing.is_scaling() && sizing.loads.iter().any(|load| load.size > 0) {
-        return false;
-    }
-    let scaling = frozen || sizing.is_scaling();
-    let sizes = if scaling {
-        sizing.scale()
-    } else {
-        sizing.loads.extend(revisions.new.is_none().then(Load::default));
-        sizing.roll(revisions.new.unwrap_or(revisions.sets.len())).into_iter().map(Some).collect()
-    };
+    let Some(sizes) = &course.sizes else { return false };
     let may_create = !revisions.bounds.recreate || revisions.sets.iter().all(history::is_vacant);
     if let Some(&Some(replicas)) = sizes.get(revisions.sets.len()).filter(|_| may_create) {
         if let Some(namesake) = cache.named::<Set>(&fleet.meta.namespace, &revisions.next_name()) {
@@ -105,13 +97,15 @@ fn advance(revisions: &Revisions<'_>, cache: &Cache, plan: &mut Plan<FleetStatus
         // It is required: if it is refused, no old cluster goes to make room for it.
         plan.push(revisions.create(replicas));
     }
-    let updates =
-        sizes.into_iter().enumerate().filter_map(|(position, size)| revisions.update(position, size?, scaling));
+    let updates = sizes.iter().enumerate().filter_map(|(position, size)| {
+        let mark = course.room.mark.as_ref().filter(|(giver, _)| *giver == position);
+        revisions.update(position, (*size)?, course.stamp, mark.map(|(_, mark)| mark.as_str()))
+    });
     plan.steps.extend(updates);
 
     if plan.steps.is_empty() {
         if paused || revisions.is_complete() {
-            plan.push(history::prune(revisions));
+            plan.push(history::prune(revisions, &course.record.last_good));
         }
         let revision = revisions.new_set().and_then(|new| new.annotations.get(keys::REVISION));
         if revision.is_some() && revision != fleet.annotations.get(keys::REVISION) {

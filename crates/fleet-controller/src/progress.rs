@@ -1,11 +1,13 @@
 //! The `Progressing` condition and its deadline.
 
 use jiff::Timestamp;
-use ray_api::fleet::{FleetStatus, PROGRESSING};
+use ray_api::fleet::{FleetCondition, FleetStatus, PROGRESSING};
 use ray_api::keys;
 use ray_api::pod::Cause;
 use ray_api::replica_set::CLUSTERS_LOADING;
-use reconcile_kit::conditions::{after, holds, time};
+use ray_api::rollout::{AWAITING_PROMOTION, ROLLOUT_FAILED};
+use ray_api::serving::CLUSTERS_DRAINING;
+use reconcile_kit::conditions::{after, time};
 
 use crate::conditions::{Editor, FALSE, TRUE, UNKNOWN, stored};
 use crate::replica_set::CREATE;
@@ -15,8 +17,13 @@ pub(crate) const TIMED_OUT: &str = "ProgressDeadlineExceeded";
 const COMPLETE: &str = "NewReplicaSetAvailable";
 const UPDATED: &str = "ReplicaSetUpdated";
 const PAUSED: &str = "DeploymentPaused";
+/// The reasons under which no deadline runs.
+const RESTING: [&str; 3] = [COMPLETE, AWAITING_PROMOTION, ROLLOUT_FAILED];
+/// The conditions that stop it.
+const EXCUSES: [&str; 2] = [CLUSTERS_LOADING, CLUSTERS_DRAINING];
 
-/// Sets the condition from the stored status and the present `counts`. Gives the deadline, if it is running.
+/// Sets the condition from the stored status, the present `counts` and the other conditions. Gives the deadline, if it
+/// is running.
 pub(crate) fn update(revisions: &Revisions<'_>, counts: &FleetStatus, editor: &mut Editor<'_>) -> Option<Timestamp> {
     let (fleet, now) = (revisions.fleet, editor.now);
     let Some(seconds) = revisions.spec.progress_deadline() else {
@@ -24,17 +31,21 @@ pub(crate) fn update(revisions: &Revisions<'_>, counts: &FleetStatus, editor: &m
         return None;
     };
     let new = revisions.new_set();
-    // The message names the ReplicaSet, which is how the next pass tells that another rollout has begun.
-    let name = format!("{:?}", new.map_or_else(|| revisions.next_name(), |new| new.meta.name.to_string()));
-    let say = |reason: &str, what: &str| Cause::new(reason, format!("ReplicaSet {name} {what}"));
+    let name = new.map_or_else(|| revisions.next_name(), |new| new.meta.name.to_string());
+    let say = |reason: &str, what: &str| Cause::new(reason, format!("ReplicaSet {name:?} {what}"));
     let former = stored(fleet, PROGRESSING);
     let was = |reason: &str| former.is_some_and(|former| former.reason == reason);
-    let is_same_rollout = former.is_some_and(|former| former.message.contains(&name) && former.reason != CREATE.failed);
-    let is_loading = new.is_some_and(|new| holds(&new.status.conditions, CLUSTERS_LOADING));
-    let loading_changed = is_loading != stored(fleet, CLUSTERS_LOADING).is_some();
+    let is_same_rollout = former.is_some_and(|former| is_about(former, &name) && former.reason != CREATE.failed);
+    let holds = |kind: &str| editor.list.iter().any(|condition| condition.kind == kind);
+    let (has_failed, is_canary) = (holds(ROLLOUT_FAILED), holds(AWAITING_PROMOTION));
+    let is_excused = EXCUSES.into_iter().any(holds);
+    let excuse_changed = is_excused != EXCUSES.iter().any(|kind| stored(fleet, kind).is_some());
 
     // Some(..) restarts the deadline, and None keeps the condition as it is.
     let event = match () {
+        () if has_failed => (!was(ROLLOUT_FAILED)).then(|| (FALSE, say(ROLLOUT_FAILED, "has been given up"))),
+        () if is_canary && is_same_rollout && was(AWAITING_PROMOTION) => None,
+        () if is_canary => Some((UNKNOWN, say(AWAITING_PROMOTION, "waits to be promoted"))),
         () if revisions.spec.paused && (was(TIMED_OUT) || was(PAUSED) && is_same_rollout) => None,
         () if revisions.spec.paused => Some((UNKNOWN, say(PAUSED, "waits, as the fleet is paused"))),
         () if revisions.is_complete() && !(is_same_rollout && was(COMPLETE)) => {
@@ -53,7 +64,7 @@ pub(crate) fn update(revisions: &Revisions<'_>, counts: &FleetStatus, editor: &m
         }),
         // Scaling and repair after a rollout have no deadline.
         () if was(COMPLETE) && counts.replicas == counts.updated_replicas => None,
-        () if has_progressed(&fleet.status, counts) || loading_changed || was(COMPLETE) => {
+        () if has_progressed(&fleet.status, counts) || excuse_changed || RESTING.into_iter().any(was) => {
             Some((TRUE, say(UPDATED, "is progressing")))
         }
         () => None,
@@ -67,7 +78,8 @@ pub(crate) fn update(revisions: &Revisions<'_>, counts: &FleetStatus, editor: &m
         (None, Some(former)) => editor.set(PROGRESSING, &former.status, &Cause::new(&former.reason, &former.message)),
         (None, None) => return None,
     };
-    if is_loading || revisions.spec.paused || [COMPLETE, TIMED_OUT].contains(&condition.reason.as_str()) {
+    let reason = condition.reason.as_str();
+    if is_excused || revisions.spec.paused || reason == TIMED_OUT || RESTING.contains(&reason) {
         return None;
     }
     // The stored time has lost its fraction of a second.
@@ -77,6 +89,11 @@ pub(crate) fn update(revisions: &Revisions<'_>, counts: &FleetStatus, editor: &m
         return None;
     }
     Some(deadline)
+}
+
+/// The message names the ReplicaSet, which is how a later pass tells that another rollout has begun.
+pub(crate) fn is_about(progressing: &FleetCondition, replica_set: &str) -> bool {
+    progressing.message.contains(&format!("{replica_set:?}"))
 }
 
 fn has_progressed(before: &FleetStatus, now: &FleetStatus) -> bool {

@@ -1,6 +1,9 @@
 //! Creating a fleet's ReplicaSets, and keeping them in step with it.
 
+use std::collections::BTreeMap;
+
 use ray_api::repair::{Policy, Repair};
+use ray_api::serving::Serving;
 use ray_api::{StringMap, identity, keys, names};
 use reconcile_kit::{Action, Event, NewObject, Projection, Reasons, Step};
 use serde_json::{Map, Value, json};
@@ -14,7 +17,10 @@ const MAX_HISTORY_LENGTH: usize = 2000;
 
 /// The annotations that pass between a fleet and its ReplicaSets.
 pub(crate) fn copyable(annotations: &StringMap) -> impl Iterator<Item = (&String, &String)> {
-    const OWN: [&str; 7] = [
+    const OWN: [&str; 10] = [
+        keys::PROMOTE,
+        keys::RETRY,
+        keys::MADE_ROOM_FOR,
         keys::REVISION,
         keys::REVISION_HISTORY,
         keys::DESIRED_REPLICAS,
@@ -40,8 +46,10 @@ impl Revisions<'_> {
         if self.spec.min_ready_seconds > 0 {
             spec["minReadySeconds"] = self.spec.min_ready_seconds.into();
         }
-        if let Some(repair) = self.spec.repair {
-            spec["repair"] = json!(repair);
+        for (field, value) in settings(self.spec.repair, self.spec.serving.as_ref(), self.give_way_seconds()) {
+            if !value.is_null() {
+                spec[field] = value;
+            }
         }
         let mut labels = self.spec.template.metadata.labels.clone();
         labels.insert(keys::TEMPLATE_HASH.into(), hash);
@@ -56,8 +64,8 @@ impl Revisions<'_> {
     }
 
     /// One write for all that the ReplicaSet at `position` lacks. With `stamp` it is marked as sized for the present
-    /// `replicas` even if its size stays.
-    pub(crate) fn update(&self, position: usize, replicas: i32, stamp: bool) -> Option<Step> {
+    /// `replicas` even if its size stays. `room` is the mark that it is to bear for having made room.
+    pub(crate) fn update(&self, position: usize, replicas: i32, stamp: bool, room: Option<&str>) -> Option<Step> {
         let set = self.sets.get(position).filter(|set| !set.meta.is_terminating())?;
         let (mut annotations, mut spec) = (StringMap::new(), Map::new());
         if replicas != size(set) {
@@ -76,18 +84,27 @@ impl Revisions<'_> {
         }
         // A fleet whose CRD has dropped `repair` may have asked for None.
         let repair = self.spec.repair.unwrap_or(Repair { policy: Policy::None, ..Repair::default() });
-        if set.spec.repair.is_some_and(|theirs| theirs != repair) {
-            let mut patch = json!(repair);
-            patch["startupSeconds"] = json!(repair.startup_seconds);
-            spec.insert("repair".into(), patch);
+        if set.spec.repair.is_some() {
+            let theirs = settings(set.spec.repair, set.spec.serving.as_ref(), set.spec.give_way_seconds);
+            let ours = settings(Some(repair), self.spec.serving.as_ref(), self.give_way_seconds());
+            for ((field, ours), (_, theirs)) in ours.into_iter().zip(theirs).filter(|(ours, theirs)| ours != theirs) {
+                spec.insert(field.into(), replacing(&theirs, ours));
+            }
         }
-        annotations.retain(|key, value| set.annotations.get(key) != Some(value));
+        let annotations = annotations.iter().map(|(key, value)| (key.as_str(), Some(value.as_str())));
+        let annotations: BTreeMap<_, _> = (annotations.chain([(keys::MADE_ROOM_FOR, room)]))
+            .filter(|(key, value)| set.annotations.get(*key).map(String::as_str) != *value)
+            .collect();
         if annotations.is_empty() && spec.is_empty() {
             return None;
         }
         let patch = Action::merge(set, json!({"metadata": {"annotations": annotations}, "spec": Value::Object(spec)}));
         let step = Step::new(Reasons::new("", "ReplicaSetUpdateError"), [patch]).scoped(&*set.meta.name);
         Some(Step { event: scaled(&set.meta.name, size(set), replicas), ..step })
+    }
+
+    fn give_way_seconds(&self) -> Option<i32> {
+        self.spec.rollout.map(|rollout| rollout.capacity_wait_seconds)
     }
 
     fn marks_of_size(&self) -> [(String, String); 2] {
@@ -104,6 +121,22 @@ impl Revisions<'_> {
         ];
         copyable(&self.fleet.annotations).map(|(key, value)| (key.clone(), value.clone())).chain(own).collect()
     }
+}
+
+/// The fields that reach every ReplicaSet, and roll nothing.
+fn settings(repair: Option<Repair>, serving: Option<&Serving>, give_way: Option<i32>) -> [(&'static str, Value); 3] {
+    [("repair", json!(repair)), ("serving", json!(serving)), ("giveWaySeconds", json!(give_way))]
+}
+
+/// The merge patch that leaves nothing of `former`.
+fn replacing(former: &Value, mut value: Value) -> Value {
+    if let (Some(former), Some(fields)) = (former.as_object(), value.as_object_mut()) {
+        for (field, former) in former {
+            let entry = fields.entry(field).or_insert(Value::Null);
+            *entry = replacing(former, entry.take());
+        }
+    }
+    value
 }
 
 /// The history of a ReplicaSet that is used again as `revision`.

@@ -27,12 +27,7 @@ pub(crate) fn requested(revisions: &Revisions<'_>) -> Option<Step> {
             Event::warning("DeploymentRollbackTemplateUnchanged", note)
         }
         Some((_, set)) => {
-            let mut template = serde_json::to_value(&set.spec.template).ok()?;
-            identity::remove_injected_labels(&mut template);
-            // On the cluster itself it is the user's own, and may be selected.
-            if let Some(own) = set.spec.template.metadata.labels.get(keys::FLEET_NAME) {
-                template["metadata"]["labels"][keys::FLEET_NAME] = own.as_str().into();
-            }
+            let template = identity::as_in_fleet(&set.spec.template).ok()?;
             operations.push(json!({"op": "replace", "path": "/spec/template", "value": template}));
             operations.extend(copyable(&fleet.annotations).map(|(key, _)| annotation("remove", key, None)));
             operations.extend(copyable(&set.annotations).map(|(key, value)| annotation("add", key, Some(value))));

@@ -7,11 +7,15 @@ use ray_api::pod::Cause;
 use ray_api::ready::urgency;
 use ray_api::repair::{self, CLUSTERS_BROKEN, REPAIR_DISABLED};
 use ray_api::replica_set::{ALL_READY, CLUSTERS_LOADING, CLUSTERS_READY, CLUSTERS_TERMINATING, TERMINATION_STUCK};
+use ray_api::rollout::{AWAITING_PROMOTION, ROLLOUT_FAILED, WAITING_FOR_CAPACITY};
+use ray_api::serving::CLUSTERS_DRAINING;
 use ray_api::{keys, names};
 use reconcile_kit::conditions::{after, find, holding, valid_message};
 use reconcile_kit::{Event, Failure, Held, Object, Plan};
 
+use crate::capacity::ROOM_MADE;
 use crate::conditions::{Editor, FALSE, TRUE, stored};
+use crate::course::Course;
 use crate::observed::{Fleet, Set, is_observed, size};
 use crate::progress::{self, TIMED_OUT};
 use crate::replica_set::CREATE;
@@ -24,6 +28,7 @@ pub(crate) fn report(
     fleet: &Object<Fleet>,
     sets: &[Held<Set>],
     checked: &Result<Revisions<'_>, Cause>,
+    course: Course,
     now: Timestamp,
     mut plan: Plan<FleetStatus>,
 ) -> Plan<FleetStatus> {
@@ -48,6 +53,10 @@ pub(crate) fn report(
         (REPLICA_FAILURE, mirror(REPLICA_FAILURE), None),
         (CLUSTERS_BROKEN, mirror(CLUSTERS_BROKEN), Some("ClusterBroken")),
         (CLUSTERS_LOADING, loading, None),
+        (ROLLOUT_FAILED, course.failure.clone(), Some(ROLLOUT_FAILED)),
+        (AWAITING_PROMOTION, course.canary.clone(), None),
+        (WAITING_FOR_CAPACITY, course.room.wait.clone(), None),
+        (CLUSTERS_DRAINING, mirror(CLUSTERS_DRAINING), None),
         (CLUSTERS_TERMINATING, mirror(CLUSTERS_TERMINATING), None),
         (TERMINATION_STUCK, mirror(TERMINATION_STUCK), Some(TERMINATION_STUCK)),
         (REPAIR_DISABLED, disabled, None),
@@ -58,6 +67,15 @@ pub(crate) fn report(
         plan.events
             .extend(event.zip(cause.filter(is_news)).map(|(reason, cause)| Event::warning(reason, cause.message)));
     }
+
+    // Their messages quote counts and the scheduler, and change too often for an event each time.
+    let begun = |kind, cause: Option<Cause>| {
+        cause.filter(|cause| stored(fleet, kind).is_none_or(|former| former.reason != cause.reason))
+    };
+    let canary = begun(AWAITING_PROMOTION, course.canary.clone());
+    plan.events.extend(canary.map(|cause| Event::normal(AWAITING_PROMOTION, cause.message)));
+    let wait = begun(WAITING_FOR_CAPACITY, course.room.wait).filter(|cause| cause.reason != ROOM_MADE);
+    plan.events.extend(wait.map(|cause| Event::warning(WAITING_FOR_CAPACITY, cause.message)));
 
     let unready = newest_first().filter_map(why_unready).min_by_key(urgency);
     let replicas = fleet.spec.as_ref().map_or(0, |spec| spec.replicas());
@@ -97,13 +115,16 @@ pub(crate) fn report(
         if stored(fleet, PROGRESSING).is_none_or(|former| former.reason != TIMED_OUT) {
             plan.events.extend(stalled.as_ref().map(|cause| Event::warning(TIMED_OUT, &cause.message)));
         }
-        let reason = if revisions.spec.paused { "Paused" } else { "InProgress" };
+        stalled = course.failure.map(|cause| Cause::new(ROLLOUT_FAILED, cause.message)).or(stalled);
+        let moving = if course.canary.is_some() { AWAITING_PROMOTION } else { "InProgress" };
+        let reason = if revisions.spec.paused { "Paused" } else { moving };
         reconciling = (stalled.is_none() && !revisions.is_complete())
             .then(|| Cause::new(reason, "see ClustersReady and Progressing"));
     }
     editor.flag(STALLED, stalled.as_ref());
     editor.flag(RECONCILING, reconciling.as_ref());
-    Plan { status: Some(FleetStatus { conditions, ..status }), ..plan }
+    let rollout = if fleet.lacks_our_fields() { Default::default() } else { course.record };
+    Plan { status: Some(FleetStatus { conditions, rollout, ..status }), ..plan }
 }
 
 fn count(fleet: &Object<Fleet>, sets: &[Held<Set>]) -> FleetStatus {
@@ -121,7 +142,7 @@ fn count(fleet: &Object<Fleet>, sets: &[Held<Set>]) -> FleetStatus {
         terminating_replicas: if fleet.lacks_our_fields() { 0 } else { sum(|set| set.terminating()) },
         collision_count: fleet.status.collision_count,
         scaling_target_selector: format!("{}={label},{}={}", keys::FLEET_NAME, keys::NODE_TYPE, keys::HEAD),
-        conditions: Vec::new(),
+        ..FleetStatus::default()
     }
 }
 

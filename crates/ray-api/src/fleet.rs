@@ -6,6 +6,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::is_default;
 use crate::repair::Repair;
+use crate::rollout::{Rollout, RolloutStatus};
+use crate::serving::Serving;
 use crate::strategy::Strategy;
 use crate::template::ClusterTemplate;
 
@@ -44,6 +46,12 @@ pub struct FleetSpec {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(extend("x-default" = {}))]
     pub repair: Option<Repair>,
+    /// How traffic follows each cluster: labels, drains and the engine's metrics. Changing it rolls nothing.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub serving: Option<Serving>,
+    /// What a rollout does about a lack of capacity, a canary and a failure. Changing it rolls nothing.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rollout: Option<Rollout>,
 }
 
 impl FleetSpec {
@@ -97,6 +105,9 @@ pub struct FleetStatus {
     /// Available, Progressing, and any trouble.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub conditions: Vec<FleetCondition>,
+    /// What a rollback goes by.
+    #[serde(skip_serializing_if = "is_default")]
+    pub rollout: RolloutStatus,
 }
 
 /// One aspect of a fleet's state.

@@ -85,6 +85,18 @@ pub const HOLD: &str = "rayfleet.dev/hold";
 pub const TEMPLATE_DIGEST: &str = "rayfleet.dev/template-digest";
 /// Annotation on a ReplicaSet: the UID and last generation of the fleet for which it was the current revision.
 pub const CURRENT_FOR: &str = "rayfleet.dev/current-for";
+/// Annotation on a pod: as JSON, the values that its serving labels had before they were changed.
+pub const ORIGINAL_LABELS: &str = "rayfleet.dev/original-labels";
+/// Annotation on a cluster: when it began to finish its requests, before its deletion.
+pub const DRAINING_SINCE: &str = "rayfleet.dev/draining-since";
+/// Annotation on a cluster that has been suspended so that another can be scheduled: that other's name.
+pub const GAVE_WAY_TO: &str = "rayfleet.dev/gave-way-to";
+/// Annotation on a ReplicaSet that has given up a cluster for another: that other's name, and its available clusters.
+pub const MADE_ROOM_FOR: &str = "rayfleet.dev/made-room-for";
+/// Annotation on a fleet: the revision that may go on past its canary.
+pub const PROMOTE: &str = "rayfleet.dev/promote";
+/// Annotation on a fleet: any new value has a failed revision tried again.
+pub const RETRY: &str = "rayfleet.dev/retry";
 /// kubectl's record of the last applied manifest.
 pub const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 

@@ -112,6 +112,11 @@ pub fn is_dns_1035_label(name: &str) -> bool {
     name.len() <= MAX_LABEL && name.starts_with(|c: char| c.is_ascii_lowercase()) && is_dns_part(name)
 }
 
+/// Whether Kubernetes accepts `name` for a custom resource.
+pub fn is_object_name(name: &str) -> bool {
+    name.len() <= MAX_OBJECT_NAME && name.split('.').all(is_dns_part)
+}
+
 fn is_dns_part(part: &str) -> bool {
     !part.is_empty()
         && !part.starts_with('-')
@@ -132,9 +137,7 @@ pub fn is_label_value(value: &str) -> bool {
 /// Whether Kubernetes accepts `key` as a label's key.
 pub fn is_label_key(key: &str) -> bool {
     let (prefix, name) = key.split_once('/').map_or((None, key), |(prefix, name)| (Some(prefix), name));
-    !name.is_empty()
-        && is_label_value(name)
-        && prefix.is_none_or(|prefix| prefix.len() <= MAX_OBJECT_NAME && prefix.split('.').all(is_dns_part))
+    !name.is_empty() && is_label_value(name) && prefix.is_none_or(is_object_name)
 }
 
 #[cfg(test)]

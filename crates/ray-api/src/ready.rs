@@ -6,6 +6,7 @@ use jiff::Timestamp;
 
 use crate::cluster::ClusterSpec;
 use crate::pod::{Cause, PodState, Role};
+use crate::serving::ENGINE_NOT_ANSWERING;
 
 /// A pod, as readiness sees it.
 #[derive(Clone, Copy, Debug)]
@@ -121,6 +122,7 @@ pub fn both(first: Readiness, second: Readiness) -> Readiness {
 pub fn urgency(cause: &Cause) -> u8 {
     match cause.reason.as_str() {
         HEAD_NOT_FOUND | WORKERS_MISSING | TERMINATING => 1,
+        ENGINE_NOT_ANSWERING => 2,
         _ if cause.is_routine() => 2,
         _ => 0,
     }

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::is_default;
 use crate::repair::{Repair, RepairStatus};
+use crate::serving::{Serving, ServingStatus};
 use crate::template::ClusterTemplate;
 
 /// The clusters to keep.
@@ -29,6 +30,13 @@ pub struct ReplicaSetSpec {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(extend("x-default" = {}))]
     pub repair: Option<Repair>,
+    /// How traffic follows each cluster: labels, drains and the engine's metrics. Changing it rolls nothing.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub serving: Option<Serving>,
+    /// How long starting clusters may each hold part of what one needs before the younger give way. Default: for ever.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(range(min = 0))]
+    pub give_way_seconds: Option<i32>,
 }
 
 impl ReplicaSetSpec {
@@ -59,12 +67,18 @@ pub struct ReplicaSetStatus {
     /// Deleted clusters that may still have pods. They count against replicas.
     #[serde(skip_serializing_if = "is_default")]
     pub terminating_replicas: i32,
+    /// Starting clusters that are unschedulable, or refused by a quota.
+    #[serde(skip_serializing_if = "is_default")]
+    pub unplaced_replicas: i32,
     /// ClustersReady, and any trouble.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub conditions: Vec<Condition>,
     /// What repair goes by.
     #[serde(skip_serializing_if = "is_default")]
     pub repair: RepairStatus,
+    /// What has been heard from the engines.
+    #[serde(skip_serializing_if = "is_default")]
+    pub serving: ServingStatus,
 }
 
 /// Condition, also on fleets: every cluster is ready. If not, its reason and message give the cause.
@@ -74,7 +88,7 @@ pub const CLUSTERS_READY: &str = "ClustersReady";
 pub const CLUSTERS_TERMINATING: &str = "ClustersTerminating";
 /// Condition, also on fleets: deleted clusters no longer count, because their pods are long past their deadline.
 pub const TERMINATION_STUCK: &str = "TerminationStuck";
-/// Condition, also on fleets: a container is within its startup probe, so the progress deadline does not run.
+/// Condition, also on fleets: a model is loading, so the progress deadline does not run.
 pub const CLUSTERS_LOADING: &str = "ClustersLoading";
 /// The reason of [`CLUSTERS_READY`] when it is True.
 pub const ALL_READY: &str = "AllClustersReady";

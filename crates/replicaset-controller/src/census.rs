@@ -7,16 +7,22 @@ use jiff::Timestamp;
 use ray_api::pod::{Cause, Role};
 use ray_api::ready::{self, Needs, Readiness};
 use reconcile_kit::conditions::after;
-use reconcile_kit::{Cache, Held, Object};
+use reconcile_kit::{Cache, Held, Meta, Object};
 
+use crate::engine::Reading;
 use crate::observed::{Cluster, Pod, Set};
 
 /// A pod this far past its deletion deadline is on a dead node, and may never go.
 const STUCK_SECONDS: i64 = 60;
 
+#[derive(Default)]
 pub(crate) struct Census {
     pub(crate) members: Vec<Member>,
-    /// The names of deleted clusters that still count.
+    /// Clusters that are finishing their requests before they are deleted.
+    pub(crate) draining: Vec<Member>,
+    /// The heads of deleted clusters.
+    pub(crate) doomed_heads: Vec<Held<Pod>>,
+    /// The names of draining and deleted clusters that still count.
     pub(crate) terminating: Vec<Arc<str>>,
     /// Deleted clusters that no longer count, each with a pod that remains.
     pub(crate) stuck: Vec<(Arc<str>, Held<Pod>)>,
@@ -33,15 +39,24 @@ pub(crate) struct Member {
     pub(crate) readiness: Readiness,
     /// Whether its pods keep ending and being replaced.
     pub(crate) loops: bool,
+    has_been_ready: bool,
+    pub(crate) reading: Option<Reading>,
+    /// Since when only its engine has been missing.
+    pub(crate) awaits_engine: Option<Timestamp>,
+    pub(crate) stall: Option<Cause>,
 }
 
 impl Census {
     pub(crate) fn take(set: &Object<Set>, cache: &Cache, now: Timestamp) -> Self {
-        let mut census = Self { members: Vec::new(), terminating: Vec::new(), stuck: Vec::new(), next_cutoff: None };
+        let mut census = Self::default();
         for cluster in cache.controlled::<Cluster>(&set.meta) {
             let mut pods = cache.controlled::<Pod>(&cluster.meta);
             pods.retain(|pod| pod.role != Role::Other);
             match cluster.meta.deleted {
+                None if cluster.draining_since.is_some() && set.keeps(&cluster) => {
+                    census.terminating.push(cluster.meta.name.clone());
+                    census.draining.push(Member::new(set, cluster, pods));
+                }
                 None => census.members.push(Member::new(set, cluster, pods)),
                 // The garbage collector may know of a pod that our watch has yet to show.
                 Some(deleted) if pods.is_empty() && cluster.awaits_children => {
@@ -62,6 +77,7 @@ impl Census {
     }
 
     fn add_leaving(&mut self, name: &Arc<str>, pods: &[Held<Pod>], now: Timestamp) {
+        self.doomed_heads.extend(pods.iter().filter(|pod| pod.role == Role::Head).cloned());
         let cutoff =
             |pod: &Held<Pod>| pod.meta.deleted.map_or(Timestamp::MAX, |deadline| after(deadline, STUCK_SECONDS));
         if let Some(last) = pods.iter().max_by_key(|pod| cutoff(pod))
@@ -97,6 +113,18 @@ fn outliving_pods(set: &Object<Set>, cache: &Cache) -> BTreeMap<Arc<str>, Vec<He
     clusters
 }
 
+/// The other ReplicaSets of its fleet.
+pub(crate) fn siblings(set: &Object<Set>, cache: &Cache) -> Vec<Held<Set>> {
+    let fleet = set.meta.controller.clone().map(|uid| Meta { uid, ..set.meta.clone() });
+    let all = fleet.into_iter().flat_map(|fleet| cache.controlled::<Set>(&fleet));
+    all.filter(|other| other.meta.uid != set.meta.uid).collect()
+}
+
+pub(crate) fn head_of(pods: &[Held<Pod>]) -> Option<&Held<Pod>> {
+    let heads = pods.iter().filter(|pod| pod.role == Role::Head && !pod.meta.is_terminating());
+    heads.min_by_key(|head| (head.meta.created, &head.meta.name))
+}
+
 impl Member {
     fn new(set: &Set, cluster: Held<Cluster>, pods: Vec<Held<Pod>>) -> Self {
         let seen_ready =
@@ -110,12 +138,56 @@ impl Member {
             terminating: pod.meta.is_terminating(),
         });
         let readiness = match needs {
-            _ if cluster.suspended => Err(Cause::new("Suspended", "it is suspended")),
+            _ if cluster.suspended => Err(match cluster.gave_way_to {
+                Some(_) => Cause::new("GaveWay", "it is suspended until the elder clusters are scheduled"),
+                None => Cause::new("Suspended", "it is suspended"),
+            }),
             Ok(needs) => needs.cluster(&members.collect::<Vec<_>>()),
             Err(problem) => Err(Cause::new("InvalidRayClusterSpec", problem)),
         };
         let readiness = readiness.map_err(|cause| cluster.complaint.as_deref().cloned().unwrap_or(cause));
-        Self { needs: needs.ok().cloned(), cluster, pods, readiness, loops: false }
+        Self {
+            needs: needs.ok().cloned(),
+            cluster,
+            pods,
+            readiness,
+            loops: false,
+            has_been_ready: seen_ready,
+            reading: None,
+            awaits_engine: None,
+            stall: None,
+        }
+    }
+
+    pub(crate) fn head(&self) -> Option<&Held<Pod>> {
+        head_of(&self.pods)
+    }
+
+    pub(crate) fn live_pods(&self) -> impl Iterator<Item = &Held<Pod>> {
+        self.pods.iter().filter(|pod| !pod.meta.is_terminating())
+    }
+
+    /// None if its spec cannot be read.
+    pub(crate) fn pods_needed(&self) -> Option<usize> {
+        Some(self.needs.as_ref()?.groups().map(|(_, needed)| needed).fold(1, usize::saturating_add))
+    }
+
+    pub(crate) fn is_scheduled(&self) -> bool {
+        self.pods_needed().is_some_and(|all| self.live_pods().filter(|pod| !pod.state.node.is_empty()).count() >= all)
+    }
+
+    /// Whether it is on its way up for the first time.
+    pub(crate) fn is_starting(&self) -> bool {
+        self.readiness.is_err() && !self.has_been_ready && !self.cluster.suspended
+    }
+
+    pub(crate) fn gave_way(&self) -> bool {
+        self.cluster.suspended && self.cluster.gave_way_to.is_some()
+    }
+
+    /// The requests that its engine last reported.
+    pub(crate) fn requests(&self) -> Option<i64> {
+        self.reading.as_ref()?.load.requests
     }
 
     pub(crate) fn name(&self) -> &str {

@@ -15,6 +15,8 @@ use crate::observed::Pod;
 pub(crate) const LOOP_RESTARTS: i32 = 3;
 /// How long a replaced pod may take to get its image and run its init containers, unless `startupSeconds` says.
 const PENDING_SECONDS: i32 = 1800;
+/// How long an engine may take to answer once Ray is up, unless `startupSeconds` says.
+const ENGINE_SECONDS: i32 = 3600;
 /// Evidence is stored for each troubled cluster, and all of it must fit one object.
 const MAX_EVIDENCE: usize = 400;
 
@@ -28,7 +30,7 @@ pub(crate) enum Verdict {
 /// Brings `health` up to date with what the cluster is like now.
 pub(crate) fn examine(member: &Member, health: &mut Health, repair: &Repair, now: Timestamp) -> Verdict {
     let cluster = &member.cluster;
-    let size = member.needs.as_ref().map_or(health.size, |needs| count(pods_needed(needs)));
+    let size = member.pods_needed().map_or(health.size, count);
     // A whole suspension may have come and gone between two passes.
     let resumed = health.ready != Some(cluster.meta.generation)
         && cluster.provisioned == Some(false)
@@ -46,11 +48,14 @@ pub(crate) fn examine(member: &Member, health: &mut Health, repair: &Repair, now
     if !health.pods.is_empty() && health.pods != digest(member) {
         return Verdict::Broken(health.since.get_or_insert(conditions::time(now)).0, restart(member));
     }
+    if let Some(stall) = &member.stall {
+        return Verdict::Broken(health.since.get_or_insert(conditions::time(now)).0, stall.clone());
+    }
     if member.readiness.is_ok() {
         let pods = std::mem::take(&mut health.pods);
         *health = Health { ready: health.ready.or(Some(cluster.meta.generation)), size, pods, ..Health::default() };
         // A surplus pod is about to go, which must not look like a loss.
-        let settled = cluster.minimum.is_some() || live(member).count() == pods_needed(needs);
+        let settled = cluster.minimum.is_some() || Some(member.live_pods().count()) == member.pods_needed();
         if repair.on_pod_restart == OnPodRestart::Replace && settled {
             health.pods = digest(member);
         }
@@ -64,21 +69,22 @@ pub(crate) fn examine(member: &Member, health: &mut Health, repair: &Repair, now
     if health.ready.is_some() {
         after_a_loss(member, needs, health, repair, now)
     } else {
-        first_start(member, needs, health, repair, now)
+        first_start(member, health, repair, now)
     }
 }
 
-fn first_start(member: &Member, needs: &Needs, health: &mut Health, repair: &Repair, now: Timestamp) -> Verdict {
+fn first_start(member: &Member, health: &mut Health, repair: &Repair, now: Timestamp) -> Verdict {
     if let Some(ended) = member.pods.iter().find(|pod| pod.state.ended && !pod.meta.is_terminating()) {
         health.evidence = cut(&evidence(ended));
     }
-    let scheduled = live(member).filter(|pod| !pod.state.node.is_empty()).count() >= pods_needed(needs);
-    let Some(limit) = repair.startup_seconds.filter(|_| scheduled || health.since.is_some()) else {
+    let Some(limit) = repair.startup_seconds.filter(|_| member.is_scheduled() || health.since.is_some()) else {
         health.since = None;
         return Verdict::Sound(None);
     };
-    let unready = live(member).filter(|pod| !pod.state.is_ready()).max_by_key(|pod| pod.state.last_exit.is_some());
-    let detail = unready.map_or_else(|| "a pod is missing".into(), evidence);
+    let unready =
+        member.live_pods().filter(|pod| !pod.state.is_ready()).max_by_key(|pod| pod.state.last_exit.is_some());
+    let silence = member.readiness.as_ref().err().filter(|_| member.awaits_engine.is_some());
+    let detail = unready.map_or_else(|| silence.map_or("a pod is missing", |cause| &cause.message).into(), evidence);
     let cause = Cause::new("StartupTimeout", format!("not ready {limit} s after its pods were scheduled; {detail}"));
     run_clock(health, limit, cause, now)
 }
@@ -91,12 +97,14 @@ fn after_a_loss(member: &Member, needs: &Needs, health: &mut Health, repair: &Re
         restarts: *health.restarts.get_or_insert(most_restarts),
         patience: repair.startup_seconds.unwrap_or(PENDING_SECONDS).into(),
     };
-    let Some(mut cause) = judge.fault(member, needs) else {
+    let engine_end = member.awaits_engine.map(|since| after(since, engine_patience(repair)));
+    let silence = member.readiness.clone().err().filter(|_| engine_end.is_some_and(|end| end <= now));
+    let Some(mut cause) = judge.fault(member, needs).or(silence) else {
         health.since = None;
         health.evidence.clear();
-        let pending = live(member).filter(|pod| pod.state.phase == Phase::Pending);
+        let pending = member.live_pods().filter(|pod| pod.state.phase == Phase::Pending);
         return Verdict::Sound(
-            pending.map(|pod| after(pod.meta.created, judge.patience)).filter(|end| *end > now).min(),
+            pending.map(|pod| after(pod.meta.created, judge.patience)).chain(engine_end).filter(|end| *end > now).min(),
         );
     };
     let has_exit = |evidence: &str| evidence.contains("exited with code");
@@ -185,7 +193,7 @@ impl Judge {
 }
 
 /// The pod, its node, what is wrong with it, and how its container last ended.
-fn evidence(pod: &Held<Pod>) -> String {
+pub(crate) fn evidence(pod: &Held<Pod>) -> String {
     let state = &pod.state;
     let place = if state.node.is_empty() { String::new() } else { format!(" on node {}", state.node) };
     let what = match &state.readiness {
@@ -221,10 +229,6 @@ fn watched(member: &Member) -> impl Iterator<Item = &Held<Pod>> {
     member.pods.iter().filter(|pod| member.cluster.minimum.is_none() || pod.role == Role::Head)
 }
 
-fn live(member: &Member) -> impl Iterator<Item = &Held<Pod>> {
-    member.pods.iter().filter(|pod| !pod.meta.is_terminating())
-}
-
-fn pods_needed(needs: &Needs) -> usize {
-    needs.groups().map(|(_, needed)| needed).fold(1, usize::saturating_add)
+pub(crate) fn engine_patience(repair: &Repair) -> i64 {
+    repair.startup_seconds.unwrap_or(ENGINE_SECONDS).into()
 }

@@ -1,14 +1,20 @@
 //! Keeps the RayClusters of each RayClusterReplicaSet, and judges each cluster as a whole.
 
 mod census;
+mod drain;
+pub mod engine;
+mod give_way;
 mod health;
+mod labels;
 pub mod observed;
 mod plan;
 mod repair;
+mod start;
 mod status;
 #[cfg(test)]
 mod tests;
 
+use std::cell::RefCell;
 use std::process::ExitCode;
 
 use clap::Parser;
@@ -37,11 +43,15 @@ struct Arguments {
 
 /// Reads the command line, and runs until stopped.
 pub fn run() -> ExitCode {
-    daemon::run(&IDENTITY, &Arguments::parse().flags, SetController)
+    daemon::run_with(&IDENTITY, &Arguments::parse().flags, SetController::default(), engine::run)
 }
 
 /// The decisions for RayClusterReplicaSets.
-pub struct SetController;
+#[derive(Default)]
+pub struct SetController {
+    /// What has been scraped from the engines, by their cluster's UID. A plan only reads it.
+    pub readings: RefCell<engine::Readings>,
+}
 
 impl Controller for SetController {
     type Primary = Set;
@@ -70,7 +80,7 @@ impl Controller for SetController {
     }
 
     fn plan(&self, set: &Object<Set>, cache: &Cache, context: &mut Context) -> Plan<ReplicaSetStatus> {
-        plan::plan(set, cache, context)
+        plan::plan(set, cache, &self.readings.borrow(), context)
     }
 
     fn conclude(

@@ -1,13 +1,16 @@
 //! What the cache keeps of each kind.
 
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
 use k8s_openapi::api::core::v1 as core;
 use ray_api::cluster::{self, ClusterSpec, ClusterStatus};
-use ray_api::conditions::{INVALID_SPEC, REPLICA_FAILURE};
+use ray_api::conditions::REPLICA_FAILURE;
 use ray_api::pod::{Cause, PodState, Role};
 use ray_api::ready::Needs;
 use ray_api::replica_set::{ReplicaSetSpec, ReplicaSetStatus};
-use ray_api::{RayCluster, RayClusterReplicaSet, StringMap, keys, names, selector};
-use reconcile_kit::{Kind, Projection, RawObject, Source, conditions};
+use ray_api::{RayCluster, RayClusterReplicaSet, StringMap, keys, names, selector, serving};
+use reconcile_kit::{Kind, Projection, RELEASE, RawObject, Source, conditions};
 
 /// A RayClusterReplicaSet.
 #[derive(Debug)]
@@ -35,6 +38,20 @@ impl Set {
         self.spec.as_ref().is_ok_and(|spec| selector::matches(&spec.selector, &cluster.labels))
     }
 
+    /// Someone who relabels a cluster means to keep it for themselves, unless it is a webhook's doing.
+    pub(crate) fn keeps(&self, cluster: &Cluster) -> bool {
+        self.selects(cluster) || self.cannot_release()
+    }
+
+    pub(crate) fn cannot_release(&self) -> bool {
+        self.reason(REPLICA_FAILURE) == Some(RELEASE.condition)
+    }
+
+    /// The reason of a stored condition, if it holds.
+    pub(crate) fn reason(&self, condition: &str) -> Option<&str> {
+        conditions::holding(&self.status.conditions, condition).map(|condition| condition.reason.as_str())
+    }
+
     pub(crate) fn could_have_named(&self, cluster: &str) -> bool {
         cluster.strip_prefix(&self.prefix).is_some_and(|suffix| !suffix.contains('-'))
     }
@@ -46,6 +63,8 @@ pub struct Cluster {
     pub(crate) labels: StringMap,
     pub(crate) deletion_cost: i32,
     pub(crate) on_hold: bool,
+    pub(crate) draining_since: Option<Timestamp>,
+    pub(crate) gave_way_to: Option<Box<str>>,
     /// Whether a foreground deletion is waiting for its children.
     pub(crate) awaits_children: bool,
     /// The workers that its spec asks for, or why that cannot be read.
@@ -74,6 +93,8 @@ impl Projection for Cluster {
                 .and_then(|cost| cost.parse().ok())
                 .unwrap_or(0),
             on_hold: metadata.annotations.contains_key(keys::HOLD),
+            draining_since: metadata.annotations.get(keys::DRAINING_SINCE).and_then(|time| time.parse().ok()),
+            gave_way_to: metadata.annotations.get(keys::GAVE_WAY_TO).map(|name| name.as_str().into()),
             awaits_children: metadata.finalizers.iter().any(|finalizer| finalizer == "foregroundDeletion"),
             labels: metadata.labels,
             minimum: autoscaled.map(|spec| Needs::to_serve(spec, true)),
@@ -82,17 +103,9 @@ impl Projection for Cluster {
             desired: spec.map(|spec| Needs::desired(&spec)),
             // KubeRay 1.2 writes no conditions by default.
             provisioned: provisioned.or((status.state == cluster::STATE_READY).then_some(true)),
-            complaint: complaint(&status).map(Box::new),
+            complaint: status.complaint().map(Box::new),
         }
     }
-}
-
-fn complaint(status: &ClusterStatus) -> Option<Cause> {
-    let list = &status.conditions;
-    let held_up =
-        conditions::find(list, cluster::READY).filter(|ready| cluster::WAITS.contains(&ready.reason.as_str()));
-    let condition = conditions::holding(list, INVALID_SPEC).or(conditions::holding(list, REPLICA_FAILURE)).or(held_up);
-    condition.map(Cause::from).or_else(|| (!status.reason.is_empty()).then(|| Cause::new("Failed", &status.reason)))
 }
 
 /// A pod with a cluster's label.
@@ -100,13 +113,31 @@ fn complaint(status: &ClusterStatus) -> Option<Cause> {
 pub struct Pod {
     pub(crate) role: Role,
     pub(crate) state: PodState,
+    /// Those that could be serving labels.
+    labels: Box<[(Box<str>, Box<str>)]>,
+    pub(crate) originals: Originals,
+}
+
+/// The values that labels had before they were changed for serving.
+pub(crate) type Originals = BTreeMap<String, Option<String>>;
+
+impl Pod {
+    pub(crate) fn label(&self, key: &str) -> Option<&str> {
+        self.labels.iter().find(|(other, _)| **other == *key).map(|(_, value)| &**value)
+    }
 }
 
 impl Projection for Pod {
     const SOURCE: Source = Kind::of::<core::Pod>().labelled(keys::CLUSTER);
 
     fn project(raw: RawObject) -> Self {
+        let labels = raw.metadata.labels.iter().filter(|(key, _)| !serving::is_reserved(key));
+        let note = raw.metadata.annotations.get(keys::ORIGINAL_LABELS);
+        let mut originals: Originals = note.and_then(|note| serde_json::from_str(note).ok()).unwrap_or_default();
+        originals.retain(|key, _| !serving::is_reserved(key));
         Self {
+            labels: labels.map(|(key, value)| (key.as_str().into(), value.as_str().into())).collect(),
+            originals,
             role: Role::of(&raw.metadata.labels),
             state: PodState::new(&raw.spec().unwrap_or_default(), &raw.status()),
         }

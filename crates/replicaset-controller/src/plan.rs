@@ -1,93 +1,112 @@
 //! Decides which clusters one ReplicaSet creates and deletes.
 
 use std::cmp::Reverse;
+use std::collections::BTreeSet;
 
-use ray_api::conditions::{INVALID_SPEC, REPLICA_FAILURE};
+use ray_api::conditions::INVALID_SPEC;
 use ray_api::pod::Cause;
 use ray_api::repair::Policy;
 use ray_api::replica_set::{ReplicaSetSpec, ReplicaSetStatus};
 use ray_api::{selector, validate};
-use reconcile_kit::{
-    Action, Cache, Context, MAX_CREATES, Meta, NewObject, Object, Plan, Projection, RELEASE, Reasons, Step,
-};
+use reconcile_kit::{Action, Cache, Context, MAX_CREATES, NewObject, Object, Plan, Projection, Reasons, Step};
 use reconcile_kit::{conditions, length};
 use serde_json::json;
 
-use crate::census::{Census, Member};
+use crate::census::{Census, Member, siblings};
+use crate::engine::{self, Readings};
 use crate::observed::{Cluster, Set};
 use crate::repair::Findings;
-use crate::status;
+use crate::status::{self, Review};
+use crate::{drain, give_way, labels, start};
 
 const SELECTOR_CHANGED: &str = "SelectorChanged";
 
-pub(crate) fn plan(set: &Object<Set>, cache: &Cache, context: &mut Context) -> Plan<ReplicaSetStatus> {
+pub(crate) fn plan(
+    set: &Object<Set>,
+    cache: &Cache,
+    readings: &Readings,
+    context: &mut Context,
+) -> Plan<ReplicaSetStatus> {
     let (mut plan, now) = (Plan::default(), context.now);
     let mut census = Census::take(set, cache, now);
     census.next_cutoff.into_iter().for_each(|cutoff| plan.wake_at(cutoff));
     let spec = set.spec.as_ref().ok();
+    // None if it is invalid. Traffic then stays as it is.
+    let serving = spec.map(|spec| spec.serving.clone().unwrap_or_default()).filter(|it| validate::serving(it).is_ok());
+    let engines = match &serving {
+        Some(serving) => engine::review(set, serving, &mut census, (readings, now), &mut plan.events),
+        None => set.status.serving.clone(),
+    };
     let repair = spec.and_then(|spec| spec.repair);
     let mut findings = repair.map(|repair| Findings::new(set, &mut census.members, &repair, now, &mut plan));
     let refusal = check(set, &census.members).err();
-    let mut leaving = Vec::new();
 
     // An old revision must be able to shrink, whatever its template is like.
     let may_shrink = refusal.as_ref().is_none_or(|refusal| refusal.message.starts_with("spec.template."));
-    if let Some(spec) = spec.filter(|_| may_shrink && !set.meta.is_terminating()) {
+    let acting = spec.filter(|_| may_shrink && !set.meta.is_terminating()).filter(|_| {
         let orphans = cache.orphans::<Cluster>(&set.meta.namespace);
         let orphans = orphans.iter().filter(|orphan| set.selects(orphan) && !orphan.meta.is_terminating());
-        if refusal.is_some() || !plan.adopt(orphans.map(|orphan| (&**orphan).into())) {
-            leaving = surplus(set, spec, &census.members, now);
-            let deletes = leaving.iter().map(|&at| Action::DeleteInForeground((&*census.members[at].cluster).into()));
-            plan.push(Step::new(Reasons::new("SuccessfulDelete", "FailedDelete"), deletes));
-            if refusal.is_none() {
-                if let Some(findings) =
-                    findings.as_mut().filter(|_| repair.is_some_and(|repair| repair.policy == Policy::Replace))
-                {
-                    findings.replace(set, (&census.members, &leaving), cache, now, &mut plan);
-                }
-                replenish(set, spec, &census, cache, context, &mut plan);
-            }
-        }
+        refusal.is_some() || !plan.adopt(orphans.map(|orphan| (&**orphan).into()))
+    });
+    let leaving = acting.map(|spec| surplus(set, spec, &census.members, now)).unwrap_or_default();
+    if let Some(spec) = acting {
+        let record = findings.as_ref().map_or(&set.status.repair, |findings| &findings.record);
+        drain::retire(spec, (&census, &leaving), record, now, &mut plan);
     }
-    status::report(set, &census, &leaving, findings, refusal, now, plan)
+    let leaving = BTreeSet::from_iter(leaving);
+    if let Some(serving) = serving.filter(|_| !set.meta.is_terminating()) {
+        plan.push(labels::step(&serving.labels, &census, |at| {
+            let member = &census.members[at];
+            let stays = !leaving.contains(&at) && (refusal.is_some() || set.keeps(&member.cluster));
+            // An adopted cluster may be serving, and is about to be asked.
+            let is_unasked = stays && member.awaits_engine.is_some() && member.reading.is_none();
+            (!is_unasked).then_some(stays && member.readiness.is_ok())
+        }));
+    }
+    let staying = census.members.iter().enumerate().filter(|(at, _)| !leaving.contains(at));
+    let staying: Vec<_> = staying.map(|(_, member)| member).collect();
+    if let Some(spec) = acting.filter(|_| refusal.is_none()) {
+        if let Some(findings) = findings.as_mut().filter(|_| repair.is_some_and(|it| it.policy == Policy::Replace)) {
+            findings.replace(set, (&census.members, &leaving), cache, now, &mut plan);
+        }
+        give_way::plan(set, spec.give_way_seconds, &staying, cache, now, &mut plan);
+        replenish(set, spec, &census, cache, context, &mut plan);
+    }
+    status::report(set, Review { census: &census, staying, findings, engines, refusal }, now, plan)
 }
 
 fn check(set: &Object<Set>, members: &[Member]) -> Result<(), Cause> {
     let spec = set.spec.as_ref().map_err(|problem| Cause::new(INVALID_SPEC, problem))?;
     validate::replica_set(spec).map_err(|invalid| Cause::new(INVALID_SPEC, invalid.to_string()))?;
     // Our CRD refuses a new selector, but another may be installed. Following it would strand every cluster.
-    let was_refused = reason(set, INVALID_SPEC) == Some(SELECTOR_CHANGED);
+    let was_refused = set.reason(INVALID_SPEC) == Some(SELECTOR_CHANGED);
     let was_edited = set.status.observed_generation != set.meta.generation && set.status.observed_generation > 0;
     let strands =
         spec.repair.is_none() && !members.is_empty() && !members.iter().any(|member| set.selects(&member.cluster));
-    if strands && (was_refused || was_edited && !cannot_release(set)) {
+    if strands && (was_refused || was_edited && !set.cannot_release()) {
         let message = "spec.selector: matches none of the clusters that this owns, and cannot be changed; restore it";
         return Err(Cause::new(SELECTOR_CHANGED, message));
     }
     Ok(())
 }
 
-fn reason<'a>(set: &'a Set, condition: &str) -> Option<&'a str> {
-    conditions::holding(&set.status.conditions, condition).map(|condition| condition.reason.as_str())
-}
-
-fn cannot_release(set: &Set) -> bool {
-    reason(set, REPLICA_FAILURE) == Some(RELEASE.condition)
-}
-
-/// The positions of the clusters to delete.
+/// The positions of the clusters to delete, the least valuable first.
 fn surplus(set: &Set, spec: &ReplicaSetSpec, members: &[Member], now: jiff::Timestamp) -> Vec<usize> {
-    // Someone who relabels a cluster means to keep it.
-    let mut order: Vec<_> =
-        (0..members.len()).filter(|&at| set.selects(&members[at].cluster) || cannot_release(set)).collect();
-    order.sort_by_key(|&at| {
+    let mut order: Vec<_> = (0..members.len()).filter(|&at| set.keeps(&members[at].cluster)).collect();
+    let count = order.len().saturating_sub(length(spec.replicas()));
+    if count == 0 {
+        return Vec::new();
+    }
+    order.sort_by_cached_key(|&at| {
         let (member, cluster) = (&members[at], &members[at].cluster);
         let available = member.available_at(spec.min_ready_seconds).map(|time| time <= now);
         // One that has been up and is down is worth less than one on its way up.
         let has_fallen = available.is_none() && cluster.provisioned == Some(true);
-        (available, cluster.on_hold, cluster.deletion_cost, !has_fallen, Reverse(cluster.meta.created))
+        let worth =
+            (!has_fallen, !member.gave_way(), start::lack(member).is_none(), member.requests().unwrap_or(i64::MAX));
+        (available, cluster.on_hold, cluster.deletion_cost, worth, Reverse(cluster.meta.created))
     });
-    order.truncate(order.len().saturating_sub(length(spec.replicas())));
+    order.truncate(count);
     order
 }
 
@@ -137,10 +156,9 @@ fn replenish(
 /// The clusters that this ReplicaSet may have beside its siblings'. Their sizes fit the fleet's surge, but after a
 /// scale-down the clusters that they still have may not.
 fn room_in_fleet(set: &Object<Set>, cache: &Cache, now: jiff::Timestamp) -> Option<usize> {
-    let fleet = Meta { uid: set.meta.controller.clone()?, ..set.meta.clone() };
-    let all = cache.controlled::<Set>(&fleet);
-    let siblings = all.iter().filter(|other| other.meta.uid != set.meta.uid);
-    let taken = Some(siblings.map(|other| Census::take(other, cache, now).count()).sum()).filter(|taken| *taken > 0)?;
-    let in_use = all.iter().filter(|one| one.spec.as_ref().is_ok_and(|spec| spec.replicas() > 0));
-    Some(in_use.filter_map(|one| one.ceiling).max()?.saturating_sub(taken))
+    let siblings = siblings(set, cache);
+    let taken = siblings.iter().map(|other| Census::take(other, cache, now).count()).sum();
+    let all = siblings.iter().map(|other| &**other).chain([set]);
+    let in_use = all.filter(|one| one.spec.as_ref().is_ok_and(|spec| spec.replicas() > 0));
+    Some(in_use.filter_map(|one| one.ceiling).max().filter(|_| taken > 0)?.saturating_sub(taken))
 }

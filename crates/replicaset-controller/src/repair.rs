@@ -3,6 +3,8 @@
 //! A cluster is first condemned in the status, and deleted by a later pass. The counts and times that set the pace are
 //! stored in that same write, so no crash can lose them.
 
+use std::collections::BTreeSet;
+
 use jiff::Timestamp;
 use ray_api::conditions::REPLICA_FAILURE;
 use ray_api::pod::Cause;
@@ -88,7 +90,7 @@ impl Findings {
     pub(crate) fn replace<S>(
         &mut self,
         set: &Object<Set>,
-        (members, leaving): (&[Member], &[usize]),
+        (members, leaving): (&[Member], &BTreeSet<usize>),
         cache: &Cache,
         now: Timestamp,
         plan: &mut Plan<S>,

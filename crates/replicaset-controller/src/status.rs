@@ -6,32 +6,48 @@ use ray_api::pod::Cause;
 use ray_api::ready::{TERMINATING, urgency};
 use ray_api::repair::{self, CLUSTERS_BROKEN, REPAIR_DISABLED};
 use ray_api::replica_set::{self, CLUSTERS_READY, ReplicaSetSpec, ReplicaSetStatus};
+use ray_api::rollout::{CLUSTERS_FAILING, CLUSTERS_UNPLACED};
+use ray_api::serving::{CLUSTERS_DRAINING, ServingStatus};
 use reconcile_kit::conditions::{self, Editor, after};
-use reconcile_kit::{Event, Failure, Object, Plan, count, summarise};
+use reconcile_kit::{Event, Failure, Object, Plan, count, length, summarise};
 
 use crate::census::{Census, Member};
-use crate::health::LOOP_RESTARTS;
 use crate::observed::Set;
 use crate::repair::Findings;
+use crate::{drain, labels, start};
 
 /// The steps of an ordinary start are not reported one by one until it has taken this long.
 const QUIET_SECONDS: i64 = 30;
 
+/// After this many replacements have broken in turn, the fault is their revision's.
+const FAILING_RELAPSES: i32 = 2;
+
+/// What a pass has found.
+pub(crate) struct Review<'a> {
+    pub(crate) census: &'a Census,
+    /// The fleet spends availability as soon as it sees this generation, so what is about to go cannot count.
+    pub(crate) staying: Vec<&'a Member>,
+    pub(crate) findings: Option<Findings>,
+    pub(crate) engines: ServingStatus,
+    pub(crate) refusal: Option<Cause>,
+}
+
 pub(crate) fn report(
     set: &Object<Set>,
-    census: &Census,
-    leaving: &[usize],
-    findings: Option<Findings>,
-    refusal: Option<Cause>,
+    Review { census, staying, findings, engines, refusal }: Review<'_>,
     now: Timestamp,
     mut plan: Plan<ReplicaSetStatus>,
 ) -> Plan<ReplicaSetStatus> {
     let (stored, fallback) = (&set.status, ReplicaSetSpec::default());
     let spec = set.spec.as_ref().unwrap_or(&fallback);
-    // The fleet spends availability as soon as it sees this generation, so what is about to go cannot count.
-    let staying: Vec<_> =
-        census.members.iter().enumerate().filter(|(at, _)| !leaving.contains(at)).map(|(_, member)| member).collect();
-    let ready: Vec<_> = staying.iter().filter_map(|member| member.available_at(spec.min_ready_seconds)).collect();
+    // No old cluster may go for one that gets no traffic.
+    let gets_traffic = |member: &&&Member| match (&spec.serving, member.head()) {
+        (Some(serving), Some(head)) if refusal.is_none() => labels::are_on(&serving.labels, head),
+        _ => true,
+    };
+    let ready = staying.iter().filter(gets_traffic).filter_map(|member| member.available_at(spec.min_ready_seconds));
+    let ready: Vec<_> = ready.collect();
+    let (unplaced, lack) = start::unplaced(set, &staying, length(spec.replicas()).saturating_sub(census.count()));
     ready.iter().filter(|time| **time > now).for_each(|time| plan.wake_at(*time));
     let has_labels = |member: &&Member| {
         spec.template.metadata.labels.iter().all(|(key, value)| member.cluster.labels.get(key) == Some(value))
@@ -43,6 +59,8 @@ pub(crate) fn report(
         ready_replicas: count(ready.len()),
         available_replicas: count(ready.iter().filter(|time| **time <= now).count()),
         terminating_replicas: count(census.terminating.len()),
+        unplaced_replicas: count(unplaced),
+        serving: engines,
         conditions: stored.conditions.clone(),
         repair: repair::RepairStatus { next_time: None, ..stored.repair.clone() },
     };
@@ -64,6 +82,9 @@ pub(crate) fn report(
         let last = (replaced && shortfall.is_some()).then(|| Cause::new(&record.last_reason, &record.last_message));
         findings.summary(&census.members, &repair).or(last)
     });
+    let relapses = findings.as_ref().map_or(0, |findings| findings.record.relapses_at(now));
+    let failing = broken.clone().filter(|_| relapses >= FAILING_RELAPSES).or_else(|| start::failing(&staying));
+    let loading = start::loading(&staying, &spec.repair.unwrap_or_default(), now, &mut plan);
     let lacks_our_fields = set.spec.is_ok() && spec.repair.is_none();
 
     let mut editor = Editor::new(&mut status.conditions, set.meta.generation, now);
@@ -75,7 +96,10 @@ pub(crate) fn report(
         (INVALID_SPEC, refusal),
         (CLUSTERS_BROKEN, broken),
         (REPAIR_DISABLED, lacks_our_fields.then(repair::disabled::<ray_api::RayClusterReplicaSet>)),
-        (replica_set::CLUSTERS_LOADING, loading(&staying)),
+        (replica_set::CLUSTERS_LOADING, loading),
+        (CLUSTERS_UNPLACED, lack),
+        (CLUSTERS_FAILING, failing),
+        (CLUSTERS_DRAINING, drain::summary(spec, census)),
         (replica_set::CLUSTERS_TERMINATING, terminating),
         (replica_set::TERMINATION_STUCK, stuck(census)),
     ] {
@@ -91,7 +115,7 @@ pub(crate) fn report(
     }
     if lacks_our_fields {
         // The API server would drop them, with a warning.
-        (status.terminating_replicas, status.repair) = Default::default();
+        (status.terminating_replicas, status.unplaced_replicas, status.repair) = Default::default();
     }
     Plan { status: Some(status), ..plan }
 }
@@ -109,16 +133,6 @@ fn most_pressing(members: &[&Member], now: Timestamp, plan: &mut Plan<ReplicaSet
     let (member, cause) =
         causes.into_iter().min_by_key(|(member, cause)| (urgency(cause), member.cluster.meta.created))?;
     Some(Cause::new(&cause.reason, format!("cluster {}: {}", member.name(), cause.message)))
-}
-
-fn loading(members: &[&Member]) -> Option<Cause> {
-    let is_loading = |member: &&&Member| {
-        let mut live = member.pods.iter().filter(|pod| !pod.meta.is_terminating());
-        !member.loops && live.any(|pod| pod.state.loading && pod.state.most_restarts < LOOP_RESTARTS)
-    };
-    let names = summarise(members.iter().filter(is_loading).map(|member| member.name()));
-    (!names.is_empty())
-        .then(|| Cause::new("WithinStartupProbe", format!("a container is within its startup probe in {names}")))
 }
 
 fn stuck(census: &Census) -> Option<Cause> {

@@ -16,7 +16,8 @@ adopting an object needs delete on it. After a write with no clear answer, a con
 - {group: orchestration.aibrix.ai, resources: [rayclusterreplicasets/status], verbs: [patch]}
 - {group: orchestration.aibrix.ai, resources: [rayclusterreplicasets/finalizers], verbs: [update]}
 - {group: ray.io, resources: [rayclusters], verbs: [get, list, watch, create, patch, delete]}
-- {group: "", resources: [pods], verbs: [list, watch]}
+{{- /* It patches only the serving labels. */}}
+- {group: "", resources: [pods], verbs: [get, list, watch, patch]}
 - {group: events.k8s.io, resources: [events], verbs: [create]}
 {{- end }}
 

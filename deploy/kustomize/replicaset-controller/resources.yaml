@@ -33,7 +33,7 @@ rules:
     verbs: [get, list, watch, create, patch, delete]
   - apiGroups: [""]
     resources: [pods]
-    verbs: [list, watch]
+    verbs: [get, list, watch, patch]
   - apiGroups: ["events.k8s.io"]
     resources: [events]
     verbs: [create]

@@ -10,10 +10,12 @@ mod status;
 mod step;
 mod sync;
 
+use std::net::Ipv4Addr;
 use std::sync::Arc;
 
 use anyhow::Result;
 use parking_lot::Mutex;
+use serde_json::{Value, json};
 use tokio::sync::mpsc::{self, UnboundedSender};
 
 pub use self::rules::{Behaviour, Pods, Rule};
@@ -53,11 +55,32 @@ impl Kubelet {
         rule
     }
 
+    /// Only where a test listens at them, as Kubernetes refuses such addresses in a Service's endpoints.
+    pub(crate) fn use_loopback(&self) {
+        self.rules.lock().loopback = true;
+    }
+
+    /// Gives the Node this much of a resource.
+    pub fn advertise(&self, resource: &str, amount: u32) {
+        let amounts = json!({resource: amount.to_string()});
+        block_on(self.node.report(json!({"capacity": amounts, "allocatable": amounts}))).unwrap();
+    }
+
+    /// A pod that has these is left to the real scheduler, which can put it on this Node alone.
+    pub fn tolerations(&self) -> Value {
+        json!([self.node.taint()])
+    }
+
     /// Withdraws a rule, so that its pods recover or finish terminating.
     pub fn lift(&self, rule: Rule) {
         self.rules.lock().remove(rule);
         let _ = self.wake.send(Wake::Rules);
     }
+}
+
+/// The address of a scenario's pod of this number, after [`Kubelet::use_loopback`].
+pub(crate) fn loopback_address(number: u32) -> Ipv4Addr {
+    Ipv4Addr::from_bits(Ipv4Addr::new(127, 128, 0, 1).to_bits() + number)
 }
 
 impl Drop for Kubelet {

@@ -11,7 +11,7 @@ use crate::client::{JSON, MERGE_PATCH};
 use crate::kind::{NODE, POD};
 use crate::{Client, Object, manifest};
 
-const LABEL: &str = "rayfleet.dev/simulated";
+pub(super) const LABEL: &str = "rayfleet.dev/simulated";
 
 // After 50 s of silence, the controller-manager marks a node's pods unready.
 const HEARTBEAT: Duration = Duration::from_secs(10);
@@ -30,21 +30,30 @@ impl Node {
             bail!("this cluster has a real node, {}, whose pods a simulated kubelet would take", real.name());
         }
         let name = namespace.map_or_else(|| "simulated".to_owned(), |namespace| format!("simulated-{namespace}"));
-        let node = manifest::object(NODE, &name, json!({"metadata": {"labels": {LABEL: "true"}}, "status": status()}));
-        let reply = client.send(Method::POST, &NODE.path(None), Some((JSON, &node))).await?;
+        let node = Self { client, name, namespace: namespace.map(str::to_owned) };
+        let fields =
+            json!({"metadata": {"labels": {LABEL: "true"}}, "spec": {"taints": [node.taint()]}, "status": status()});
+        let object = manifest::object(NODE, &node.name, fields);
+        let reply = node.client.send(Method::POST, &NODE.path(None), Some((JSON, &object))).await?;
         // A kubelet that was killed leaves its Node for the next one.
         if reply.code != 409 {
             reply.accepted()?;
         }
-        Ok(Self { client, name, namespace: namespace.map(str::to_owned) })
+        Ok(node)
+    }
+
+    pub(super) fn taint(&self) -> Value {
+        json!({"key": LABEL, "value": self.name, "effect": "NoSchedule"})
+    }
+
+    pub(super) async fn report(&self, status: Value) -> Result<()> {
+        let (path, patch) = (format!("{}/{}/status", NODE.path(None), self.name), json!({"status": status}));
+        self.client.send(Method::PATCH, &path, Some((MERGE_PATCH, &patch))).await?.accepted().map(drop)
     }
 
     pub(super) async fn keep_alive(self) {
-        let path = format!("{}/{}/status", NODE.path(None), self.name);
         loop {
-            let patch = json!({"status": status()});
-            let reply = self.client.send(Method::PATCH, &path, Some((MERGE_PATCH, &patch))).await;
-            if let Err(error) = reply.and_then(crate::Reply::accepted) {
+            if let Err(error) = self.report(status()).await {
                 eprintln!("simulated kubelet: heartbeat of {}: {error:#}", self.name);
             }
             tokio::time::sleep(HEARTBEAT).await;

@@ -96,18 +96,21 @@ impl Pods {
 #[derive(Debug)]
 pub struct Rule(usize);
 
-/// Oldest first. A lifted rule leaves a gap, so that the others keep their numbers.
 #[derive(Default)]
-pub(super) struct Rules(Vec<Option<(Pods, Behaviour)>>);
+pub(super) struct Rules {
+    /// Oldest first. A lifted rule leaves a gap, so that the others keep their numbers.
+    list: Vec<Option<(Pods, Behaviour)>>,
+    pub(super) loopback: bool,
+}
 
 impl Rules {
     pub(super) fn add(&mut self, pods: Pods, behaviour: Behaviour) -> Rule {
-        self.0.push(Some((pods, behaviour)));
-        Rule(self.0.len() - 1)
+        self.list.push(Some((pods, behaviour)));
+        Rule(self.list.len() - 1)
     }
 
     pub(super) fn remove(&mut self, rule: Rule) {
-        self.0[rule.0] = None;
+        self.list[rule.0] = None;
     }
 
     /// What governs the pod now.
@@ -115,6 +118,6 @@ impl Rules {
         let applies = |(pods, behaviour): &&(Pods, Behaviour)| {
             behaviour.is_about_termination() == pod.is_terminating() && pods.include(pod)
         };
-        self.0.iter().flatten().rfind(applies).map(|(_, behaviour)| behaviour)
+        self.list.iter().flatten().rfind(applies).map(|(_, behaviour)| behaviour)
     }
 }

@@ -5,6 +5,7 @@ use std::time::Duration;
 use serde_json::Value;
 
 use super::Behaviour;
+use super::node::LABEL;
 use super::status::{self, State};
 use crate::Object;
 
@@ -21,6 +22,7 @@ pub(super) enum Step {
 pub(super) fn next(pod: &Value, node: &str, ip: &str, behaviour: Option<&Behaviour>, elapsed: Duration) -> Step {
     match pod.text("/spec/nodeName") {
         "" if pod.is_terminating() || !pod.items("/spec/schedulingGates").is_empty() => Step::Rest,
+        "" if pod.items("/spec/tolerations").iter().any(|toleration| toleration["key"] == LABEL) => Step::Rest,
         "" => match behaviour {
             Some(Behaviour::Unschedulable(message)) => report(pod, status::unschedulable(pod, message)),
             _ => Step::Bind,

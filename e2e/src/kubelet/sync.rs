@@ -33,7 +33,7 @@ pub(super) enum Wake {
 
 struct Tracked {
     pod: Arc<Value>,
-    ip: String,
+    number: u32,
     /// When the pod was first seen, bound or deleted, whichever is latest.
     since: Instant,
     due: Option<Instant>,
@@ -62,9 +62,8 @@ impl Tracker {
     fn track(&mut self, pod: Value) {
         let (pod, now) = (Arc::new(pod), Instant::now());
         let tracked = self.pods.entry(pod.uid().to_owned()).or_insert_with(|| {
-            let ip = Ipv4Addr::from_bits(FIRST_IP.to_bits() + self.addresses).to_string();
             self.addresses += 1;
-            Tracked { pod: pod.clone(), ip, since: now, due: None }
+            Tracked { pod: pod.clone(), number: self.addresses - 1, since: now, due: None }
         });
         let stage = |pod: &Value| (pod["spec"]["nodeName"].is_string(), pod.is_terminating());
         if stage(&tracked.pod) != stage(&pod) {
@@ -79,7 +78,11 @@ impl Tracker {
         let mut requests = Vec::new();
         for tracked in self.pods.values_mut().filter(|tracked| tracked.due.is_some_and(|due| due <= now)) {
             tracked.due = None;
-            match step::next(&tracked.pod, node, &tracked.ip, rules.behaviour(&tracked.pod), now - tracked.since) {
+            let ip = match rules.loopback {
+                true => super::loopback_address(tracked.number),
+                false => Ipv4Addr::from_bits(FIRST_IP.to_bits() + tracked.number),
+            };
+            match step::next(&tracked.pod, node, &ip.to_string(), rules.behaviour(&tracked.pod), now - tracked.since) {
                 Step::Rest => {}
                 Step::Wait(delay) => tracked.due = Some(now + delay),
                 request => requests.push((tracked.pod.clone(), request)),

@@ -126,7 +126,10 @@ fn installing_over_other_crds_and_uninstalling_by_either_means_leave_fleets_runn
 #[test]
 fn the_vllm_example_comes_up_with_simulated_pods_and_keeps_its_command() {
     let s = Scenario::start();
-    s.kubectl().run(&["apply", "-f", checkout::path("deploy/examples/vllm-fleet.yaml").to_str().unwrap()]);
+    let engines = s.engines();
+    let example = std::fs::read_to_string(checkout::path("deploy/examples/vllm-fleet.yaml")).unwrap();
+    let example = example.replace("metricsPort: 8000", &format!("metricsPort: {}", engines.port()));
+    assert!(s.kubectl().attempt(&["apply", "-f", "-"], &example).succeeded);
     s.until_ready(FLEET, "vllm", 1);
     let head = s.pods("head").remove(0);
     assert!(head.text("/spec/containers/0/args/0").starts_with("set -e"));

@@ -69,7 +69,8 @@ fn kubectl_get_takes_short_names_and_prints_the_counts() {
 /// A dry run, as many of the manifests share a name.
 fn apply_without_warning(s: &Scenario, folder: &std::path::Path) -> usize {
     let printed = s.kubectl().run(&["apply", "--dry-run=server", "-f", folder.to_str().unwrap()]);
-    assert!(printed.lines().count() >= fs::read_dir(folder).unwrap().count(), "{printed}");
+    let files = fs::read_dir(folder).unwrap().filter(|entry| entry.as_ref().unwrap().path().is_file());
+    assert!(printed.lines().count() >= files.count(), "{printed}");
     printed.lines().count()
 }
 

@@ -6,6 +6,7 @@
 
 mod bad_input;
 mod bounds;
+mod canary;
 mod chain;
 mod chart;
 mod cluster_conditions;
@@ -24,12 +25,15 @@ mod leader_election;
 mod monitoring;
 mod node;
 mod peers;
+mod plugin;
 mod pods;
 mod refusals;
 mod repair;
 mod restarts;
 mod rolling;
 mod scaling;
+mod scarce_gpus;
+mod serving;
 mod simulated_kubelet;
 mod startup;
 mod suspension;

@@ -58,20 +58,66 @@ pub fn every_cluster_runs_a_job(s: &Scenario, clusters: usize, version: &str) {
     }
 }
 
-#[test]
-fn a_job_spans_head_and_worker_before_and_after_a_rolling_update() {
-    let s = start();
-    let fleet = s.apply(&example("v1"));
-    s.until_ready(FLEET, fleet.name(), 2);
-    every_cluster_runs_a_job(&s, 2, "v1");
+/// The lines that the stand-in's client has logged.
+fn outcomes(s: &Scenario) -> Vec<String> {
+    s.kubectl().run(&["logs", "client"]).lines().map(Into::into).collect()
+}
 
-    let history = s.record(&[CLUSTER, POD]);
-    s.apply(&example("v2"));
-    s.until_ready(FLEET, fleet.name(), 2);
+/// Waits until requests that began after this call have been answered by every cluster, each through both its pods.
+fn until_all_answer(s: &Scenario, version: &str) {
+    // The client has 12 requests in flight.
+    let earlier = outcomes(s).len() + 12;
+    let clusters = s.list(CLUSTER).into_iter().map(|cluster| s.children(POD, &cluster));
+    let expected: BTreeSet<_> =
+        clusters.map(|pods| BTreeSet::from([version, pods[0].name(), pods[1].name()].map(String::from))).collect();
+    eventually_within(Duration::from_secs(300), "answers from every cluster", || {
+        let later = outcomes(s).into_iter().skip(earlier);
+        let answers = later.filter_map(|line| Some(line.strip_prefix("ok ")?.split(' ').map(String::from).collect()));
+        let answers: BTreeSet<_> = answers.collect();
+        ensure!(answers == expected, "{answers:?}");
+        Ok(())
+    });
+}
+
+/// Rolls two clusters to `version` and scales down to one. Gives the requests that were answered, failed and cut.
+fn roll_and_scale_down(s: &Scenario, version: &str) -> [usize; 3] {
+    let (earlier, history) = (outcomes(s).len(), s.record(&[CLUSTER, POD]));
+    let env = "/spec/template/spec/headGroupSpec/template/spec/containers/0/env/0/value";
+    s.set(FLEET, "stand-in", env, version);
+    s.until_ready(FLEET, "stand-in", 2);
     assert_eq!(history.extremes(), Extremes { most_occupying: 3, fewest_serving: 2 });
-    every_cluster_runs_a_job(&s, 2, "v2");
+    until_all_answer(s, version);
+    s.scale(FLEET, "stand-in", 1);
+    s.until_ready(FLEET, "stand-in", 1);
+    until_all_answer(s, version);
+    let lines = outcomes(s).split_off(earlier);
+    let counts = ["ok", "failed", "cut"].map(|word| lines.iter().filter(|line| line.starts_with(word)).count());
+    eprintln!(
+        "to {version}: answered, failed and cut: {counts:?}; {:?}",
+        lines.iter().find(|it| !it.starts_with("ok"))
+    );
+    counts
+}
 
-    finish(&s, FLEET, fleet.name());
+#[test]
+fn under_load_a_rollout_and_a_scale_down_lose_no_request_with_serving_and_lose_some_without() {
+    let s = start();
+    let example = checkout::path("deploy/examples/stand-in").display().to_string();
+    s.kubectl().run(&["apply", "--kustomize", &example]);
+    s.until_ready(FLEET, "stand-in", 2);
+    s.kubectl().run(&["apply", "--filename", &format!("{example}/client.yaml")]);
+    s.until(POD, "client", "run", |pod| pod.is("Ready"));
+    until_all_answer(&s, "v1");
+    let [answered, failed, cut] = roll_and_scale_down(&s, "v2");
+    assert!(answered > 0 && failed + cut == 0);
+
+    s.scale(FLEET, "stand-in", 2);
+    s.until_ready(FLEET, "stand-in", 2);
+    s.patch(FLEET, "stand-in", &json!({"spec": {"serving": null}}));
+    let [_, failed, cut] = roll_and_scale_down(&s, "v3");
+    assert!(failed > 0 && cut > 0);
+    s.delete(POD, "client", Cascade::Background);
+    finish(&s, FLEET, "stand-in");
 }
 
 #[test]

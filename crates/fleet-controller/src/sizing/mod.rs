@@ -1,9 +1,10 @@
 //! How many clusters each revision should have. This is arithmetic alone.
 
-mod recreate;
+mod goals;
 mod rolling;
 mod scaling;
 
+pub use goals::Limit;
 use ray_api::strategy::Bounds;
 
 /// One ReplicaSet, in numbers.
@@ -57,7 +58,23 @@ impl Sizing {
 
     /// The sizes after the next step of the rollout towards the ReplicaSet at `new`.
     pub fn roll(&self, new: usize) -> Vec<i32> {
-        if self.bounds.recreate { self.within_surge(recreate::sizes(self, new)) } else { rolling::sizes(self, new) }
+        self.towards(&self.all_to(new), None)
+    }
+
+    /// The goals of an ordinary rollout.
+    pub fn all_to(&self, new: usize) -> Vec<i32> {
+        (0..self.loads.len()).map(|position| if position == new { self.replicas } else { 0 }).collect()
+    }
+
+    /// The sizes after the next step towards `goals`. The `failed` ReplicaSet loses its unavailable clusters at once.
+    pub fn towards(&self, goals: &[i32], failed: Option<usize>) -> Vec<i32> {
+        // Under Recreate, growth is held back until the old pods are gone.
+        let mut sizes =
+            if self.bounds.recreate { self.within_surge(goals.into()) } else { rolling::sizes(self, goals) };
+        if let Some(failed) = failed.filter(|failed| !self.loads[*failed].unobserved) {
+            sizes[failed] = sizes[failed].min(self.loads[failed].available.max(goals[failed]));
+        }
+        sizes
     }
 
     /// `replicas` plus the surge.

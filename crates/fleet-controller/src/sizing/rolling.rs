@@ -6,25 +6,30 @@
 
 use super::{Sizing, clamp, sum};
 
-pub(super) fn sizes(fleet: &Sizing, new: usize) -> Vec<i32> {
-    let mut wanted = fleet.sizes();
-    wanted[new] = fleet.replicas;
-    let mut sizes = fleet.within_surge(wanted);
+/// In an ordinary rollout the goals are `replicas` for the new revision, and none for the others.
+pub(super) fn sizes(fleet: &Sizing, goals: &[i32]) -> Vec<i32> {
+    let wanted = fleet.loads.iter().zip(goals).map(|(load, goal)| match goal {
+        0 => load.size,
+        goal => load.size.max(*goal).min(fleet.replicas),
+    });
+    let mut sizes = fleet.within_surge(wanted.collect());
     // Availability is spent only when every ReplicaSet has acted on its last resize.
     if sizes != fleet.sizes() || fleet.loads.iter().any(|load| load.unobserved) {
         return sizes;
     }
     let available = |position: usize| fleet.loads[position].available.min(fleet.loads[position].size);
     let floor = i64::from(fleet.replicas) - i64::from(fleet.bounds.unavailable);
-    let old = || (0..fleet.loads.len()).filter(|position| *position != new);
+    let all = || 0..fleet.loads.len();
 
     // Old clusters that are down cost nothing, but they may come back, so they go only as the new ones come up.
-    let budget = sum(sizes.iter().copied()) - floor - i64::from(sizes[new] - available(new));
+    let starting = sum(all().map(|position| (sizes[position].min(goals[position]) - available(position)).max(0)));
+    let budget = sum(sizes.iter().copied()) - floor - starting;
     if budget > 0 {
-        let down = old().map(|position| (position, fleet.loads[position].size - available(position)));
+        let down =
+            all().map(|position| (position, fleet.loads[position].size - available(position).max(goals[position])));
         take(&mut sizes, down, budget);
-        let spare = sum((0..sizes.len()).map(available)) - floor;
-        let rest: Vec<_> = old().map(|position| (position, sizes[position])).collect();
+        let spare = sum(all().map(available)) - floor;
+        let rest: Vec<_> = all().map(|position| (position, sizes[position] - goals[position])).collect();
         take(&mut sizes, rest, spare);
     }
     sizes
@@ -33,7 +38,7 @@ pub(super) fn sizes(fleet: &Sizing, new: usize) -> Vec<i32> {
 /// Takes up to `total` off the sizes, and off each position at most the number beside it.
 fn take(sizes: &mut [i32], limits: impl IntoIterator<Item = (usize, i32)>, mut total: i64) {
     for (position, limit) in limits {
-        let taken = clamp(total).min(limit);
+        let taken = clamp(total).min(limit).max(0);
         sizes[position] -= taken;
         total -= i64::from(taken);
     }

@@ -1,5 +1,6 @@
 //! Table and property tests of the planner.
 
+mod course;
 mod progress;
 mod revisions;
 mod sizing;

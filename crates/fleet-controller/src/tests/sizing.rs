@@ -1,6 +1,6 @@
 use ray_api::strategy::Bounds;
 
-use crate::sizing::{Load, Sizing};
+use crate::sizing::{Limit, Load, Sizing};
 
 fn load(size: i32, available: i32) -> Load {
     Load { size, available, present: size, ..Load::default() }
@@ -89,9 +89,18 @@ fn under_any_timing_a_rollout_keeps_its_bounds_and_completes() {
         let mut fleet = fleet(replicas, (surge, unavailable), &[load(replicas, replicas), load(0, 0), load(0, 0)]);
         let mut real = [Real { up: replicas, ..Real::default() }, Real::default(), Real::default()];
         let mut new = 1;
+        // Half the seeds have canaries and failures. The first ReplicaSet is the last good one.
+        let limits = [Limit::Canary(rng.i32(1..4)), Limit::Halted(rng.i32(0..3)), Limit::RolledBack];
+        let limits = if seed % 2 == 0 { &[][..] } else { &limits[usize::from(fleet.bounds.recreate) * 2..] };
+        let mut limit = None;
+        let goals = |fleet: &Sizing, new, limit| match limit {
+            Some(limit) => fleet.goals((new, 0), limit, false),
+            None => fleet.all_to(new),
+        };
         for step in 0..2000 {
             if step < 200 && rng.u8(..40) == 0 {
                 new = rng.usize(..3);
+                limit = limits.get(rng.usize(..4)).copied().filter(|_| new > 0);
             }
             let position = rng.usize(..3);
             let (load, set) = (&mut fleet.loads[position], &mut real[position]);
@@ -114,9 +123,9 @@ fn under_any_timing_a_rollout_keeps_its_bounds_and_completes() {
                     }
                 }
                 _ => {
-                    for (load, size) in
-                        fleet.roll(new).into_iter().zip(&mut fleet.loads).map(|(size, load)| (load, size))
-                    {
+                    let failed = limit.filter(|limit| !matches!(limit, Limit::Canary(_))).map(|_| new);
+                    let sizes = fleet.towards(&goals(&fleet, new, limit), failed);
+                    for (load, size) in fleet.loads.iter_mut().zip(sizes) {
                         (load.unobserved, load.size) = (load.unobserved || load.size != size, size);
                     }
                 }
@@ -129,6 +138,8 @@ fn under_any_timing_a_rollout_keeps_its_bounds_and_completes() {
                 assert!(real.iter().map(|set| set.up).sum::<i32>() >= replicas - unavailable, "seed {seed}");
             }
         }
-        assert_eq!((real[new].up, real.iter().map(|set| set.up).sum::<i32>()), (replicas, replicas), "seed {seed}");
+        let up = real.map(|set| set.up);
+        let (total, spare) = (up.iter().sum::<i32>(), i32::from(matches!(limit, Some(Limit::Canary(_)))));
+        assert!(up == *goals(&fleet, new, limit) && (replicas..=replicas + spare).contains(&total), "seed {seed}");
     }
 }

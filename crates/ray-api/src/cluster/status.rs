@@ -6,6 +6,8 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::conditions::{INVALID_SPEC, REPLICA_FAILURE};
+use crate::pod::Cause;
 use crate::quantity::Quantity;
 use crate::{StringMap, is_default};
 
@@ -63,6 +65,17 @@ pub struct ClusterStatus {
     /// When this status was written.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub last_update_time: Option<Time>,
+}
+
+impl ClusterStatus {
+    /// What the cluster's operator says is wrong, beyond what the pods show.
+    pub fn complaint(&self) -> Option<Cause> {
+        let find = |kind| self.conditions.iter().find(|condition| condition.type_ == kind);
+        let holding = |kind| find(kind).filter(|condition| condition.status == "True");
+        let held_up = find(READY).filter(|ready| WAITS.contains(&ready.reason.as_str()));
+        let condition = holding(INVALID_SPEC).or(holding(REPLICA_FAILURE)).or(held_up);
+        condition.map(Cause::from).or_else(|| (!self.reason.is_empty()).then(|| Cause::new("Failed", &self.reason)))
+    }
 }
 
 /// Where the head is.

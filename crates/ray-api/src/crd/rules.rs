@@ -4,6 +4,9 @@
 
 use serde_json::{Value, json};
 
+use crate::rollout::CANARY_PROBLEM;
+use crate::serving::{RESERVED_KEYS, RESERVED_PREFIXES, RESERVED_PROBLEM, STALL_PROBLEM};
+
 /// Far more than any selector has, and few enough for the cost estimate.
 const MAX_SELECTOR_TERMS: u32 = 64;
 const MAX_SELECTOR_VALUES: u32 = 64;
@@ -26,6 +29,13 @@ pub(super) fn for_fleet(schema: &mut Value) {
         "!has(self.matchLabels) || !('pod-template-hash' in self.matchLabels)",
         "",
         "names pod-template-hash, which differs for each revision; select by another label",
+    );
+    refuse_unless(
+        spec,
+        "!(has(self.rollout) && has(self.rollout.canaryReplicas) \
+         && has(self.strategy) && has(self.strategy.type) && self.strategy.type == 'Recreate')",
+        ".rollout.canaryReplicas",
+        CANARY_PROBLEM,
     );
     field(spec, "strategy.type")["enum"] = json!(["RollingUpdate", "Recreate"]);
     let rolling = field(spec, "strategy.rollingUpdate");
@@ -53,7 +63,9 @@ pub(super) fn for_fleet(schema: &mut Value) {
 pub(super) fn for_replica_set(schema: &mut Value) {
     replicated(schema);
     // Otherwise managedFields would list every cluster again.
-    field(schema, "status.repair")["x-kubernetes-map-type"] = "atomic".into();
+    for record in ["status.repair", "status.serving"] {
+        field(schema, record)["x-kubernetes-map-type"] = "atomic".into();
+    }
 }
 
 fn replicated(schema: &mut Value) {
@@ -65,6 +77,7 @@ fn replicated(schema: &mut Value) {
     spec["required"] = json!(["selector", "template"]);
     field(spec, "template")["required"] = json!(["spec"]);
     selector(spec);
+    serving(field(spec, "serving"));
     groups(field(spec, "template.spec"));
     field(&mut field(spec, "template.spec.workerGroupSpecs")["items"], "replicas")["minimum"] = 0.into();
     refuse_unless(
@@ -121,6 +134,22 @@ fn selector(spec: &mut Value) {
     ] {
         refuse_unless(spec, &rule, ".selector", message);
     }
+}
+
+fn serving(serving: &mut Value) {
+    refuse_unless(serving, "!has(self.stallSeconds) || has(self.metricsPort)", ".stallSeconds", STALL_PROBLEM);
+    let labels = field(serving, "labels");
+    labels["maxProperties"] = MAX_SELECTOR_TERMS.into();
+    let value = &mut labels["additionalProperties"];
+    value["maxLength"] = MAX_LABEL_VALUE.into();
+    refuse_unless(
+        value,
+        "self.matches('^([A-Za-z0-9]([-_.A-Za-z0-9]*[A-Za-z0-9])?)?$')",
+        "",
+        "is not a valid label value; use letters, digits and inner '-', '_' or '.'",
+    );
+    let prefixed = RESERVED_PREFIXES.map(|prefix| format!("k.startsWith('{prefix}')")).join(" || ");
+    refuse_unless(labels, &format!("!self.exists(k, k in {RESERVED_KEYS:?} || {prefixed})"), "", RESERVED_PROBLEM);
 }
 
 fn groups(cluster_spec: &mut Value) {

@@ -100,7 +100,7 @@ impl Converter {
 
     fn plain(&self, name: &str, schema: &Value, describe: bool) -> Value {
         let mut converted = json!({"type": schema["type"].get(0).unwrap_or(&schema["type"])});
-        for keyword in ["format", "enum", "minimum"] {
+        for keyword in ["format", "enum", "minimum", "maximum"] {
             if let Some(value) = schema.get(keyword) {
                 converted[keyword] = value.clone();
             }

@@ -42,6 +42,17 @@ pub fn remove_injected_labels(template: &mut Value) {
         .for_each(remove);
 }
 
+/// A ReplicaSet's template as its fleet had it.
+pub fn as_in_fleet(of_replica_set: &ClusterTemplate) -> Result<Value, serde_json::Error> {
+    let mut template = serde_json::to_value(of_replica_set)?;
+    remove_injected_labels(&mut template);
+    // On the cluster itself it is the user's own, and may be selected.
+    if let Some(own) = of_replica_set.metadata.labels.get(keys::FLEET_NAME) {
+        template["metadata"]["labels"][keys::FLEET_NAME] = own.as_str().into();
+    }
+    Ok(template)
+}
+
 /// The head group and the worker groups of a cluster's spec.
 pub fn groups_mut(spec: &mut Value) -> impl Iterator<Item = &mut Value> {
     spec.as_object_mut().into_iter().flatten().flat_map(|(field, value)| match (field.as_str(), value) {

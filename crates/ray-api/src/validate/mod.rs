@@ -6,7 +6,7 @@ mod fault_tolerance;
 mod replicated;
 
 pub use cluster::{CheckedCluster, CheckedGroup, GroupPath, cluster, cluster_name};
-pub use replicated::{fleet, replica_set};
+pub use replicated::{fleet, replica_set, serving};
 
 /// Why a spec is refused.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -43,7 +43,8 @@ fn not_negative(value: i32, field: impl std::fmt::Display) -> Result<(), Invalid
     refuse_if(value < 0, field, "is negative; set it to 0 or more")
 }
 
-fn labels(labels: &crate::StringMap, field: impl std::fmt::Display) -> Result<(), Invalid> {
+/// Checks that Kubernetes accepts these labels.
+pub fn labels(labels: &crate::StringMap, field: impl std::fmt::Display) -> Result<(), Invalid> {
     use crate::names::{is_label_key, is_label_value};
     match labels.iter().find(|(key, value)| !is_label_key(key) || !is_label_value(value)) {
         Some((key, _)) => Err(Invalid::new(

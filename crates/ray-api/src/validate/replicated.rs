@@ -6,6 +6,8 @@ use super::{Invalid, labels, not_negative, refuse_if};
 use crate::fleet::FleetSpec;
 use crate::repair::Repair;
 use crate::replica_set::ReplicaSetSpec;
+use crate::rollout::{CANARY_PROBLEM, Rollout};
+use crate::serving::{RESERVED_PROBLEM, STALL_PROBLEM, Serving, is_reserved};
 use crate::strategy::Bounds;
 use crate::template::ClusterTemplate;
 use crate::{keys, selector};
@@ -21,6 +23,7 @@ pub fn fleet(spec: &FleetSpec) -> Result<Bounds, Invalid> {
         "must be greater than minReadySeconds; raise it",
     )?;
     repair(spec.repair.as_ref())?;
+    spec.serving.iter().try_for_each(serving)?;
     refuse_if(
         selector::keys(&spec.selector).iter().any(|key| key == keys::TEMPLATE_HASH),
         "spec.selector",
@@ -28,6 +31,7 @@ pub fn fleet(spec: &FleetSpec) -> Result<Bounds, Invalid> {
     )?;
     selects_template(&spec.selector, &spec.template)?;
     let bounds = spec.strategy.bounds(spec.replicas())?;
+    spec.rollout.iter().try_for_each(|given| rollout(given, bounds))?;
     template(&spec.template).map(|()| bounds)
 }
 
@@ -36,6 +40,8 @@ pub fn replica_set(spec: &ReplicaSetSpec) -> Result<(), Invalid> {
     not_negative(spec.replicas(), "spec.replicas")?;
     not_negative(spec.min_ready_seconds, "spec.minReadySeconds")?;
     repair(spec.repair.as_ref())?;
+    spec.serving.iter().try_for_each(serving)?;
+    not_negative(spec.give_way_seconds.unwrap_or(0), "spec.giveWaySeconds")?;
     selects_template(&spec.selector, &spec.template)?;
     // An old revision must be able to scale to zero, whatever its template is like.
     if spec.replicas() > 0 { template(&spec.template) } else { Ok(()) }
@@ -49,6 +55,30 @@ fn repair(repair: Option<&Repair>) -> Result<(), Invalid> {
         "spec.repair.startupSeconds",
         "must be 1 or more; remove it to allow any time",
     )
+}
+
+/// Checks `spec.serving`.
+pub fn serving(serving: &Serving) -> Result<(), Invalid> {
+    labels(&serving.labels, "spec.serving.labels")?;
+    for key in serving.labels.keys() {
+        refuse_if(is_reserved(key), format_args!("spec.serving.labels[{key}]"), RESERVED_PROBLEM)?;
+    }
+    refuse_if(
+        serving.metrics_port.is_some_and(|port| !(1..=65535).contains(&port)),
+        "spec.serving.metricsPort",
+        "is not a port; use a number from 1 to 65535",
+    )?;
+    not_negative(serving.drain_seconds, "spec.serving.drainSeconds")?;
+    let Some(seconds) = serving.stall_seconds else { return Ok(()) };
+    refuse_if(seconds < 1, "spec.serving.stallSeconds", "must be 1 or more; remove it to allow any time")?;
+    refuse_if(serving.metrics_port.is_none(), "spec.serving.stallSeconds", STALL_PROBLEM)
+}
+
+fn rollout(rollout: &Rollout, bounds: Bounds) -> Result<(), Invalid> {
+    not_negative(rollout.capacity_wait_seconds, "spec.rollout.capacityWaitSeconds")?;
+    let Some(canaries) = rollout.canary_replicas else { return Ok(()) };
+    refuse_if(canaries < 1, "spec.rollout.canaryReplicas", "must be 1 or more; remove it to have no canary")?;
+    refuse_if(bounds.recreate, "spec.rollout.canaryReplicas", CANARY_PROBLEM)
 }
 
 fn selects_template(selector: &LabelSelector, template: &ClusterTemplate) -> Result<(), Invalid> {

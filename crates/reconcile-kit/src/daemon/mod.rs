@@ -27,8 +27,8 @@ use rival::Lookout;
 use shell::Shell;
 use tokio::signal::unix::{SignalKind, signal};
 
-use crate::Controller;
 use crate::engine::Engine;
+use crate::{Controller, Uid};
 
 /// What a daemon is called.
 #[derive(Clone, Copy, Debug)]
@@ -49,9 +49,20 @@ pub struct Identity {
 
 /// Runs `controller` until SIGTERM or SIGINT. It fails only on settings that cannot work.
 pub fn run(identity: &Identity, flags: &Flags, controller: impl Controller) -> ExitCode {
+    run_with(identity, flags, controller, async |_, _| {})
+}
+
+/// The same, with an `observer` of things that no watch shows. It runs for as long as this process leads, and is given
+/// a way to have an object planned again.
+pub fn run_with<C: Controller>(
+    identity: &Identity,
+    flags: &Flags,
+    controller: C,
+    observer: impl AsyncFn(&Engine<C>, &dyn Fn(Uid)),
+) -> ExitCode {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
     let outcome = logging::start(flags).and(runtime.map_err(|error| error.to_string())).and_then(|runtime| {
-        let outcome = runtime.block_on(serve(identity, flags, controller));
+        let outcome = runtime.block_on(serve(identity, flags, controller, observer));
         // A name lookup may hang, and must not hold up the exit.
         runtime.shutdown_background();
         outcome
@@ -65,7 +76,12 @@ pub fn refuse(identity: &Identity, problem: &str) -> ExitCode {
     ExitCode::FAILURE
 }
 
-async fn serve(identity: &Identity, flags: &Flags, controller: impl Controller) -> Result<(), String> {
+async fn serve<C: Controller>(
+    identity: &Identity,
+    flags: &Flags,
+    controller: C,
+    observer: impl AsyncFn(&Engine<C>, &dyn Fn(Uid)),
+) -> Result<(), String> {
     let listen = |kind| signal(kind).map_err(|error| format!("cannot handle signals: {error}"));
     let (mut terminate, mut interrupt) = (listen(SignalKind::terminate())?, listen(SignalKind::interrupt())?);
     let namespaces: Vec<_> = flags.watch_namespace.iter().filter(|name| !name.is_empty()).cloned().collect();
@@ -123,7 +139,11 @@ async fn serve(identity: &Identity, flags: &Flags, controller: impl Controller) 
             _ = interrupt.recv() => {}
         }
     };
-    shell.run(questions, stop).await;
+    let wake = |uid| {
+        engine.wake(uid, jiff::Timestamp::now());
+        shell.news.notify_one();
+    };
+    shell.run(questions, stop, async || observer(&engine, &wake).await).await;
     Ok(())
 }
 

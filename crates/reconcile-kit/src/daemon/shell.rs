@@ -41,7 +41,7 @@ pub(super) struct Shell<'a, C> {
 
 impl<C: Controller> Shell<'_, C> {
     /// Works until `stop` resolves.
-    pub(super) async fn run(&self, questions: Questions, stop: impl Future<Output = ()>) {
+    pub(super) async fn run(&self, questions: Questions, stop: impl Future<Output = ()>, observe: impl AsyncFn()) {
         let working = async {
             if let Some(elector) = &self.elector {
                 elector.peek().await;
@@ -49,7 +49,7 @@ impl<C: Controller> Shell<'_, C> {
             tokio::select! {
                 biased;
                 () = self.watch() => {}
-                () = self.lead() => {}
+                () = self.lead(observe) => {}
                 () = self.gateway.recorder.run(self.gateway) => {}
             }
         };
@@ -94,13 +94,23 @@ impl<C: Controller> Shell<'_, C> {
     }
 
     /// Returns once the work has wound down for shutdown.
-    async fn lead(&self) {
+    async fn lead(&self, observe: impl AsyncFn()) {
+        let work = async || {
+            let observing = async {
+                observe().await;
+                std::future::pending().await
+            };
+            tokio::select! {
+                () = self.work() => {}
+                () = observing => {}
+            }
+        };
         if self.dry_run {
             return self.look_on().await;
         }
         let Some(elector) = &self.elector else {
             self.until_eligible().await;
-            return self.work().await;
+            return work().await;
         };
         loop {
             if elector.acquire(async || self.until_eligible().await).await {
@@ -111,7 +121,7 @@ impl<C: Controller> Shell<'_, C> {
                 biased;
                 () = elector.hold() => tracing::warn!("lost the lease; standing by"),
                 () = self.until_rival(true) => {}
-                () = self.work() => return,
+                () = work() => return,
             }
             self.metrics.leader.set(0);
             elector.release().await;

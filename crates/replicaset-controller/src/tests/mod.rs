@@ -3,6 +3,8 @@
 mod health;
 mod pacing;
 mod scaling;
+mod serving;
+mod start;
 
 use ray_api::replica_set::ReplicaSetStatus;
 use reconcile_kit::Plan;
@@ -31,7 +33,7 @@ impl World {
         let labels = json!({"app": "llm"});
         let template = json!({"metadata": {"labels": labels}, "spec": cluster_spec()});
         let spec = merged(json!({"selector": {"matchLabels": labels}, "template": template, "repair": {}}), spec);
-        Self { bench: Bench::new(SetController), set: json!({"metadata": {"name": "s"}, "spec": spec}) }
+        Self { bench: Bench::new(SetController::default()), set: json!({"metadata": {"name": "s"}, "spec": spec}) }
     }
 
     /// A cluster with two ready pods, `<name>-head` and `<name>-worker`.

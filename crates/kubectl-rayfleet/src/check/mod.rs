@@ -1,0 +1,83 @@
+//! Checks manifests against our CRDs and the controllers' own rules, with no cluster.
+
+mod documents;
+mod object;
+mod schema;
+#[cfg(test)]
+mod tests;
+
+use anyhow::{Result, ensure};
+use object::Checker;
+use serde::Serialize;
+use serde_json::json;
+
+use crate::arguments::Files;
+use crate::output::{Colour, Output, plain};
+
+#[derive(Debug, Default, Serialize)]
+struct Problem {
+    file: String,
+    /// The object's kind and name, or the document's number.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    object: String,
+    #[serde(skip_serializing_if = "String::is_empty")]
+    field: String,
+    problem: String,
+}
+
+#[derive(Default)]
+struct Report {
+    checked: usize,
+    skipped: usize,
+    problems: Vec<Problem>,
+}
+
+pub(crate) fn run(files: &Files, out: &Output) -> Result<()> {
+    let (checker, mut report) = (Checker::new(), Report::default());
+    for (file, text) in documents::read(files) {
+        match text {
+            Ok(text) => report.add(&checker, &file, &text),
+            Err(problem) => report.problems.push(Problem { file, problem, ..Problem::default() }),
+        }
+    }
+    let Report { checked, skipped, problems } = &report;
+    if out.json {
+        out.document(&json!({"checked": checked, "skipped": skipped, "problems": problems}));
+    } else {
+        for Problem { file, object, field, problem } in problems {
+            let field = if field.is_empty() { String::new() } else { out.paint(Colour::Red, &plain(field)) };
+            let parts = [plain(file), plain(object), field, plain(problem)];
+            out.line(&parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join(": "));
+        }
+    }
+    let tally = format!("checked: {checked}, of other kinds: {skipped}");
+    ensure!(problems.is_empty(), "problems: {}, {tally}", problems.len());
+    ensure!(checked + skipped > 0, "there is no object to check");
+    if !out.json {
+        out.line(&format!("{}; {tally}", out.paint(Colour::Green, "no problems")));
+    }
+    Ok(())
+}
+
+impl Report {
+    fn add(&mut self, checker: &Checker, file: &str, text: &str) {
+        for (number, document) in (1..).zip(documents::split(text)) {
+            let problem = |object, field, problem| Problem { file: file.into(), object, field, problem };
+            let place = || format!("document {number}");
+            let objects = document.map(documents::objects).unwrap_or_else(|error| {
+                self.problems.push(problem(place(), String::new(), error));
+                Vec::new()
+            });
+            for object in objects {
+                let Some(found) = checker.check(&object) else {
+                    self.skipped += 1;
+                    continue;
+                };
+                self.checked += 1;
+                let named = object["kind"].as_str().zip(object["metadata"]["name"].as_str());
+                let name = named.map_or_else(place, |(kind, name)| format!("{kind} {name}"));
+                self.problems.extend(found.into_iter().map(|it| problem(name.clone(), it.field, it.problem)));
+            }
+        }
+    }
+}

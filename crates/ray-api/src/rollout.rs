@@ -1,0 +1,113 @@
+//! What a rollout does about a lack of capacity, a canary and a failure.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::{StringMap, is_default, keys};
+
+/// What a rollout does beyond its strategy.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Rollout {
+    /// Wait reports a new cluster that has no room. ReplaceInPlace retires one old cluster for it.
+    #[schemars(extend("x-default" = "Wait"))]
+    pub when_no_capacity: WhenNoCapacity,
+    /// How long a new cluster may be unschedulable, or refused by a quota, before that is acted on.
+    #[schemars(range(min = 0), extend("x-default" = 60))]
+    pub capacity_wait_seconds: i32,
+    /// A rollout stops at this many new clusters until it is promoted. Default: it does not stop.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(range(min = 1))]
+    pub canary_replicas: Option<i32>,
+    /// Halt reports a revision that fails. Rollback also restores the last good one.
+    #[schemars(extend("x-default" = "Halt"))]
+    pub on_failure: OnFailure,
+}
+
+impl Default for Rollout {
+    fn default() -> Self {
+        Self {
+            when_no_capacity: WhenNoCapacity::Wait,
+            capacity_wait_seconds: 60,
+            canary_replicas: None,
+            on_failure: OnFailure::Halt,
+        }
+    }
+}
+
+/// What is done for a new cluster that has no room.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum WhenNoCapacity {
+    /// It is reported.
+    Wait,
+    /// One old cluster is retired.
+    ReplaceInPlace,
+}
+
+/// What is done about a revision that fails.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum OnFailure {
+    /// It is reported, and left as it is.
+    Halt,
+    /// It is scaled away, and the last good one is restored.
+    Rollback,
+}
+
+/// What a fleet remembers of its rollouts.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct RolloutStatus {
+    /// The ReplicaSet that last had all the fleet's clusters, and all of them available.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub last_good: String,
+    /// Why the present template is not being rolled out.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub failure: Option<RolloutFailure>,
+}
+
+/// A revision that has been given up.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct RolloutFailure {
+    /// Its ReplicaSet.
+    pub replica_set: String,
+    /// The cause, as one word.
+    pub reason: String,
+    /// The cause, for people.
+    pub message: String,
+    /// How many of its clusters stay. Absent in a rollback, which keeps only the last good revision.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub kept: Option<i32>,
+    /// The fleet's annotation rayfleet.dev/retry at the time.
+    #[serde(skip_serializing_if = "is_default")]
+    pub retry: String,
+}
+
+impl RolloutFailure {
+    /// Whether a fleet with these annotations has since been told to try again.
+    pub fn is_retried(&self, annotations: &StringMap) -> bool {
+        annotations.get(keys::RETRY).is_some_and(|token| *token != self.retry)
+    }
+}
+
+pub(crate) const CANARY_PROBLEM: &str =
+    "needs old and new clusters side by side, which Recreate forbids; remove it, or use RollingUpdate";
+
+/// Condition on fleets: a new cluster has had no room for `capacityWaitSeconds`. The message gives the way out.
+pub const WAITING_FOR_CAPACITY: &str = "WaitingForCapacity";
+/// Condition on fleets, and a reason of `Progressing`: the canary is up, and the rollout waits to be promoted.
+pub const AWAITING_PROMOTION: &str = "AwaitingPromotion";
+/// Condition on fleets, and a reason of `Progressing`: the present template has been given up.
+pub const ROLLOUT_FAILED: &str = "RolloutFailed";
+/// Condition on ReplicaSets: starting clusters are unschedulable, or refused by a quota.
+pub const CLUSTERS_UNPLACED: &str = "ClustersUnplaced";
+/// Its reason when nodes are full.
+pub const INSUFFICIENT_RESOURCES: &str = "InsufficientResources";
+/// Its reason when a quota is.
+pub const QUOTA_EXCEEDED: &str = "QuotaExceeded";
+/// Its reason when more room would not help.
+pub const UNSCHEDULABLE: &str = "Unschedulable";
+/// Condition on ReplicaSets: a cluster keeps crashing or breaking, or cannot get its image.
+pub const CLUSTERS_FAILING: &str = "ClustersFailing";
+/// Its reason for the last of these, which may yet pass.
+pub const IMAGE_PULL: &str = "ImagePullBackOff";

@@ -1,0 +1,106 @@
+//! What holds up a cluster that is starting: a model that loads, a lack of room, or a fault of its revision.
+
+use jiff::Timestamp;
+use ray_api::conditions::REPLICA_FAILURE;
+use ray_api::pod::Cause;
+use ray_api::repair::Repair;
+use ray_api::rollout::{IMAGE_PULL, INSUFFICIENT_RESOURCES, QUOTA_EXCEEDED, UNSCHEDULABLE};
+use reconcile_kit::conditions::{self, after};
+use reconcile_kit::{Held, Plan, summarise};
+
+use crate::census::Member;
+use crate::health::{LOOP_RESTARTS, engine_patience, evidence};
+use crate::observed::{Pod, Set};
+
+const PULL_TROUBLE: [&str; 4] = ["ErrImagePull", IMAGE_PULL, "InvalidImageName", "ErrImageNeverPull"];
+const OVER_QUOTA: &str = "exceeded quota";
+
+/// For the `ClustersLoading` condition.
+pub(crate) fn loading<S>(members: &[&Member], repair: &Repair, now: Timestamp, plan: &mut Plan<S>) -> Option<Cause> {
+    let sound = || members.iter().filter(|member| !member.loops);
+    let is_probing = |pod: &Held<Pod>| pod.state.loading && pod.state.most_restarts < LOOP_RESTARTS;
+    let names = summarise(sound().filter(|member| member.live_pods().any(is_probing)).map(|member| member.name()));
+    if !names.is_empty() {
+        return Some(Cause::new("WithinStartupProbe", format!("a container is within its startup probe in {names}")));
+    }
+    let mut waiting = Vec::new();
+    for member in sound().filter(|member| member.live_pods().all(|pod| pod.state.most_restarts < LOOP_RESTARTS)) {
+        if let Some(end) =
+            member.awaits_engine.map(|since| after(since, engine_patience(repair))).filter(|end| now < *end)
+        {
+            plan.wake_at(end);
+            waiting.push(member.name());
+        }
+    }
+    let message = format!("Ray is up, and the engine has yet to answer, in {}", summarise(waiting.iter().copied()));
+    (!waiting.is_empty()).then(|| Cause::new("AwaitingEngine", message))
+}
+
+/// Why a cluster that has never been ready has not got all its pods onto nodes.
+pub(crate) fn lack(member: &Member) -> Option<Cause> {
+    if member.gave_way() {
+        return member.readiness.as_ref().err().map(|cause| Cause::new(INSUFFICIENT_RESOURCES, &cause.message));
+    }
+    if !member.is_starting() {
+        return None;
+    }
+    let refusals = troubles(member).filter(|(_, cause)| cause.reason == UNSCHEDULABLE);
+    let refusal = refusals.min_by_key(|(pod, cause)| (is_shortage(&cause.message), &pod.meta.name));
+    let quota = member.cluster.complaint.as_ref().filter(|complaint| complaint.message.contains(OVER_QUOTA));
+    let lack = match (refusal, quota) {
+        (Some((pod, cause)), _) => {
+            let reason = if is_shortage(&cause.message) { INSUFFICIENT_RESOURCES } else { UNSCHEDULABLE };
+            Cause::new(reason, format!("pod {}: {}", pod.meta.name, cause.message))
+        }
+        (None, quota) => Cause::new(QUOTA_EXCEEDED, &quota?.message),
+    };
+    // Room would be wasted on a cluster that cannot start anyway.
+    Some(match pull_trouble(member) {
+        Some(pod) => Cause::new(UNSCHEDULABLE, format!("{}; and {}", lack.message, evidence(pod))),
+        None => lack,
+    })
+}
+
+/// The count and the cause for the `ClustersUnplaced` condition. `missing` clusters have not been created.
+pub(crate) fn unplaced(set: &Set, members: &[&Member], missing: usize) -> (usize, Option<Cause>) {
+    let lacks: Vec<_> = members.iter().filter_map(|member| Some((member, lack(member)?))).collect();
+    let refusal = conditions::holding(&set.status.conditions, REPLICA_FAILURE);
+    let refusal = refusal.filter(|refusal| missing > 0 && refusal.message.contains(OVER_QUOTA));
+    let worst = lacks.iter().min_by_key(|(member, lack)| (lack.reason != UNSCHEDULABLE, member.gave_way()));
+    let cause =
+        worst.map(|(member, lack)| Cause::new(&lack.reason, format!("cluster {}: {}", member.name(), lack.message)));
+    let count = lacks.len().saturating_add(refusal.map_or(0, |_| missing));
+    (count, cause.or_else(|| refusal.map(|refusal| Cause::new(QUOTA_EXCEEDED, &refusal.message))))
+}
+
+/// For the `ClustersFailing` condition. A head may crash for want of its workers, so an unplaced cluster's crashes do
+/// not count.
+pub(crate) fn failing(members: &[&Member]) -> Option<Cause> {
+    let starting = || members.iter().filter(|member| member.is_starting() && !member.cluster.on_hold);
+    let cause = |reason, member: &Member, what: &str| Cause::new(reason, format!("cluster {}: {what}", member.name()));
+    let crashing = starting().filter(|member| lack(member).is_none()).find_map(|member| {
+        let restarted = member.live_pods().filter(|pod| pod.state.most_restarts >= LOOP_RESTARTS);
+        let what = match restarted.into_iter().find(|pod| !pod.state.is_ready()) {
+            Some(pod) => evidence(pod),
+            None => member.readiness.as_ref().err().filter(|_| member.loops)?.message.clone(),
+        };
+        Some(cause("CrashLoopBackOff", member, &what))
+    });
+    crashing.or_else(|| starting().find_map(|member| Some(cause(IMAGE_PULL, member, &evidence(pull_trouble(member)?)))))
+}
+
+fn troubles(member: &Member) -> impl Iterator<Item = (&Held<Pod>, &Cause)> {
+    member.live_pods().filter_map(|pod| Some((pod, &**pod.state.readiness.as_ref().err()?)))
+}
+
+fn pull_trouble(member: &Member) -> Option<&Held<Pod>> {
+    troubles(member).find(|(_, cause)| PULL_TROUBLE.contains(&cause.reason.as_str())).map(|(pod, _)| pod)
+}
+
+/// The scheduler tests a node's resources only once its labels and taints fit. It calls preemption "not helpful" on a
+/// node that would be too small even if it were empty.
+fn is_shortage(message: &str) -> bool {
+    let (fit, preemption) = message.split_once("preemption:").unwrap_or((message, ""));
+    let is_full = |text: &str| text.contains("Insufficient") || text.contains("Too many pods");
+    is_full(fit) && (!preemption.contains("not helpful") || preemption.contains("victims") || is_full(preemption))
+}

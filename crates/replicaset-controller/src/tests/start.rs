@@ -1,0 +1,96 @@
+use reconcile_kit::testing::patch_of;
+
+use super::*;
+
+const FULL: &str = "0/3 nodes are available: 1 Insufficient nvidia.com/gpu, 2 node(s) had untolerated taint {a: b}. \
+                    preemption: 0/3 nodes are available: 1 No preemption victims found for incoming pod, \
+                    2 Preemption is not helpful for scheduling.";
+
+fn unschedulable(message: &str) -> Value {
+    let refusal = json!({"type": "PodScheduled", "status": "False", "reason": "Unschedulable", "message": message});
+    json!({"spec": {"nodeName": null}, "status": {"phase": "Pending", "conditions": [refusal]}})
+}
+
+fn waiting(reason: &str, restarts: i32) -> Value {
+    container(json!({"state": {"waiting": {"reason": reason}}, "restartCount": restarts}))
+}
+
+#[test]
+fn a_shortage_is_told_from_what_more_room_would_not_mend() {
+    let too_large =
+        "0/1 nodes are available: 1 Insufficient cpu. preemption: 1 Preemption is not helpful for scheduling.";
+    let selector = unschedulable("0/1 nodes are available: 1 node(s) didn't match Pod's node affinity/selector.");
+    for (head, worker, unplaced, failing) in [
+        (json!({}), unschedulable(FULL), "True InsufficientResources", ""),
+        (json!({}), unschedulable("0/1 nodes are available: 1 Too many pods."), "True InsufficientResources", ""),
+        (json!({}), unschedulable(too_large), "True Unschedulable", ""),
+        (unschedulable(FULL), selector, "True Unschedulable", ""),
+        (waiting("ErrImagePull", 0), unschedulable(FULL), "True Unschedulable", "True ImagePullBackOff"),
+        (waiting("CrashLoopBackOff", 9), unschedulable(FULL), "True InsufficientResources", ""),
+        (waiting("CrashLoopBackOff", 2), json!({}), "", ""),
+        (waiting("CrashLoopBackOff", 3), json!({}), "", "True CrashLoopBackOff"),
+        (loading(0), json!({}), "", ""),
+    ] {
+        let mut world = World::new(json!({}));
+        world.cluster("c", json!({}));
+        world.pod("c", "head", head.clone());
+        world.pod("c", "worker", worker.clone());
+        world.pass();
+        assert_eq!(
+            ["ClustersUnplaced", "ClustersFailing"].map(|kind| world.condition(kind)),
+            [unplaced, failing],
+            "{head} {worker}"
+        );
+    }
+}
+
+/// Clusters named from `a`, eldest first. Gives what is done to each, as S for suspended and R for resumed.
+fn gives_way(seconds: Option<i32>, second: i64, states: &[&str]) -> String {
+    let mut world = World::new(json!({"replicas": states.len(), "giveWaySeconds": seconds}));
+    let names: Vec<_> = ('a'..).take(states.len()).map(String::from).collect();
+    for ((name, state), age) in names.iter().zip(states).zip(1..) {
+        let marks = match *state {
+            "yielded" => {
+                json!({"spec": {"suspend": true}, "metadata": {"annotations": {"rayfleet.dev/gave-way-to": "a"}}})
+            }
+            "kueue" => json!({"metadata": {"labels": {"kueue.x-k8s.io/queue-name": "q"}}}),
+            "suspended" => json!({"spec": {"suspend": true}}),
+            _ => json!({}),
+        };
+        world.cluster(name, merged(created_at(age), marks));
+        let pods = match *state {
+            "half" | "kueue" => vec![json!({}), unschedulable(FULL)],
+            "none" => vec![unschedulable(FULL); 2],
+            "loading" => vec![loading(0); 2],
+            _ => Vec::new(),
+        };
+        ["head", "worker"].iter().zip(pods).for_each(|(role, pod)| world.pod(name, role, merged(pod, created_at(900))));
+    }
+    world.bench.now = at(second);
+    let plan = world.pass();
+    let deed = |patch: Value| match (patch.is_null(), &patch["spec"]["suspend"]) {
+        (true, _) => '-',
+        (false, Value::Null) => 'R',
+        (false, _) => 'S',
+    };
+    names.iter().map(|name| deed(patch_of(&plan, name))).collect()
+}
+
+#[test]
+fn the_younger_give_way_in_a_deadlock_alone_and_come_back_one_at_a_time() {
+    for (seconds, second, states, expected) in [
+        (Some(60), 960, &["half", "half"][..], "-S"),
+        (Some(60), 959, &["half", "half"], "--"),
+        (None, 9000, &["half", "half"], "--"),
+        (Some(60), 9000, &["half", "none"], "--"),
+        (Some(60), 9000, &["half", "loading"], "--"),
+        (Some(60), 9000, &["half", "kueue"], "--"),
+        (Some(60), 9000, &["none", "half", "half", "loading"], "S-S-"),
+        (Some(60), 9000, &["half", "yielded", "none"], "--S"),
+        (Some(60), 9000, &["loading", "yielded", "yielded", "suspended"], "-R--"),
+        (Some(60), 9000, &["loading", "no pods yet", "yielded"], "---"),
+        (None, 9000, &["half", "yielded", "yielded"], "-RR"),
+    ] {
+        assert_eq!(gives_way(seconds, second, states), expected, "{states:?}");
+    }
+}

@@ -1,0 +1,154 @@
+//! Stand-ins for the engines in simulated pods: each serves vLLM's metrics at its pod's loopback address.
+
+use std::collections::HashMap;
+use std::io::{BufRead, BufReader, Write};
+use std::net::{TcpListener, TcpStream};
+use std::sync::Arc;
+use std::thread;
+
+use anyhow::ensure;
+use parking_lot::Mutex;
+use serde_json::Value;
+
+use crate::kubelet::loopback_address;
+use crate::runtime::{Task, block_on};
+use crate::{Object, Scenario, eventually};
+
+/// The pods of one scenario that can have an engine.
+const PODS: u32 = 48;
+
+/// What an engine does when it is scraped.
+#[derive(Clone, Debug)]
+pub enum Answer {
+    /// It reports this many requests, and more tokens than last time.
+    Working(u32),
+    /// It reports this many requests, and the same tokens.
+    Stuck(u32),
+    /// It gives this status.
+    Status(u16),
+    /// It redirects to another path, at which it would answer.
+    Redirect,
+    /// It never answers.
+    Silence,
+    /// It never stops.
+    Flood,
+}
+
+/// The engines of a scenario's pods, which all have the same port.
+pub struct Engines {
+    port: u16,
+    state: Arc<Mutex<State>>,
+    _listeners: (TcpListener, Vec<Task>),
+}
+
+struct State {
+    usual: Answer,
+    by_address: HashMap<String, Engine>,
+}
+
+#[derive(Default)]
+struct Engine {
+    answer: Option<Answer>,
+    scrapes: u32,
+    tokens: u32,
+}
+
+impl Scenario {
+    /// Gives the pods that start from now on loopback addresses, and idle engines.
+    pub fn engines(&self) -> Engines {
+        self.kubelet().use_loopback();
+        // Holding the port here keeps other scenarios, whose pods have the same addresses, from getting it.
+        let claim = TcpListener::bind("127.0.0.1:0").unwrap();
+        let port = claim.local_addr().unwrap().port();
+        let state = Arc::new(Mutex::new(State { usual: Answer::Working(0), by_address: HashMap::new() }));
+        let listen = |number| {
+            let listener = block_on(tokio::net::TcpListener::bind((loopback_address(number), port))).unwrap();
+            let state = state.clone();
+            Task::spawn(async move {
+                while let Ok((stream, _)) = listener.accept().await {
+                    let state = state.clone();
+                    thread::spawn(move || respond(stream.into_std()?, &state));
+                }
+            })
+        };
+        let listeners = (claim, (0..PODS).map(listen).collect());
+        Engines { port, state, _listeners: listeners }
+    }
+}
+
+impl Engines {
+    /// The port.
+    pub fn port(&self) -> u16 {
+        self.port
+    }
+
+    /// Sets the answer of each engine that has none of its own.
+    pub fn set_usual(&self, answer: Answer) {
+        self.state.lock().usual = answer;
+    }
+
+    /// Sets one pod's answer.
+    pub fn set(&self, pod: &Value, answer: Answer) {
+        self.with(pod, |engine| engine.answer = Some(answer));
+    }
+
+    /// How often a pod has been scraped.
+    pub fn scrapes(&self, pod: &Value) -> u32 {
+        self.with(pod, |engine| engine.scrapes)
+    }
+
+    /// Waits until a pod has been scraped `more` times. The controller has then taken in all but the last.
+    #[track_caller]
+    pub fn until_scraped(&self, pod: &Value, more: u32) {
+        let wanted = self.scrapes(pod) + more;
+        eventually(&format!("{} to be scraped", pod.name()), || {
+            ensure!(self.scrapes(pod) >= wanted, "{} of {wanted} scrapes", self.scrapes(pod));
+            Ok(())
+        });
+    }
+
+    fn with<T>(&self, pod: &Value, act: impl FnOnce(&mut Engine) -> T) -> T {
+        act(self
+            .state
+            .lock()
+            .by_address
+            .entry(pod["status"]["podIP"].as_str().expect("an address").into())
+            .or_default())
+    }
+}
+
+fn respond(mut stream: TcpStream, state: &Mutex<State>) -> std::io::Result<()> {
+    stream.set_nonblocking(false)?;
+    let mut lines = BufReader::new(stream.try_clone()?).lines().map_while(Result::ok);
+    let request: Vec<_> = lines.by_ref().take_while(|line| !line.is_empty()).collect();
+    let (answer, tokens) = {
+        let State { usual, by_address } = &mut *state.lock();
+        let engine = by_address.entry(stream.local_addr()?.ip().to_string()).or_default();
+        let answer = engine.answer.as_ref().unwrap_or(usual).clone();
+        engine.scrapes += 1;
+        engine.tokens += u32::from(matches!(answer, Answer::Working(1..)));
+        (answer, engine.tokens)
+    };
+    let metrics =
+        |requests| format!("vllm:num_requests_running {requests}.0\nvllm:generation_tokens_total {tokens}.0\n");
+    match answer {
+        Answer::Working(requests) | Answer::Stuck(requests) => {
+            write!(stream, "HTTP/1.0 200 OK\r\n\r\n{}", metrics(requests))
+        }
+        Answer::Status(code) => write!(stream, "HTTP/1.0 {code} No\r\n\r\n{}", metrics(0)),
+        Answer::Redirect if request.iter().any(|line| line.contains("/moved")) => {
+            write!(stream, "HTTP/1.0 200 OK\r\n\r\n")
+        }
+        Answer::Redirect => write!(stream, "HTTP/1.0 307 Moved\r\nLocation: /moved\r\n\r\n"),
+        // Until the other end hangs up.
+        Answer::Silence => {
+            lines.for_each(drop);
+            Ok(())
+        }
+        Answer::Flood => {
+            write!(stream, "HTTP/1.0 200 OK\r\n\r\n")?;
+            let comment = format!("#{}\n", " ".repeat(60_000));
+            std::iter::repeat(comment.as_bytes()).try_for_each(|bytes| stream.write_all(bytes))
+        }
+    }
+}

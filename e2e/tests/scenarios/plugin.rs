@@ -1,0 +1,140 @@
+//! `kubectl rayfleet`, run through the real kubectl.
+
+use std::process::Command;
+
+use e2e::checkout;
+use e2e::prelude::*;
+
+const V2: &str = "example.invalid/ray:2";
+
+#[track_caller]
+fn run(s: &Scenario, line: &str) -> String {
+    let printed = s.kubectl().plugin(&line.split(' ').collect::<Vec<_>>(), "");
+    assert!(printed.succeeded && !printed.stdout.contains('\x1b'), "{printed:?}");
+    printed.stdout
+}
+
+#[track_caller]
+fn refused(s: &Scenario, line: &str, why: &str) -> String {
+    let printed = s.kubectl().plugin(&line.split(' ').collect::<Vec<_>>(), "");
+    assert!(!printed.succeeded && printed.stderr.contains(why), "{printed:?}");
+    printed.stdout
+}
+
+fn running() -> (Scenario, Value) {
+    let s = Scenario::start();
+    let fleet = manifest::fleet("llm", 1);
+    s.apply(&fleet.with("/metadata/annotations/kubernetes.io~1change-cause", "the first"));
+    run(&s, "status rayclusterfleet/llm --watch --timeout 80s");
+    (s, fleet)
+}
+
+#[test]
+fn status_gives_the_cause_at_each_level_and_fails_with_the_rollout() {
+    let (s, fleet) = running();
+    s.kubelet().rule(Pods::workers().image(V2), Behaviour::Unschedulable("no\x1b[2J room".into()));
+    s.apply(&manifest::with_image(&fleet, V2));
+    s.until_condition(FLEET, "llm", "ClustersReady", "False Unschedulable");
+    s.settle();
+    let tree: Value = serde_json::from_str(&run(&s, "status llm -o json")).unwrap();
+    let (new, old) = (&tree["children"][0], &tree["children"][1]);
+    assert_eq!(
+        [&new["revision"], &new["ready"], &old["revision"], &old["ready"]],
+        [&json!(2), &json!(false), &json!(1), &json!(true)]
+    );
+    let pods = new.items("/children/0/children");
+    assert_eq!(
+        [&tree, &new["children"][0], &pods[0], &pods[1]].map(|node| node.text("/reason")),
+        ["Unschedulable", "Unschedulable", "", "Unschedulable"]
+    );
+
+    s.set(FLEET, "llm", "/spec/progressDeadlineSeconds", 1);
+    let text = refused(&s, "status llm -w", "the rollout has failed");
+    assert!(text.contains(&format!("└─ pod {}: worker  Unschedulable: no [2J room", pods[1].text("/name"))), "{text}");
+}
+
+#[test]
+fn history_shows_what_changed_and_undo_goes_back_to_the_last_good_revision() {
+    let (s, fleet) = running();
+    refused(&s, "undo llm", "no earlier revision");
+    let pods = uids(&s.list(POD));
+    for (count, image) in [(2, V2), (3, "example.invalid/ray:3")] {
+        s.kubelet().rule(Pods::all().image(image), Behaviour::ImagePullBackOff);
+        s.apply(&manifest::with_image(&fleet, image));
+        s.until_count(REPLICA_SET, count);
+    }
+    let list = run(&s, "history llm");
+    let rows: Vec<_> = list.lines().collect();
+    assert!(
+        rows.len() == 4
+            && rows[1].contains("last-good")
+            && rows[1].ends_with("the first")
+            && rows[3].contains("current"),
+        "{list}"
+    );
+    let changes = |line: &str| -> Vec<String> {
+        let diff = run(&s, line);
+        let changed = diff.lines().skip(2).filter(|line| line.starts_with(['+', '-']));
+        changed.map(|line| format!("{}{}", &line[..1], &line[line.len() - 1..])).collect()
+    };
+    assert_eq!(changes("history llm --diff"), ["-2", "+3", "-2", "+3"]);
+    assert_eq!(changes("history llm --diff 1 --revision 2"), ["-1", "+2", "-1", "+2"]);
+    refused(&s, "history llm --revision 9", "those kept are [1, 2, 3]");
+
+    assert!(run(&s, "undo llm").contains("rolled back to revision 1"));
+    run(&s, "status llm -w --timeout 80s");
+    assert_eq!((uids(&s.list(POD)), s.list(REPLICA_SET).len()), (pods, 3));
+    assert!(run(&s, "history llm").trim_end().ends_with("the first"));
+}
+
+#[test]
+fn pause_resume_and_restart_work_and_what_makes_no_sense_is_refused() {
+    let (s, _) = running();
+    let pods = uids(&s.list(POD));
+    run(&s, "pause llm");
+    assert_eq!(s.only(FLEET)["spec"]["paused"], true);
+    refused(&s, "restart llm", "kubectl rayfleet resume llm");
+    run(&s, "resume llm");
+    run(&s, "restart llm");
+    run(&s, "status llm -w --timeout 80s");
+    assert!(uids(&s.list(POD)).is_disjoint(&pods));
+
+    refused(&s, "promote llm", "nothing to promote");
+    refused(&s, "retry llm", "nothing to retry");
+    refused(&s, "status other", "\"other\" not found");
+    refused(&s, "status llm --context elsewhere", "elsewhere");
+    refused(&s, "status llm --kubeconfig /nonexistent", "/nonexistent");
+}
+
+#[test]
+fn kubectl_completes_commands_and_fleets() {
+    let s = Scenario::without_controllers();
+    s.apply(&manifest::fleet("llm", 0));
+    let folder = checkout::scratch_path();
+    std::fs::create_dir(&folder).unwrap();
+    for name in ["kubectl-rayfleet", "kubectl_complete-rayfleet"] {
+        std::os::unix::fs::symlink(checkout::binary("kubectl-rayfleet"), folder.join(name)).unwrap();
+    }
+    let printed = [&["re"][..], &["status", "-n", s.namespace(), ""], &["undo", "--to"]].map(|words| {
+        let mut kubectl = Command::new(checkout::tool("kubectl"));
+        kubectl.env("PATH", &folder).env("KUBECONFIG", s.plane().kubeconfig()).env("KUBERC", "off");
+        String::from_utf8(kubectl.args(["__complete", "rayfleet"]).args(words).output().unwrap().stdout).unwrap()
+    });
+    std::fs::remove_dir_all(folder).unwrap();
+    assert_eq!(printed, ["resume\nrestart\nretry\n:4\n", "llm\n:4\n", "--to-revision\n:4\n"]);
+}
+
+#[test]
+fn check_passes_every_manifest_that_the_api_server_does_and_reads_standard_input() {
+    let s = Scenario::without_controllers();
+    let upstream = checkout::variable("RAYFLEET_UPSTREAM").map(|folder| folder.join("fleet"));
+    for folder in upstream.into_iter().chain([checkout::path("deploy/examples")]) {
+        assert!(run(&s, &format!("check -R -f {}", folder.display())).starts_with("no problems"));
+    }
+    let misspelt = manifest::fleet("llm", 1).with("/spec/rollout/canaryReplica", 1);
+    assert!(s.try_apply(&misspelt).code >= 400);
+    let printed = s.kubectl().plugin(&["check", "-f", "-"], &misspelt.to_string());
+    let expected =
+        "standard input: RayClusterFleet llm: spec.rollout.canaryReplica: is not a field here; write canaryReplicas\n";
+    assert!(!printed.succeeded && printed.stdout == expected, "{printed:?}");
+}
