@@ -43,8 +43,8 @@ pub(crate) async fn answer(words: &[String]) {
         [flag.get_long().map(|long| format!("--{long}")), flag.get_short().map(|short| format!("-{short}"))]
     };
     let values = |argument: &clap::Arg| argument.get_possible_values().iter().map(|it| it.get_name().into()).collect();
-    let awaited =
-        flags().find(|flag| flag.get_action().takes_values() && spellings(flag).contains(&before.last().cloned()));
+    let is_last = |flag: &clap::Arg| spellings(flag).iter().flatten().any(|spelling| before.last() == Some(spelling));
+    let awaited = flags().find(|flag| flag.get_action().takes_values() && is_last(flag));
     let candidates: Vec<String> = match (awaited, command) {
         (Some(flag), _) => values(flag),
         _ if partial.starts_with('-') => flags().filter_map(|flag| spellings(flag)[0].clone()).collect(),

@@ -88,7 +88,8 @@ fn a_revision_whose_pods_keep_ending_is_rolled_back_also_under_recreate() {
 fn a_slow_load_is_no_failure_and_a_missed_deadline_takes_back_even_the_clusters_that_came_up() {
     let (s, next) = running(3, json!({"onFailure": "Rollback", "canaryReplicas": 1}));
     let history = s.record(&[FLEET, CLUSTER, POD]);
-    s.apply(&next);
+    let probe = "/spec/template/spec/headGroupSpec/template/spec/containers/0/startupProbe";
+    s.apply(&next.with(probe, json!({"tcpSocket": {"port": 8000}})));
     until_heads(&s, &[manifest::IMAGE, manifest::IMAGE, V2]);
     let canary = s.pods("head").into_iter().find(|head| head.text("/spec/containers/0/image") == V2).unwrap();
     s.kubelet().rule(Pods::heads().image(V2), Behaviour::Unready);

@@ -37,7 +37,9 @@ pub(super) fn read(files: &Files) -> impl Iterator<Item = (String, Result<String
 }
 
 fn is_manifest(path: &Path) -> bool {
-    path.extension().is_some_and(|end| ["yaml", "yml", "json"].iter().any(|known| end == *known)) && !path.is_dir()
+    let is_known = path.extension().is_some_and(|end| ["yaml", "yml", "json"].iter().any(|known| end == *known));
+    // A kustomization needs no kind.
+    is_known && !path.is_dir() && path.file_stem().is_some_and(|stem| stem != "kustomization")
 }
 
 fn unreadable(error: &io::Error) -> String {
