@@ -9148,7 +9148,7 @@ spec:
                           format: int64
                           type: integer
                         restarts:
-                          description: The highest restart count among its containers when it stopped being ready.
+                          description: The highest restart count among its containers when it stopped being ready or, before that, last lacked room.
                           format: int32
                           type: integer
                         since:

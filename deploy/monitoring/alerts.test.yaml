@@ -43,13 +43,16 @@ tests:
           - exp_labels: {namespace: a, name: llm, severity: warning}
             exp_annotations: {summary: The replacements in fleet a/llm keep breaking. Its ClusterBroken events say why.}
 
-  - name: standbys alone or no pod at all, and not a handover
+  - name: standbys alone, an unready leader or no pod at all, and not a handover
     interval: 1m
     input_series:
       - {series: 'rayfleet_leader{job="idle",instance="1"}', values: 1 0+0x10}
       - {series: 'rayfleet_leader{job="gone",instance="1"}', values: 1 stale}
       - {series: 'rayfleet_leader{job="fine",instance="1"}', values: 1 0+0x10}
       - {series: 'rayfleet_leader{job="fine",instance="2"}', values: 0 0 1+0x9}
+      - {series: 'rayfleet_ready{job="fine",instance="2"}', values: 1+0x11}
+      - {series: 'rayfleet_leader{job="fine",namespace="other"}', values: 1+0x11}
+      - {series: 'rayfleet_ready{job="fine",namespace="other"}', values: 1 0+0x10}
     alert_rule_test:
       - {alertname: RayFleetNoLeader, eval_time: 2m}
       - alertname: RayFleetNoLeader
@@ -59,3 +62,5 @@ tests:
             exp_annotations: {summary: No replica of idle is working. Its /readyz and its log say why.}
           - exp_labels: {job: gone, severity: critical}
             exp_annotations: {summary: No replica of gone is working. Its /readyz and its log say why.}
+          - exp_labels: {job: fine, namespace: other, severity: critical}
+            exp_annotations: {summary: No replica of fine is working. Its /readyz and its log say why.}

@@ -12,7 +12,7 @@ groups:
         expr: |
           max by (namespace, name) (rayfleet_fleet_clusters{state="available"})
             < max by (namespace, name) (rayfleet_fleet_min_available)
-          and max by (namespace, name) (max_over_time(rayfleet_fleet_clusters{state="available"}[1d])) > 0
+          and max by (namespace, name) (max_over_time(rayfleet_fleet_clusters{state="available"}[7d])) > 0
         for: 10m
         labels: {severity: critical}
         annotations:
@@ -24,7 +24,9 @@ groups:
           summary: The replacements in fleet {{ $labels.namespace }}/{{ $labels.name }} keep breaking. Its ClusterBroken events say why.
       # The range remembers a controller whose pods have all gone.
       - alert: RayFleetNoLeader
-        expr: count by (job) (count_over_time(rayfleet_leader[6h])) unless max by (job) (rayfleet_leader) == 1
+        expr: |
+          count by (namespace, job) (count_over_time(rayfleet_leader[1d]))
+          unless max by (namespace, job) (rayfleet_leader * rayfleet_ready) == 1
         for: 2m
         labels: {severity: critical}
         annotations:

@@ -64,8 +64,10 @@ impl Scenario {
     fn until_queues_empty(&self) {
         for controller in self.controllers().iter().filter(|controller| controller.is_running()) {
             eventually(&format!("the queue of {} to empty", controller.daemon()), || {
-                let depth = controller.metrics().sum("rayfleet_queue_depth", &[]);
-                ensure!(depth == Some(0.0), "a depth of {depth:?}");
+                let [depth, leads] =
+                    ["queue_depth", "leader"].map(|name| controller.metrics().sum(&format!("rayfleet_{name}"), &[]));
+                // A standby takes nothing from its queue.
+                ensure!(depth == Some(0.0) || leads == Some(0.0), "a depth of {depth:?}");
                 Ok(())
             });
         }

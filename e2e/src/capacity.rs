@@ -83,7 +83,7 @@ impl History {
         let (mut specs, mut before) = (BTreeMap::new(), None::<Snapshot>);
         let mut checks = 0;
         self.replay(|now| {
-            let fleet = now.all(FLEET).next().expect("a recorded fleet");
+            let Some(fleet) = now.all(FLEET).next() else { return };
             specs.insert(fleet["metadata"]["generation"].as_i64().unwrap(), bounds(fleet));
             let in_force = || specs.range(fleet.count("observedGeneration")..).map(|(_, bounds)| *bounds);
             if fleet["spec"]["strategy"]["type"] == "Recreate" {

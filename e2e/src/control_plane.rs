@@ -88,6 +88,11 @@ impl ControlPlane {
         must(hack("cluster", &["load", text(&self.dir), archive]));
     }
 
+    /// Kills the API server, and returns once another is ready.
+    pub fn restart_api_server(&self) {
+        must(hack("cluster", &["restart", text(&self.dir)]));
+    }
+
     /// Sends SIGKILL to the first container of a pod on the node.
     pub fn kill_container(&self, pod: &Value) {
         let id = pod.text("/status/containerStatuses/0/containerID").trim_start_matches("containerd://");

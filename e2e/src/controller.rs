@@ -130,16 +130,21 @@ impl Launch {
     }
 
     /// Starts the process with the rights that the chart gives it, and returns once it listens.
-    pub fn start(mut self) -> Controller {
-        let flag = |name| self.flags.get(name).map_or("", String::as_str);
-        let token = access::grant(&self.api, self.daemon, flag("--watch-namespace"), flag("--batch-scheduler"));
-        self.kubeconfig = access::kubeconfig(&self.kubeconfig, &token, self.server.as_deref());
-        let mut controller = Controller { launch: self, log: Log::default(), process: None, expected: Vec::new() };
+    pub fn start(self) -> Controller {
+        let mut controller =
+            Controller { launch: self.granted(), log: Log::default(), process: None, expected: Vec::new() };
         controller.start();
         controller
     }
 
-    fn spawn(&self) -> Child {
+    pub(crate) fn granted(mut self) -> Self {
+        let flag = |name| self.flags.get(name).map_or("", String::as_str);
+        let token = access::grant(&self.api, self.daemon, flag("--watch-namespace"), flag("--batch-scheduler"));
+        self.kubeconfig = access::kubeconfig(&self.kubeconfig, &token, self.server.as_deref());
+        self
+    }
+
+    pub(crate) fn spawn(&self) -> Child {
         let flags = self.flags.iter().map(|(name, value)| format!("{name}={value}"));
         let Some(cluster) = &self.network else { return spawn(&self.binary, flags, &self.kubeconfig, &self.env) };
         let (binary, own) = (self.binary.display().to_string(), format!("--kubeconfig={}", self.kubeconfig.display()));
@@ -216,6 +221,20 @@ impl Controller {
     pub fn crash_and_restart(&mut self) {
         self.kill();
         self.start();
+    }
+
+    /// Sends SIGSTOP.
+    pub fn freeze(&self) {
+        self.signal(Signal::STOP);
+    }
+
+    /// Sends SIGCONT.
+    pub fn thaw(&self) {
+        self.signal(Signal::CONT);
+    }
+
+    fn signal(&self, signal: Signal) {
+        kill_process(Pid::from_child(&self.process.as_ref().expect("a running controller").child), signal).unwrap();
     }
 
     fn stop(&mut self, signal: Signal) -> ExitStatus {

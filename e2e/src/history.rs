@@ -66,6 +66,7 @@ impl Record {
             Change::Deleted(object) => (object, true),
             Change::Listed(objects) => {
                 self.lists += 1;
+                self.now.0.retain(|_, (of, _)| *of != kind);
                 for object in objects.into_iter().filter(|object| !is_probe(object.name())) {
                     let entry = Entry { kind, object, deleted: false };
                     self.start.update(&entry);
@@ -123,11 +124,18 @@ impl History {
         }
     }
 
-    /// How many objects of a kind have existed, however briefly.
+    /// Whether no watch has expired.
+    pub fn is_whole(&self) -> bool {
+        self.catch_up();
+        self.shared.0.lock().lists == self.kinds.len()
+    }
+
+    /// How many objects of a kind have existed, however briefly, short of any that came and went while a watch was down.
     pub fn ever(&self, kind: Kind) -> usize {
-        let mut seen = BTreeSet::new();
-        self.replay(|snapshot| seen.extend(snapshot.all(kind).map(|object| object.uid().to_owned())));
-        seen.len()
+        self.catch_up();
+        let record = self.shared.0.lock();
+        let changed = record.changes.iter().filter(|entry| entry.kind == kind).map(|entry| &entry.object);
+        record.start.all(kind).chain(changed).map(Object::uid).collect::<BTreeSet<_>>().len()
     }
 
     fn catch_up(&self) {

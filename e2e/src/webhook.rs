@@ -23,6 +23,8 @@ pub enum Admission {
     Patch(Value),
     /// Refused with this message.
     Deny(&'static str),
+    /// Admitted with this warning.
+    Warn(&'static str),
 }
 
 /// A webhook in force. Dropping it withdraws it.
@@ -100,6 +102,7 @@ fn answer(stream: TcpStream, config: Arc<ServerConfig>, judge: &impl Fn(&Value) 
             Admission::Patch(patch) => {
                 json!({"allowed": true, "patchType": "JSONPatch", "patch": STANDARD.encode(patch.to_string())})
             }
+            Admission::Warn(warning) => json!({"allowed": true, "warnings": [warning]}),
             Admission::Deny(message) => json!({"allowed": false, "status": {"message": message}}),
         };
         let response = response.with("/uid", review.text("/request/uid"));

@@ -61,9 +61,24 @@ write_credentials() {
 
 setup_kubectl() { kubectl --kubeconfig "$dir/pki/setup.kubeconfig" --cache-dir "$dir/kubectl-cache" --request-timeout 30s "$@"; }
 
+api_flags=()
+
+start_api_server() {
+  # A maximum size of 0 would mean 100 MB, not "never rotate".
+  daemon kube-apiserver kube-apiserver "${api_flags[@]}" --secure-port "$port" \
+    --etcd-servers unix://etcd-client:0 --service-cluster-ip-range 10.96.0.0/16 \
+    --tls-cert-file pki/api.crt --tls-private-key-file pki/api.key --token-auth-file pki/tokens.csv \
+    --authorization-mode RBAC --enable-admission-plugins OwnerReferencesPermissionEnforcement \
+    --service-account-key-file pki/api.crt --service-account-signing-key-file pki/api.key \
+    --service-account-issuer https://kubernetes.default.svc \
+    --allow-privileged --kubelet-preferred-address-types InternalIP \
+    --audit-policy-file "$hack/lib/audit-policy.yaml" --audit-log-path "$dir/audit.log" --audit-log-maxsize 1000000
+  await kube-apiserver setup_kubectl get --raw /readyz
+}
+
 # start_control_plane real|simulated: the kind of kubelet that will serve it. Runs in $dir.
 start_control_plane() {
-  local api_flags controllers='*'
+  local controllers='*'
   if [[ $1 == real ]]; then
     # Every address of the sealed node: pods use the bridge, and kubeconfigs loopback.
     api_flags=(--bind-address 0.0.0.0 --advertise-address "$node_ip")
@@ -82,16 +97,7 @@ start_control_plane() {
     --advertise-client-urls unix://etcd-client:0 --experimental-watch-progress-notify-interval 200ms
   await etcd test -S etcd-client:0
 
-  # A maximum size of 0 would mean 100 MB, not "never rotate".
-  daemon kube-apiserver kube-apiserver "${api_flags[@]}" --secure-port "$port" \
-    --etcd-servers unix://etcd-client:0 --service-cluster-ip-range 10.96.0.0/16 \
-    --tls-cert-file pki/api.crt --tls-private-key-file pki/api.key --token-auth-file pki/tokens.csv \
-    --authorization-mode RBAC --enable-admission-plugins OwnerReferencesPermissionEnforcement \
-    --service-account-key-file pki/api.crt --service-account-signing-key-file pki/api.key \
-    --service-account-issuer https://kubernetes.default.svc \
-    --allow-privileged --kubelet-preferred-address-types InternalIP \
-    --audit-policy-file "$hack/lib/audit-policy.yaml" --audit-log-path "$dir/audit.log" --audit-log-maxsize 1000000
-  await kube-apiserver setup_kubectl get --raw /readyz
+  start_api_server
 
   # Before the garbage collector starts, which otherwise takes up to 30 s to notice a new kind.
   if [[ -n $crds ]]; then

@@ -2,12 +2,15 @@
 //!
 //! The old ReplicaSet is marked in the same write that shrinks it, so no crash can lead to a second retirement.
 
+use std::collections::BTreeSet;
+
 use jiff::Timestamp;
-use ray_api::keys;
 use ray_api::pod::Cause;
-use ray_api::rollout::{CLUSTERS_UNPLACED, UNSCHEDULABLE, WAITING_FOR_CAPACITY, WhenNoCapacity};
+use ray_api::rollout::{CLUSTERS_UNPLACED, QUOTA_EXCEEDED, UNSCHEDULABLE, WAITING_FOR_CAPACITY, WhenNoCapacity};
+use ray_api::{identity, keys};
 use reconcile_kit::conditions::{after, holding};
 use reconcile_kit::{Held, Plan};
+use serde_json::Value;
 
 use crate::conditions::stored;
 use crate::observed::{Set, is_observed, size};
@@ -83,6 +86,9 @@ fn consider<S>(revisions: &Revisions<'_>, step: Move<'_>, now: Timestamp, plan: 
         _ if rollout.when_no_capacity == WhenNoCapacity::Wait => {
             "add capacity, or set spec.rollout.whenNoCapacity to ReplaceInPlace to retire one old cluster first"
         }
+        Some(giver) if lack.reason == QUOTA_EXCEEDED && !placements(incoming).is_subset(&placements(&sets[giver])) => {
+            "raise the quota: it hides whether any node suits the new nodeSelector, affinity or tolerations"
+        }
         _ if step.frozen => "no old cluster is retired while the rollout is held back",
         Some(giver) if is_below_floor && down(&sets[giver]) <= 0 => {
             "add capacity: no old cluster is retired while the fleet is below its minimum"
@@ -140,6 +146,17 @@ fn hold(revisions: &Revisions<'_>, step: Move<'_>, (giver, then): (usize, i32), 
     }
     let mark = format!("{}/{then}", revisions.sets[step.incoming].meta.name);
     Room { mark: Some((giver, mark)), wait, failure: None }
+}
+
+/// What each of its groups asks of a node, beside resources.
+fn placements(set: &Set) -> BTreeSet<String> {
+    let mut template = identity::of_template(&set.spec.template).unwrap_or_default();
+    let fields = ["nodeSelector", "nodeName", "affinity", "tolerations", "schedulerName", "runtimeClassName"];
+    let of_group = |group: &mut Value| {
+        let value = |field| group.pointer(&format!("/template/spec/{field}")).unwrap_or(&Value::Null).to_string();
+        fields.map(value).join(" ")
+    };
+    identity::groups_mut(&mut template["spec"]).map(of_group).collect()
 }
 
 fn making_room(giver: &Held<Set>) -> Cause {

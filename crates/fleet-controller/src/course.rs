@@ -41,7 +41,7 @@ impl Course {
         };
         let detour = stable.zip(limit);
 
-        let mut sizing = revisions.sizing();
+        let mut sizing = Sizing { good, ..revisions.sizing() };
         let is_scaling = sizing.is_scaling();
         let is_idle = frozen && !revisions.spec.paused && !is_scaling && sizing.loads.iter().any(|load| load.size > 0);
         let only_scales = detour.is_none() && (frozen || is_scaling);
@@ -96,7 +96,9 @@ fn within_limit(
 fn canaries(revisions: &Revisions<'_>) -> Option<i32> {
     let is_promoted = revisions.fleet.annotations.get(keys::PROMOTE) == Some(&revisions.revision().to_string());
     let has_old = revisions.old_sets().any(|old| size(old) > 0);
-    revisions.spec.rollout?.canary_replicas.filter(|_| has_old && !is_promoted)
+    // A scale to 0 leaves no old cluster, and is no promotion.
+    let is_unproven = |most: &i32| has_old || revisions.new_set().is_none_or(|new| size(new) <= *most);
+    revisions.spec.rollout?.canary_replicas.filter(|most| is_unproven(most) && !is_promoted)
 }
 
 fn awaiting(revisions: &Revisions<'_>, goals: &[i32]) -> Option<Cause> {
@@ -110,5 +112,5 @@ fn awaiting(revisions: &Revisions<'_>, goals: &[i32]) -> Option<Cause> {
     };
     let message = format!("{state}; run `kubectl rayfleet promote {name}` to go on, or `kubectl rayfleet undo {name}`");
     let is_up = size(new) == goal && new.status.available_replicas >= goal && !revisions.spec.paused;
-    is_up.then(|| Cause::new(reason, message))
+    (is_up && revisions.spec.replicas() > 0).then(|| Cause::new(reason, message))
 }

@@ -1,11 +1,12 @@
 //! Decides the next step for one fleet.
 
+use jiff::Timestamp;
 use ray_api::conditions::INVALID_SPEC;
 use ray_api::fleet::FleetStatus;
 use ray_api::pod::Cause;
 use ray_api::replica_set::TERMINATION_STUCK;
-use ray_api::{keys, selector, validate};
-use reconcile_kit::conditions::holds;
+use ray_api::{keys, limits, selector, validate};
+use reconcile_kit::conditions::{after, holds};
 use reconcile_kit::{Action, Cache, Context, Held, NewObject, Object, Plan, Reasons, Step};
 use serde_json::json;
 
@@ -36,7 +37,7 @@ pub(crate) fn plan(
         let orphans = cache.orphans::<Set>(&fleet.meta.namespace);
         let orphans = orphans.iter().filter(|orphan| fleet.selects(&orphan.labels) && !orphan.meta.is_terminating());
         if !plan.adopt(orphans.map(|orphan| (&**orphan).into())) {
-            collided = advance(revisions, &course, cache, &mut plan);
+            collided = advance(revisions, &course, cache, context.now, &mut plan);
             release(revisions, context, &mut plan);
         }
     }
@@ -53,6 +54,8 @@ fn check<'a>(
     sets: &'a [Held<Set>],
 ) -> Result<Revisions<'a>, Cause> {
     let spec = fleet.spec.as_ref().map_err(|problem| Cause::new(INVALID_SPEC, problem))?;
+    limits::replicas(spec.replicas(), controller.max_replicas)
+        .map_err(|over| Cause::new(INVALID_SPEC, over.to_string()))?;
     let reason = if selector::is_empty(&spec.selector) { status::SELECTING_ALL } else { INVALID_SPEC };
     let (bounds, flaw) = match (validate::fleet(spec), spec.strategy.bounds(spec.replicas())) {
         (Ok(bounds), _) => (bounds, None),
@@ -80,7 +83,13 @@ fn check<'a>(
 }
 
 /// Scales, rolls back or rolls on. Gives whether the new ReplicaSet's name is taken.
-fn advance(revisions: &Revisions<'_>, course: &Course, cache: &Cache, plan: &mut Plan<FleetStatus>) -> bool {
+fn advance(
+    revisions: &Revisions<'_>,
+    course: &Course,
+    cache: &Cache,
+    now: Timestamp,
+    plan: &mut Plan<FleetStatus>,
+) -> bool {
     let (fleet, paused) = (revisions.fleet, revisions.spec.paused);
     plan.steps.extend(rollback::requested(revisions).filter(|_| !paused));
     let Some(sizes) = &course.sizes else { return false };
@@ -89,6 +98,10 @@ fn advance(revisions: &Revisions<'_>, course: &Course, cache: &Cache, plan: &mut
         if let Some(namesake) = cache.named::<Set>(&fleet.meta.namespace, &revisions.next_name()) {
             // Under the same name, its successor adopts the clusters that `--cascade=orphan` leaves.
             return !namesake.meta.is_terminating() || holds(&namesake.status.conditions, TERMINATION_STUCK);
+        }
+        if revisions.sets.is_empty() && awaits_a_legacy(fleet, cache) {
+            plan.wake_at(after(now, 1));
+            return false;
         }
         // A ReplicaSet that is missing although this spec has been acted on may have gone with its owner.
         if fleet.status.observed_generation == fleet.meta.generation {
@@ -116,6 +129,20 @@ fn advance(revisions: &Revisions<'_>, course: &Course, cache: &Cache, plan: &mut
         }
     }
     false
+}
+
+/// Whether a fleet that is gone still seems to own a ReplicaSet that this one selects. It is about to be collected, or
+/// else has been orphaned, and its clusters must then count.
+fn awaits_a_legacy(fleet: &Object<Fleet>, cache: &Cache) -> bool {
+    cache.within::<Set>(&fleet.meta.namespace).any(|set| {
+        let is_former_fleet = |owner: &str| {
+            cache.get::<Fleet>(owner).is_none()
+                && set.annotations.get(keys::CURRENT_FOR).is_some_and(|mark| mark.starts_with(owner))
+        };
+        fleet.selects(&set.labels)
+            && !set.meta.is_terminating()
+            && set.meta.controller.as_deref().is_some_and(is_former_fleet)
+    })
 }
 
 fn release(revisions: &Revisions<'_>, context: &mut Context, plan: &mut Plan<FleetStatus>) {

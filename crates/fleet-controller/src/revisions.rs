@@ -100,6 +100,6 @@ impl<'a> Revisions<'a> {
             sized_within: set.number(keys::MAX_REPLICAS),
         });
         let (replicas, last_total) = (self.spec.replicas(), self.fleet.status.replicas);
-        Sizing { replicas, bounds: self.bounds, loads: loads.collect(), new: self.new, last_total }
+        Sizing { replicas, bounds: self.bounds, loads: loads.collect(), new: self.new, good: None, last_total }
     }
 }

@@ -69,8 +69,8 @@ pub(crate) async fn promote(api: &Api, name: &str, out: &Output) -> Result<()> {
     // Until the controller has acted, a revision that is used again still has its old number.
     let present = current(&fleet, &sets).filter(|present| Some(*present) == sets.first());
     let present = present.context("fleet-controller has yet to begin this rollout; try again")?;
-    let has_old = sets.iter().any(|set| set != present && set.spec.replicas() > 0);
-    ensure!(has_old, "there is nothing to promote: no old cluster is left");
+    let is_new = sets.len() > 1 && api::name(&present.metadata) != status.rollout.last_good;
+    ensure!(is_new, "there is nothing to promote: no new revision is being rolled out");
     let number = revision(&present.metadata).to_string();
     edit(api, name, annotate(keys::PROMOTE, &number), &format!("promoted revision {number}"), out).await
 }

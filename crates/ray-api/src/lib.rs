@@ -7,6 +7,7 @@ pub mod crd;
 pub mod fleet;
 pub mod identity;
 pub mod keys;
+pub mod limits;
 pub mod names;
 pub mod pod;
 pub mod quantity;

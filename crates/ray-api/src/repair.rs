@@ -114,7 +114,7 @@ pub struct Health {
     /// When its grace began or, if it has never been ready, when all its pods were seen scheduled.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub since: Option<Time>,
-    /// The highest restart count among its containers when it stopped being ready.
+    /// The highest restart count among its containers when it stopped being ready or, before that, last lacked room.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub restarts: Option<i32>,
     /// How often in turn its pods have ended since then.

@@ -31,6 +31,9 @@ pub enum Action {
     /// Reads the owner afresh, and ends the pass if it is gone, going or changed. The cache may show a child's loss
     /// before it shows the deletion or edit that caused it.
     ConfirmOwner,
+    /// Lists what the source's label gives this value, and ends the pass unless it is just these objects as they were.
+    /// A watch can fall silent, and what it last showed is then no ground for a deletion.
+    ConfirmLabelled(Source, String, Vec<Meta>),
 }
 
 impl Action {
@@ -54,7 +57,7 @@ impl Action {
             Self::Patch(..) => ("update", "Updated"),
             Self::Adopt(_) => ("adopt", "Adopted"),
             Self::Delete(_) | Self::DeleteInForeground(_) | Self::DeleteAll(_) => ("delete", "Deleted"),
-            Self::Require(..) | Self::ConfirmOwner => ("read", "Read"),
+            Self::Require(..) | Self::ConfirmOwner | Self::ConfirmLabelled(..) => ("read", "Read"),
         }
     }
 
@@ -66,7 +69,7 @@ impl Action {
                 vec![(one.source, &one.meta.name)]
             }
             Self::DeleteAll(all) => all.iter().map(|one| (one.source, &*one.meta.name)).collect(),
-            Self::Require(source, name) => vec![(*source, name)],
+            Self::Require(source, name) | Self::ConfirmLabelled(source, name, _) => vec![(*source, name)],
             Self::ConfirmOwner => Vec::new(),
         }
     }

@@ -10,10 +10,13 @@ use reconcile_kit::conditions::after;
 use reconcile_kit::{Cache, Held, Meta, Object};
 
 use crate::engine::Reading;
+use crate::health::LOOP_RESTARTS;
 use crate::observed::{Cluster, Pod, Set};
 
 /// A pod this far past its deletion deadline is on a dead node, and may never go.
 const STUCK_SECONDS: i64 = 60;
+/// A watch that has fallen silent is replaced within five minutes.
+const UNSEEN_SECONDS: i64 = 330;
 
 #[derive(Default)]
 pub(crate) struct Census {
@@ -40,6 +43,10 @@ pub(crate) struct Member {
     /// Whether its pods keep ending and being replaced.
     pub(crate) loops: bool,
     has_been_ready: bool,
+    /// The restarts from while it lacked room.
+    excused_restarts: i32,
+    /// Whether its engine is to be asked, and has yet to answer.
+    pub(crate) lacks_engine: bool,
     pub(crate) reading: Option<Reading>,
     /// Since when only its engine has been missing.
     pub(crate) awaits_engine: Option<Timestamp>,
@@ -60,7 +67,7 @@ impl Census {
                 None => census.members.push(Member::new(set, cluster, pods)),
                 // The garbage collector may know of a pod that our watch has yet to show.
                 Some(deleted) if pods.is_empty() && cluster.awaits_children => {
-                    census.count_until(&cluster.meta.name, after(deleted, STUCK_SECONDS), now);
+                    census.count_until(&cluster.meta.name, after(deleted, UNSEEN_SECONDS), now);
                 }
                 Some(_) => census.add_leaving(&cluster.meta.name, &pods, now),
             }
@@ -127,8 +134,8 @@ pub(crate) fn head_of(pods: &[Held<Pod>]) -> Option<&Held<Pod>> {
 
 impl Member {
     fn new(set: &Set, cluster: Held<Cluster>, pods: Vec<Held<Pod>>) -> Self {
-        let seen_ready =
-            set.status.repair.clusters.get(&*cluster.meta.uid).is_some_and(|health| health.ready.is_some());
+        let health = set.status.repair.clusters.get(&*cluster.meta.uid);
+        let seen_ready = health.is_some_and(|health| health.ready.is_some());
         let minimum = cluster.minimum.as_ref().filter(|_| cluster.provisioned.unwrap_or(seen_ready));
         let needs = cluster.desired.as_ref().map(|desired| minimum.unwrap_or(desired));
         let members = pods.iter().map(|pod| ready::Member {
@@ -153,6 +160,8 @@ impl Member {
             readiness,
             loops: false,
             has_been_ready: seen_ready,
+            excused_restarts: health.and_then(|health| health.restarts).filter(|_| !seen_ready).unwrap_or(0),
+            lacks_engine: false,
             reading: None,
             awaits_engine: None,
             stall: None,
@@ -179,6 +188,10 @@ impl Member {
     /// Whether it is on its way up for the first time.
     pub(crate) fn is_starting(&self) -> bool {
         self.readiness.is_err() && !self.has_been_ready && !self.cluster.suspended
+    }
+
+    pub(crate) fn keeps_restarting(&self, pod: &Pod) -> bool {
+        pod.state.most_restarts.saturating_sub(self.excused_restarts) >= LOOP_RESTARTS
     }
 
     pub(crate) fn gave_way(&self) -> bool {

@@ -3,6 +3,8 @@
 //! The eldest keeps its pods. The others are suspended, and resumed one at a time as each is scheduled. Every ReplicaSet
 //! of a fleet comes to the same decision, and acts on its own clusters.
 
+use std::cmp::Reverse;
+
 use jiff::Timestamp;
 use ray_api::keys;
 use ray_api::rollout::{QUOTA_EXCEEDED, UNSCHEDULABLE};
@@ -34,9 +36,14 @@ pub(crate) fn plan<S>(
     let mut yielding = (Vec::new(), String::new());
     if let Some(seconds) = seconds.filter(|_| own.iter().any(|member| member.gave_way() || is_blocked(member))) {
         plan.wake_at(after(now, POLL_SECONDS));
-        let others: Vec<_> = siblings(set, cache).iter().map(|other| Census::take(other, cache, now)).collect();
-        let mut all: Vec<_> = own.iter().copied().chain(others.iter().flat_map(|census| &census.members)).collect();
-        all.sort_by_key(|member| (member.cluster.meta.created, member.name()));
+        let others: Vec<_> =
+            siblings(set, cache).iter().map(|it| (it.revision, Census::take(it, cache, now))).collect();
+        let theirs =
+            others.iter().flat_map(|(revision, census)| census.members.iter().map(|member| (*revision, member)));
+        let mut all: Vec<_> = own.iter().map(|member| (set.revision, *member)).chain(theirs).collect();
+        // An older revision may be the one that can never fit, and that the newer corrects.
+        all.sort_by_key(|(revision, member)| (Reverse(*revision), member.cluster.meta.created, member.name()));
+        let all: Vec<_> = all.into_iter().map(|(_, member)| member).collect();
         let mine = |member: &Member| own.iter().copied().find(|own| own.cluster.meta.uid == member.cluster.meta.uid);
         let first_in_line = all.iter().find(|member| member.gave_way());
         let blocked: Vec<_> = all.iter().copied().filter(|member| is_blocked(member)).collect();

@@ -10,6 +10,7 @@ use reconcile_kit::{Held, count};
 
 use crate::census::Member;
 use crate::observed::Pod;
+use crate::start;
 
 /// After this many restarts without the cluster turning ready, a container is looping and no longer loading.
 pub(crate) const LOOP_RESTARTS: i32 = 3;
@@ -74,6 +75,10 @@ pub(crate) fn examine(member: &Member, health: &mut Health, repair: &Repair, now
 }
 
 fn first_start(member: &Member, health: &mut Health, repair: &Repair, now: Timestamp) -> Verdict {
+    // A head may crash for want of its workers, which says nothing about its revision.
+    if start::lack(member).is_some() {
+        (health.restarts, health.endings) = (Some(most_restarts(member)).filter(|count| *count > 0), 0);
+    }
     if let Some(ended) = member.pods.iter().find(|pod| pod.state.ended && !pod.meta.is_terminating()) {
         health.evidence = cut(&evidence(ended));
     }
@@ -90,11 +95,10 @@ fn first_start(member: &Member, health: &mut Health, repair: &Repair, now: Times
 }
 
 fn after_a_loss(member: &Member, needs: &Needs, health: &mut Health, repair: &Repair, now: Timestamp) -> Verdict {
-    let most_restarts = member.pods.iter().map(|pod| pod.state.most_restarts).max().unwrap_or(0);
     let judge = Judge {
         now,
         pods_loop: health.endings >= LOOP_RESTARTS,
-        restarts: *health.restarts.get_or_insert(most_restarts),
+        restarts: *health.restarts.get_or_insert(most_restarts(member)),
         patience: repair.startup_seconds.unwrap_or(PENDING_SECONDS).into(),
     };
     let engine_end = member.awaits_engine.map(|since| after(since, engine_patience(repair)));
@@ -227,6 +231,10 @@ fn digest(member: &Member) -> String {
 /// Under Ray's autoscaler, workers come and go.
 fn watched(member: &Member) -> impl Iterator<Item = &Held<Pod>> {
     member.pods.iter().filter(|pod| member.cluster.minimum.is_none() || pod.role == Role::Head)
+}
+
+fn most_restarts(member: &Member) -> i32 {
+    member.pods.iter().map(|pod| pod.state.most_restarts).max().unwrap_or(0)
 }
 
 pub(crate) fn engine_patience(repair: &Repair) -> i64 {

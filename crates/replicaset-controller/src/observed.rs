@@ -22,6 +22,7 @@ pub struct Set {
     pub(crate) prefix: String,
     /// Its fleet's replicas plus surge, when it was last sized.
     pub(crate) ceiling: Option<usize>,
+    pub(crate) revision: i64,
 }
 
 impl Projection for Set {
@@ -29,7 +30,14 @@ impl Projection for Set {
 
     fn project(raw: RawObject) -> Self {
         let ceiling = raw.metadata.annotations.get(keys::MAX_REPLICAS).and_then(|ceiling| ceiling.parse().ok());
-        Self { spec: raw.spec(), status: raw.status(), prefix: names::cluster_prefix(&raw.metadata.name), ceiling }
+        let revision = raw.metadata.annotations.get(keys::REVISION).and_then(|it| it.parse().ok()).unwrap_or(0);
+        Self {
+            revision,
+            spec: raw.spec(),
+            status: raw.status(),
+            prefix: names::cluster_prefix(&raw.metadata.name),
+            ceiling,
+        }
     }
 }
 

@@ -7,24 +7,23 @@ use ray_api::conditions::INVALID_SPEC;
 use ray_api::pod::Cause;
 use ray_api::repair::Policy;
 use ray_api::replica_set::{ReplicaSetSpec, ReplicaSetStatus};
-use ray_api::{selector, validate};
+use ray_api::{limits, selector, validate};
 use reconcile_kit::{Action, Cache, Context, MAX_CREATES, NewObject, Object, Plan, Projection, Reasons, Step};
 use reconcile_kit::{conditions, length};
 use serde_json::json;
 
 use crate::census::{Census, Member, siblings};
-use crate::engine::{self, Readings};
 use crate::observed::{Cluster, Set};
 use crate::repair::Findings;
 use crate::status::{self, Review};
-use crate::{drain, give_way, labels, start};
+use crate::{SetController, drain, engine, give_way, labels, start};
 
 const SELECTOR_CHANGED: &str = "SelectorChanged";
 
 pub(crate) fn plan(
+    controller: &SetController,
     set: &Object<Set>,
     cache: &Cache,
-    readings: &Readings,
     context: &mut Context,
 ) -> Plan<ReplicaSetStatus> {
     let (mut plan, now) = (Plan::default(), context.now);
@@ -34,12 +33,14 @@ pub(crate) fn plan(
     // None if it is invalid. Traffic then stays as it is.
     let serving = spec.map(|spec| spec.serving.clone().unwrap_or_default()).filter(|it| validate::serving(it).is_ok());
     let engines = match &serving {
-        Some(serving) => engine::review(set, serving, &mut census, (readings, now), &mut plan.events),
+        Some(serving) => {
+            engine::review(set, serving, &mut census, (&controller.readings.borrow(), now), &mut plan.events)
+        }
         None => set.status.serving.clone(),
     };
     let repair = spec.and_then(|spec| spec.repair);
     let mut findings = repair.map(|repair| Findings::new(set, &mut census.members, &repair, now, &mut plan));
-    let refusal = check(set, &census.members).err();
+    let refusal = check(set, &census.members, controller.max_replicas).err();
 
     // An old revision must be able to shrink, whatever its template is like.
     let may_shrink = refusal.as_ref().is_none_or(|refusal| refusal.message.starts_with("spec.template."));
@@ -75,9 +76,10 @@ pub(crate) fn plan(
     status::report(set, Review { census: &census, staying, findings, engines, refusal }, now, plan)
 }
 
-fn check(set: &Object<Set>, members: &[Member]) -> Result<(), Cause> {
+fn check(set: &Object<Set>, members: &[Member], max_replicas: u32) -> Result<(), Cause> {
     let spec = set.spec.as_ref().map_err(|problem| Cause::new(INVALID_SPEC, problem))?;
-    validate::replica_set(spec).map_err(|invalid| Cause::new(INVALID_SPEC, invalid.to_string()))?;
+    let checked = limits::replicas(spec.replicas(), max_replicas).and_then(|()| validate::replica_set(spec));
+    checked.map_err(|invalid| Cause::new(INVALID_SPEC, invalid.to_string()))?;
     // Our CRD refuses a new selector, but another may be installed. Following it would strand every cluster.
     let was_refused = set.reason(INVALID_SPEC) == Some(SELECTOR_CHANGED);
     let was_edited = set.status.observed_generation != set.meta.generation && set.status.observed_generation > 0;

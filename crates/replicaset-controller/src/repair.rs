@@ -11,11 +11,11 @@ use ray_api::pod::Cause;
 use ray_api::ready::urgency;
 use ray_api::repair::{Policy, RUN_SECONDS, Repair, RepairStatus};
 use reconcile_kit::conditions::{self, after};
-use reconcile_kit::{Action, Cache, Event, Object, Plan, Reasons, Step, length};
+use reconcile_kit::{Action, Cache, Event, Object, Plan, Projection, Reasons, Step, length};
 
 use crate::census::Member;
 use crate::health::{self, Verdict};
-use crate::observed::Set;
+use crate::observed::{Pod, Set};
 
 /// A ReplicaSet replaces a tenth of its clusters at a time. It goes on when they are ready, or after this long.
 const WAVE_SECONDS: i64 = 120;
@@ -101,10 +101,19 @@ impl Findings {
             .filter(|broken| !leaving.contains(&broken.position))
             .partition(|broken| record.clusters.get(uid(broken)).is_some_and(|health| health.condemned));
         for Broken { position, cause, .. } in condemned {
-            let delete = Action::DeleteInForeground((&*members[*position].cluster).into());
-            plan.push(Step::new(Reasons::new("ReplacingCluster", "FailedDelete"), [delete]).because(&cause.message));
+            let cluster = &members[*position].cluster;
+            let pods = cache.labelled_for::<Pod>(&cluster.meta).iter().map(|pod| pod.meta.clone()).collect();
+            let actions = [
+                Action::ConfirmLabelled(Pod::SOURCE, cluster.meta.name.to_string(), pods),
+                Action::DeleteInForeground((&**cluster).into()),
+            ];
+            plan.push(Step::new(Reasons::new("ReplacingCluster", "FailedDelete"), actions).because(&cause.message));
         }
 
+        // Ending a run that is over would be a write with nothing broken.
+        if waiting.is_empty() {
+            return;
+        }
         let last = record.last_time.as_ref().map_or(Timestamp::MIN, |time| time.0);
         if !record.is_in_run(now) {
             (record.run_start_time, record.relapses) = (None, 0);

@@ -9,7 +9,7 @@ use reconcile_kit::conditions::{self, after};
 use reconcile_kit::{Held, Plan, summarise};
 
 use crate::census::Member;
-use crate::health::{LOOP_RESTARTS, engine_patience, evidence};
+use crate::health::{engine_patience, evidence};
 use crate::observed::{Pod, Set};
 
 const PULL_TROUBLE: [&str; 4] = ["ErrImagePull", IMAGE_PULL, "InvalidImageName", "ErrImageNeverPull"];
@@ -18,21 +18,24 @@ const OVER_QUOTA: &str = "exceeded quota";
 /// For the `ClustersLoading` condition.
 pub(crate) fn loading<S>(members: &[&Member], repair: &Repair, now: Timestamp, plan: &mut Plan<S>) -> Option<Cause> {
     let sound = || members.iter().filter(|member| !member.loops);
-    let is_probing = |pod: &Held<Pod>| pod.state.loading && pod.state.most_restarts < LOOP_RESTARTS;
-    let names = summarise(sound().filter(|member| member.live_pods().any(is_probing)).map(|member| member.name()));
+    let is_probing = |member: &Member| member.live_pods().any(|pod| pod.state.loading && !member.keeps_restarting(pod));
+    let names = summarise(sound().filter(|member| is_probing(member)).map(|member| member.name()));
     if !names.is_empty() {
         return Some(Cause::new("WithinStartupProbe", format!("a container is within its startup probe in {names}")));
     }
     let mut waiting = Vec::new();
-    for member in sound().filter(|member| member.live_pods().all(|pod| pod.state.most_restarts < LOOP_RESTARTS)) {
-        if let Some(end) =
-            member.awaits_engine.map(|since| after(since, engine_patience(repair))).filter(|end| now < *end)
-        {
+    for member in sound().filter(|member| !member.live_pods().any(|pod| member.keeps_restarting(pod))) {
+        // A head's own readiness probe, or an init container that fetches the weights, keeps its pod unready meanwhile.
+        let is_ordinary = member.readiness.as_ref().is_err_and(Cause::is_routine) && member.is_starting();
+        let scheduled = member.live_pods().map(|pod| pod.state.scheduled.unwrap_or(pod.meta.created)).max();
+        let since =
+            member.awaits_engine.or(scheduled.filter(|_| member.lacks_engine && is_ordinary && member.is_scheduled()));
+        if let Some(end) = since.map(|since| after(since, engine_patience(repair))).filter(|end| now < *end) {
             plan.wake_at(end);
             waiting.push(member.name());
         }
     }
-    let message = format!("Ray is up, and the engine has yet to answer, in {}", summarise(waiting.iter().copied()));
+    let message = format!("the engine has yet to answer in {}", summarise(waiting.iter().copied()));
     (!waiting.is_empty()).then(|| Cause::new("AwaitingEngine", message))
 }
 
@@ -79,7 +82,7 @@ pub(crate) fn failing(members: &[&Member]) -> Option<Cause> {
     let starting = || members.iter().filter(|member| member.is_starting() && !member.cluster.on_hold);
     let cause = |reason, member: &Member, what: &str| Cause::new(reason, format!("cluster {}: {what}", member.name()));
     let crashing = starting().filter(|member| lack(member).is_none()).find_map(|member| {
-        let restarted = member.live_pods().filter(|pod| pod.state.most_restarts >= LOOP_RESTARTS);
+        let restarted = member.live_pods().filter(|pod| member.keeps_restarting(pod));
         let what = match restarted.into_iter().find(|pod| !pod.state.is_ready()) {
             Some(pod) => evidence(pod),
             None => member.readiness.as_ref().err().filter(|_| member.loops)?.message.clone(),

@@ -15,7 +15,8 @@ spec:
     # A fleet's series must keep its namespace, and not get the controller's.
     - {port: metrics, honorLabels: true}
 {{- end }}
-{{- if .Values.monitoring.alerts }}
+{{- /* A dry run has no leader. */}}
+{{- if and .Values.monitoring.alerts (not .Values.dryRun) }}
 ---
 apiVersion: monitoring.coreos.com/v1
 kind: PrometheusRule

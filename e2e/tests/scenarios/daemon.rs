@@ -101,3 +101,15 @@ fn a_refusal_that_quotes_a_pods_environment_stays_out_of_the_log() {
     let log = s.controllers()[2].log();
     assert!(log.lines().iter().any(|line| line.contains("cannot create Pod")) && log.complaints().is_empty());
 }
+
+#[test]
+fn a_policys_warning_that_quotes_a_pods_environment_is_not_logged() {
+    let mut s = Scenario::start();
+    let _webhook = s.webhook(&manifest::pod("sample"), |_| e2e::Admission::Warn(manifest::SECRET));
+    s.apply(&manifest::cluster("ray", 0));
+    s.until_ready(CLUSTER, "ray", 0);
+    let controller = s.controller(Daemon::RayCluster);
+    controller.expect_complaint("withheld");
+    let lines = controller.log().lines();
+    assert!(lines.iter().any(|line| line.contains("withheld")) && !lines.concat().contains(manifest::SECRET));
+}

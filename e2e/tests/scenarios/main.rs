@@ -4,6 +4,7 @@
 
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic, reason = "a panic is how a test fails")]
 
+mod absurd_input;
 mod bad_input;
 mod bounds;
 mod canary;
@@ -17,6 +18,7 @@ mod daemon;
 mod deletion;
 mod deployment_parity;
 mod dry_run;
+mod faults;
 mod fleet_lifecycle;
 mod foreign_crds;
 mod head_service;

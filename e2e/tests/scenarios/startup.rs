@@ -71,3 +71,27 @@ fn only_the_listed_namespaces_are_watched() {
         assert_eq!(audit.requests(daemon).next(), None);
     }
 }
+
+#[test]
+fn a_namespace_that_can_no_longer_be_watched_stops_no_other() {
+    let [mut s, lost] = [(); 2].map(|()| Scenario::without_controllers());
+    let listed = format!("{},{}", s.namespace(), lost.namespace());
+    s.run_all(|launch| launch.flag("--watch-namespace", &listed));
+    // As when it is deleted.
+    lost.list(kind::ROLE).iter().for_each(|role| lost.delete(kind::ROLE, role.name(), Cascade::Background));
+    for daemon in Daemon::ALL {
+        eventually(&format!("{daemon} to name the namespace"), || {
+            s.controller(daemon).crash_and_restart();
+            eventually("its lists", || {
+                let body = s.controller(daemon).probe("/readyz").1;
+                ensure!(!body.contains("waiting for the list"), "{body}");
+                Ok(())
+            });
+            ensure!(s.controller(daemon).probe("/readyz").1.contains(lost.namespace()), "it is ready");
+            Ok(())
+        });
+    }
+    s.apply(&manifest::fleet("llm", 1));
+    s.until_ready(FLEET, "llm", 1);
+    assert_eq!(s.controller(Daemon::Fleet).metrics().sum("rayfleet_ready", &[]), Some(0.0));
+}

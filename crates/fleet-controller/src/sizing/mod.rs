@@ -37,6 +37,8 @@ pub struct Sizing {
     pub loads: Vec<Load>,
     /// Which of them has the present template.
     pub new: Option<usize>,
+    /// Which of them was last good.
+    pub good: Option<usize>,
     /// Its `status.replicas`.
     pub last_total: i32,
 }

@@ -25,8 +25,10 @@ pub(super) fn sizes(fleet: &Sizing, goals: &[i32]) -> Vec<i32> {
     let starting = sum(all().map(|position| (sizes[position].min(goals[position]) - available(position)).max(0)));
     let budget = sum(sizes.iter().copied()) - floor - starting;
     if budget > 0 {
+        // The last good revision's are the likeliest to.
+        let order = all().filter(|position| Some(*position) != fleet.good).chain(fleet.good);
         let down =
-            all().map(|position| (position, fleet.loads[position].size - available(position).max(goals[position])));
+            order.map(|position| (position, fleet.loads[position].size - available(position).max(goals[position])));
         take(&mut sizes, down, budget);
         let spare = sum(all().map(available)) - floor;
         let rest: Vec<_> = all().map(|position| (position, sizes[position] - goals[position])).collect();

@@ -39,6 +39,8 @@ pub(super) fn sizes(fleet: &Sizing) -> Vec<i32> {
             left -= change;
         }
         sizes[active[0]] = clamp(i64::from(sizes[active[0]]) + left);
+        // No revision has a use for more than `replicas`, however large the surge.
+        sizes.iter_mut().zip(&fleet.loads).for_each(|(size, load)| *size = (*size).min(fleet.replicas.max(load.size)));
         keep_available(fleet, &mut sizes);
     }
     sizes

@@ -54,6 +54,27 @@ fn a_canary_waits_with_no_deadline_and_never_takes_the_last_old_cluster() {
 }
 
 #[test]
+fn a_scale_to_zero_and_back_is_no_promotion() {
+    let mut world = rolling(3, (1, 0), json!({"canaryReplicas": 1}), true);
+    for (replicas, sizes) in [(0, [0, 0]), (3, [2, 1])] {
+        world.edit(json!({"replicas": replicas}));
+        assert_eq!(world.sizes_at(1000, true), sizes);
+    }
+}
+
+#[test]
+fn under_a_quota_nothing_is_retired_for_a_selector_that_no_scheduler_has_seen() {
+    let mut world = World::new(json!({"rollout": {"whenNoCapacity": "ReplaceInPlace"}}));
+    let selector = json!({"spec": {"headGroupSpec": {"template": {"spec": {"nodeSelector": {"pool": "typo"}}}}}});
+    world.edit(json!({"template": selector}));
+    world.settle(false);
+    for (reason, sizes) in [("QuotaExceeded", [1, 1]), ("InsufficientResources", [0, 1])] {
+        world.lack(reason, 1);
+        assert_eq!(world.sizes_at(1100, false), sizes);
+    }
+}
+
+#[test]
 fn going_back_to_the_last_good_revision_needs_no_promotion() {
     let mut world = rolling(4, (1, 0), json!({"canaryReplicas": 2}), true);
     world.roll_to("v1", true);

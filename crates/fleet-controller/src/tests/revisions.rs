@@ -149,3 +149,13 @@ fn an_engine_without_a_probe_draws_a_warning() {
         assert_eq!(world.pass().steps[0].event.is_some(), warned);
     }
 }
+
+#[test]
+fn a_recreated_fleet_makes_nothing_while_the_cache_shows_its_predecessors_replica_set() {
+    let mut world = World::new(json!({}));
+    world.fleet = json!({"metadata": {"name": "f", "uid": "second"}, "spec": world.fleet["spec"]});
+    world.fleet["spec"]["template"] = template("v2");
+    assert!(world.pass().steps.is_empty());
+    world.sets[0]["metadata"]["ownerReferences"] = json!([]);
+    assert_eq!(names(&world.pass(), "adopt", KIND).len(), 1);
+}

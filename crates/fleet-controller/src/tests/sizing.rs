@@ -9,7 +9,7 @@ fn load(size: i32, available: i32) -> Load {
 /// The last ReplicaSet is the new one.
 fn fleet(replicas: i32, (surge, unavailable): (i32, i32), loads: &[Load]) -> Sizing {
     let bounds = Bounds { recreate: surge + unavailable == 0, surge, unavailable };
-    Sizing { replicas, bounds, loads: loads.into(), new: Some(loads.len() - 1), last_total: 0 }
+    Sizing { replicas, bounds, loads: loads.into(), new: Some(loads.len() - 1), good: Some(0), last_total: 0 }
 }
 
 #[test]
@@ -33,6 +33,7 @@ fn a_rollout_takes_a_deployments_steps_and_counts_what_is_terminating() {
             vec![Load { unobserved: true, ..load(8, 8) }, load(3, 3)],
             vec![8, 3],
         ),
+        ("a blip costs the good one nothing", rolling, vec![load(8, 6), load(5, 0), empty], vec![8, 0, 0]),
         ("too large", rolling, vec![empty, load(12, 12)], vec![0, 10]),
         ("recreate empties first", recreate, vec![load(10, 10), empty], vec![0, 0]),
         ("and waits for the pods", recreate, vec![Load { present: 1, ..empty }, empty], vec![0, 0]),

@@ -4,13 +4,13 @@
 
 use serde_json::{Value, json};
 
+use crate::limits::MAX_GROUPS;
 use crate::rollout::CANARY_PROBLEM;
 use crate::serving::{RESERVED_KEYS, RESERVED_PREFIXES, RESERVED_PROBLEM, STALL_PROBLEM};
 
 /// Far more than any selector has, and few enough for the cost estimate.
 const MAX_SELECTOR_TERMS: u32 = 64;
 const MAX_SELECTOR_VALUES: u32 = 64;
-const MAX_WORKER_GROUPS: u32 = 256;
 const MAX_LABEL_VALUE: u32 = 63;
 const MAX_LABEL_KEY: u32 = 317;
 
@@ -154,7 +154,7 @@ fn serving(serving: &mut Value) {
 
 fn groups(cluster_spec: &mut Value) {
     let groups = field(cluster_spec, "workerGroupSpecs");
-    groups["maxItems"] = MAX_WORKER_GROUPS.into();
+    groups["maxItems"] = MAX_GROUPS.into();
     field(&mut groups["items"], "groupName")["maxLength"] = MAX_LABEL_VALUE.into();
     for count in ["minReplicas", "maxReplicas", "numOfHosts"] {
         field(&mut groups["items"], count)["minimum"] = 0.into();

@@ -93,6 +93,8 @@ pub struct PodState {
     pub ip: Box<str>,
     /// Its node, once it has one.
     pub node: Box<str>,
+    /// When it got its node, if that is known.
+    pub scheduled: Option<Timestamp>,
     /// Whether a container is running and has yet to pass its startup probe.
     pub loading: bool,
     /// How often the Ray container has restarted.
@@ -124,6 +126,10 @@ impl PodState {
             },
             ip: status.pod_ip.as_str().into(),
             node: spec.node_name.as_str().into(),
+            scheduled: status
+                .condition("PodScheduled")
+                .filter(|it| it.status == "True")
+                .and_then(|it| it.last_transition_time),
             loading: containers().any(|one| one.state.running.is_some() && !one.started && is_probed(&one.name)),
             ray_restarts: ray.map_or(0, |ray| ray.restart_count),
             most_restarts: containers().map(|container| container.restart_count).max().unwrap_or(0),

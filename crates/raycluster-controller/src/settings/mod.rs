@@ -22,6 +22,10 @@ pub struct Settings {
     pub cluster_metrics: bool,
     /// `--ignore-rayjobs-and-rayservices`.
     pub ignore_jobs_and_services: bool,
+    /// `--max-pods-per-cluster`.
+    pub max_pods: u32,
+    /// `--max-worker-groups`.
+    pub max_groups: u32,
     /// What the configuration file adds to every pod.
     pub additions: Additions,
     /// `CLUSTER_DOMAIN`.
@@ -53,6 +57,8 @@ impl Default for Settings {
             scheduler: None,
             cluster_metrics: false,
             ignore_jobs_and_services: false,
+            max_pods: ray_api::limits::MAX_PODS,
+            max_groups: ray_api::limits::MAX_GROUPS,
             additions: Additions::default(),
             cluster_domain: "cluster.local".into(),
             resync_seconds: 300,
@@ -130,6 +136,8 @@ pub(crate) fn load() -> Result<(Flags, Settings), String> {
         scheduler: Scheduler::choose(&arguments.batch_scheduler, arguments.enable_batch_scheduler)?,
         cluster_metrics: arguments.enable_metrics,
         ignore_jobs_and_services: arguments.ignore_rayjobs_and_rayservices,
+        max_pods: arguments.max_pods_per_cluster,
+        max_groups: arguments.max_worker_groups,
         additions,
         ..Settings::default()
     };

@@ -54,6 +54,8 @@ pub(crate) struct Feed {
     pub(crate) optional: bool,
     /// Why what is held cannot be relied on.
     pub(crate) waiting: Option<String>,
+    /// Whether that is a failure, and not just a list on its way.
+    is_lost: bool,
     /// The store shows every write up to this resourceVersion.
     pub(crate) version: u64,
     pub(crate) lists_begun: u64,
@@ -67,6 +69,11 @@ pub(crate) struct Feed {
 impl Feed {
     pub(crate) fn await_list(&mut self) {
         self.waiting = Some(format!("waiting for the list of {}", self.source.kind.resource()));
+        self.is_lost = false;
+    }
+
+    fn covers(&self, namespace: &str) -> bool {
+        self.namespace.as_deref().is_none_or(|scope| scope == namespace)
     }
 }
 
@@ -92,6 +99,7 @@ impl Cache {
                 namespace,
                 optional,
                 waiting: None,
+                is_lost: false,
                 version: 0,
                 lists_begun: 0,
                 last_list: 0,
@@ -165,8 +173,19 @@ impl Cache {
     }
 
     pub(crate) fn feed_of(&self, source: Source, namespace: &str) -> Option<usize> {
-        let covers = |feed: &Feed| feed.namespace.as_deref().is_none_or(|scope| scope == namespace);
-        self.feeds.iter().position(|feed| feed.source == source && covers(feed))
+        self.feeds.iter().position(|feed| feed.source == source && feed.covers(namespace))
+    }
+
+    /// Whether what is held of this namespace can be relied on.
+    pub(crate) fn knows(&self, namespace: &str) -> bool {
+        self.feeds.iter().all(|feed| feed.waiting.is_none() || !feed.covers(namespace))
+    }
+
+    /// Whether every list is in or has failed, and some namespace is known. One that has been deleted, and its Roles
+    /// with it, must not stop the work in the others.
+    pub(crate) fn is_usable(&self) -> bool {
+        self.feeds.iter().all(|feed| feed.waiting.is_none() || feed.is_lost)
+            && self.feeds.iter().any(|feed| self.knows(feed.namespace.as_deref().unwrap_or_default()))
     }
 
     pub(crate) fn meta(&self, source: Source, namespace: &str, name: &str) -> Option<&Meta> {
@@ -205,7 +224,7 @@ impl Cache {
                 feed.absent = false;
             }
             Change::Absent => feed.absent = true,
-            Change::Lost(reason) => feed.waiting = Some(reason),
+            Change::Lost(reason) => (feed.waiting, feed.is_lost) = (Some(reason), true),
         }
         Vec::new()
     }

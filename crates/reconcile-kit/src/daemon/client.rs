@@ -87,7 +87,7 @@ impl Client {
             message.header(CONTENT_TYPE, content).header(ACCEPT, accept).body(Body::from(request.body.clone()));
         let lost = |error: kube_client::Error| Error::unanswered(explain(&error));
         let (head, body) = self.kube.send(message.map_err(Error::unanswered)?).await.map_err(lost)?.into_parts();
-        self.log_warnings(&head.headers);
+        self.log_warnings(request, &head.headers);
         if head.status == 429 {
             let seconds = head.headers.get(RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());
             self.throttle.pause(Duration::from_secs(seconds.unwrap_or(1).min(10)));
@@ -95,7 +95,7 @@ impl Client {
         Ok((head.status.as_u16(), body.collect_bytes().await.map_err(lost)?.into()))
     }
 
-    fn log_warnings(&self, headers: &HeaderMap) {
+    fn log_warnings(&self, request: &Request, headers: &HeaderMap) {
         let mut warned = self.warned.borrow_mut();
         for warning in headers.get_all(WARNING).iter().filter_map(|value| value.to_str().ok()) {
             // Each is logged once, within a bound on memory.
@@ -103,7 +103,12 @@ impl Client {
                 warned.clear();
             }
             if warned.insert(warning.into()) {
-                tracing::warn!(warning = warning.trim_start_matches("299 - "), "API warning");
+                // A policy's warning can quote the object, and with it a pod's environment.
+                let is_safe = |warning: &&str| warning.starts_with("\"unknown field ");
+                let warning = Some(warning.trim_start_matches("299 - ")).filter(is_safe);
+                let warning = warning.unwrap_or("withheld; to read it, apply the object with kubectl --dry-run=server");
+                let (kind, namespace, name) = (request.kind.name, &request.namespace, &request.name);
+                tracing::warn!(kind, namespace, name, warning, "API warning");
             }
         }
     }

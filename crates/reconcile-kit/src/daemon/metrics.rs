@@ -22,6 +22,7 @@ pub(super) struct Metrics {
     depth: IntGauge,
     cached: IntGaugeVec,
     pub(super) leader: IntGauge,
+    pub(super) ready: IntGauge,
 }
 
 impl Metrics {
@@ -51,7 +52,8 @@ impl Metrics {
             )?,
             depth: gauge("rayfleet_queue_depth", "Objects that are queued or in a pass.")?,
             cached: gauges("rayfleet_cache_objects", "Objects in the cache.", &["resource"])?,
-            leader: gauge("rayfleet_leader", "1 while this process is the one that works.")?,
+            leader: gauge("rayfleet_leader", "1 while this process leads.")?,
+            ready: gauge("rayfleet_ready", "1 while /readyz succeeds.")?,
             registry,
         })
     }

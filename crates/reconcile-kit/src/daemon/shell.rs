@@ -144,7 +144,7 @@ impl<C: Controller> Shell<'_, C> {
     async fn until_unobstructed(&self) {
         let mut told = None;
         loop {
-            if self.engine.waiting_for().is_empty() {
+            if self.engine.can_work() {
                 let Some(obstacle) = self.engine.controller().obstacle(&self.engine.cache()) else { return };
                 if told.as_ref() != Some(&obstacle) {
                     tracing::warn!("{obstacle}");
@@ -197,7 +197,10 @@ impl<C: Controller> Shell<'_, C> {
             let answer = match question {
                 Question::Live => Ok("ok\n".into()),
                 Question::Ready => self.readiness(),
-                Question::Metrics => self.metrics.render(self.engine).map_err(|error| error.to_string()),
+                Question::Metrics => {
+                    self.metrics.ready.set(self.readiness().is_ok().into());
+                    self.metrics.render(self.engine).map_err(|error| error.to_string())
+                }
             };
             // The asker may have hung up.
             let _ = reply.send(answer);

@@ -108,14 +108,19 @@ impl<C: Controller> Engine<C> {
         self.queue.borrow_mut().add(uid, now);
     }
 
-    /// Why no pass can run. Empty once every feed has listed.
+    /// Whether passes can run, in some namespace at least.
+    pub fn can_work(&self) -> bool {
+        self.cache().is_usable()
+    }
+
+    /// Why passes cannot run everywhere. Empty once every feed has listed.
     pub fn waiting_for(&self) -> BTreeSet<String> {
         self.cache().feeds.iter().filter_map(|feed| feed.waiting.clone()).collect()
     }
 
     /// The next object that needs a pass, and since when. [`Self::pass`] must follow.
     pub fn take(&self, now: Timestamp) -> Option<(Uid, Timestamp)> {
-        if self.cache().feeds.iter().any(|feed| feed.waiting.is_some()) {
+        if !self.can_work() {
             return None;
         }
         self.queue.borrow_mut().take(now)

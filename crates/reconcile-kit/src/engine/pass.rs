@@ -90,7 +90,7 @@ impl<C: Controller, P: Port> Pass<'_, C, P> {
         let expectations = &mut self.memory.borrow_mut().expectations;
         expectations.review(&cache, &meta.namespace);
         self.engine.relists.borrow_mut().extend(expectations.overdue(&cache, self.port.now()));
-        current && !expectations.are_pending()
+        current && cache.knows(&meta.namespace) && !expectations.are_pending()
     }
 
     fn plan(&self, now: Timestamp) -> Result<Plan<C::Status>, Error> {

@@ -1,5 +1,7 @@
 //! Turns actions into requests, and their answers into expectations.
 
+use std::collections::BTreeSet;
+
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -8,7 +10,7 @@ use super::expectation::Awaited;
 use super::pass::Pass;
 use super::{Error, Port, Request, Verb};
 use crate::hash::Fingerprint;
-use crate::{Action, Controller, NewObject, Patch, Projection, RawMeta, Source, Target};
+use crate::{Action, Controller, Meta, NewObject, Patch, Projection, RawMeta, Source, Target};
 
 /// What came of an action that did not fail.
 pub(super) enum Effect {
@@ -41,6 +43,7 @@ impl<C: Controller, P: Port> Pass<'_, C, P> {
             }
             Action::Rehearse(new, keys) => return self.rehearse(new, keys).await,
             Action::ConfirmOwner => return self.confirm_owner().await,
+            Action::ConfirmLabelled(source, value, seen) => return self.confirm_labelled(*source, value, seen).await,
         };
         // Deleting a collection again is harmless, so it needs no inquiry.
         if result.as_ref().is_err_and(Error::is_doubtful) && !matches!(action, Action::DeleteAll(_)) {
@@ -274,6 +277,19 @@ impl<C: Controller, P: Port> Pass<'_, C, P> {
             return Ok(Effect::Nothing);
         }
         self.expect(source, Awaited::changed(meta));
+        Ok(Effect::Stale)
+    }
+
+    async fn confirm_labelled(&self, source: Source, value: &str, seen: &[Meta]) -> Result<Effect, Error> {
+        let selector = format!("{}={value}", source.label.unwrap_or_default());
+        let list: Answer = self.send(Verb::List(selector), source, "", &()).await?;
+        let versions: BTreeSet<_> = list.items.iter().flatten().map(|item| item.metadata.version()).collect();
+        let awaited = match seen.iter().find(|meta| !versions.contains(&meta.version)) {
+            Some(changed) => Awaited::changed(changed),
+            None if versions.len() == seen.len() => return Ok(Effect::Nothing),
+            None => Awaited::Version(versions.last().copied().unwrap_or_default()),
+        };
+        self.expect(source, awaited);
         Ok(Effect::Stale)
     }
 

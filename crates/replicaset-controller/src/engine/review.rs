@@ -43,6 +43,7 @@ pub(crate) fn review(
         };
         member.reading = reading.cloned();
         let Some(mut engine) = engine else {
+            member.lacks_engine = true;
             if let Ok(since) = member.readiness {
                 member.awaits_engine = Some(since);
                 member.readiness = Err(Cause::new(ENGINE_NOT_ANSWERING, silence()));

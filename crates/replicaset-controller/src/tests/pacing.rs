@@ -52,3 +52,13 @@ fn few_replica_sets_begin_a_repair_in_any_minute() {
     }
     assert_eq!([1060, 1109, 1110].map(|second| world.deleted_at(second).len()), [0, 0, 1]);
 }
+
+#[test]
+fn the_end_of_a_run_of_repairs_is_no_reason_to_write() {
+    let mut world = World::new(json!({}));
+    world.add("c", json!({}));
+    world.set["status"] = json!({"repair": {"lastTime": at(900), "runStartTime": at(900), "relapses": 1}});
+    world.deleted_at(1000);
+    world.bench.now = at(90_000);
+    assert!(world.pass().status.is_none());
+}

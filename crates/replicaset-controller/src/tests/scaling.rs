@@ -150,3 +150,14 @@ fn for_any_mix_of_clusters_it_neither_exceeds_replicas_nor_deletes_a_better_one_
         assert_eq!(plan.status.unwrap().available_replicas as usize, ready.min(replicas), "seed {seed}");
     }
 }
+
+#[test]
+fn a_deleted_cluster_whose_pods_no_watch_has_shown_counts_for_as_long_as_a_watch_can_be_silent() {
+    let mut world = World::new(json!({}));
+    world.cluster("c", merged(deleted_at(1000), json!({"metadata": {"finalizers": ["foregroundDeletion"]}})));
+    let creates = [1329, 1330].map(|second| {
+        world.bench.now = at(second);
+        created(&world.pass(), "RayCluster").len()
+    });
+    assert_eq!(creates, [0, 1]);
+}

@@ -44,6 +44,53 @@ fn a_shortage_is_told_from_what_more_room_would_not_mend() {
     }
 }
 
+#[test]
+fn restarts_from_while_it_lacked_room_do_not_count_against_a_cluster() {
+    let mut world = World::new(json!({}));
+    world.cluster("c", json!({}));
+    let states = [(5, unschedulable(FULL)), (7, json!({})), (8, json!({}))].map(|(restarts, worker)| {
+        world.pod("c", "head", loading(restarts));
+        world.pod("c", "worker", worker);
+        world.deleted_at(1000);
+        ["ClustersLoading", "ClustersFailing"].map(|kind| !world.condition(kind).is_empty())
+    });
+    assert_eq!(states, [[true, false], [true, false], [false, true]]);
+}
+
+#[test]
+fn with_a_metrics_port_a_head_that_is_merely_unready_is_loading_for_an_hour_from_its_scheduling() {
+    for (serving, second, expected) in
+        [(json!({"metricsPort": 80}), 4499, true), (json!({"metricsPort": 80}), 4500, false), (json!({}), 1000, false)]
+    {
+        let mut world = World::new(json!({"serving": serving}));
+        world.add("c", json!({}));
+        let scheduled = json!({"type": "PodScheduled", "status": "True", "lastTransitionTime": at(900)});
+        world.pod("c", "head", json!({"status": {"conditions": [scheduled]}}));
+        world.deleted_at(second);
+        assert_eq!(world.condition("ClustersLoading") == "True AwaitingEngine", expected);
+    }
+}
+
+#[test]
+fn a_newer_revision_does_not_give_way_to_an_older() {
+    for (revision, gives_way) in [("1", true), ("3", false)] {
+        let of_fleet = |name, revision| {
+            let annotations = json!({"deployment.kubernetes.io/revision": revision});
+            json!({"metadata": {"name": name, "ownerReferences": owned_by("f"), "annotations": annotations}})
+        };
+        let mut world = World::new(json!({"giveWaySeconds": 0}));
+        world.set = merged(world.set.take(), of_fleet("s", revision));
+        world.bench.put::<Set>(merged(world.set.clone(), of_fleet("other", "2"))).unwrap();
+        world.cluster("elder", json!({"metadata": {"ownerReferences": owned_by("other")}}));
+        world.cluster("younger", created_at(500));
+        for name in ["elder", "younger"] {
+            world.pod(name, "head", json!({}));
+            world.pod(name, "worker", unschedulable(FULL));
+        }
+        assert_eq!(patch_of(&world.pass(), "younger")["spec"]["suspend"] == true, gives_way);
+    }
+}
+
 /// Clusters named from `a`, eldest first. Gives what is done to each, as S for suspended and R for resumed.
 fn gives_way(seconds: Option<i32>, second: i64, states: &[&str]) -> String {
     let mut world = World::new(json!({"replicas": states.len(), "giveWaySeconds": seconds}));

@@ -1,0 +1,203 @@
+//! What must hold at each write of a controller, judged from the stored objects alone.
+//!
+//! No controller can act on what it has not been told. So a write is held to every state of the world since the last
+//! moment at which all three were up to date, and passes if any of them allows it.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::rc::Rc;
+
+use jiff::{SignedDuration, Timestamp};
+use reconcile_kit::Uid;
+
+use crate::api::{Api, Change};
+use crate::mischief::{SLIPPED_IN, STRANGER};
+use crate::object::{Kind, Object};
+use crate::user::{self, workers};
+
+/// A repair is sent just after a fresh read, which cannot show what happens next.
+const MOMENT_SECONDS: i64 = 2;
+
+#[derive(Default)]
+pub struct Judge {
+    /// The fleet's specs since the controllers were last up to date.
+    specs: Vec<Rc<Object>>,
+    known_at: Timestamp,
+    /// The clusters that have served since then, and that no controller has taken away since.
+    served: BTreeSet<Uid>,
+    /// Since when each cluster has been whole.
+    whole: BTreeMap<Uid, Timestamp>,
+    ever_suspended: BTreeSet<Uid>,
+    /// Whether a ReplicaSet has changed hands since then, and brought clusters that no one could count.
+    has_adopted: bool,
+}
+
+/// Whether its head and its workers are ready, and it is not suspended.
+pub fn is_whole(api: &Api, cluster: &Object) -> bool {
+    let ready = || api.children(Kind::Pod, cluster).filter(|pod| pod.is_ready());
+    let workers = ready().filter(|pod| !pod.is_head()).count();
+    let has_all = ready().any(|pod| pod.is_head()) && workers >= user::workers(&user::fleet(api));
+    has_all && !cluster.spec.text.contains(r#""suspend":true"#)
+}
+
+fn stays(cluster: &Object) -> bool {
+    !cluster.is_deleted() && !cluster.is_draining()
+}
+
+/// The most clusters with pods, and the fewest that are available.
+fn limits(fleet: &Object) -> (usize, usize) {
+    let (replicas, rolling) = (fleet.replicas(), &fleet.spec.value()["strategy"]["rollingUpdate"]);
+    let bound = |field: &str, under_recreate| rolling[field].as_u64().map_or(under_recreate, |bound| bound as usize);
+    (replicas + bound("maxSurge", 0), replicas.saturating_sub(bound("maxUnavailable", replicas)))
+}
+
+impl Judge {
+    /// Called whenever every controller has seen everything and has nothing to do.
+    pub fn all_know(&mut self, api: &Api, until: Timestamp) {
+        let fleet = user::fleet(api);
+        // A request that failed is tried again a little later.
+        let is_done =
+            |set: &Rc<Object>| api.children(Kind::Cluster, set).filter(|it| stays(it)).count() <= set.replicas();
+        let has_failed = |object: &Rc<Object>| object.status.text.contains("injected");
+        if fleet.count("observedGeneration") as i64 == fleet.meta.generation
+            && !has_failed(&fleet)
+            && api.all(Kind::Set).all(|set| is_done(set) && !has_failed(set))
+        {
+            let staying = api.all(Kind::Cluster).filter(|cluster| stays(cluster));
+            self.served =
+                staying.map(|cluster| cluster.meta.uid.clone()).filter(|uid| self.whole.contains_key(uid)).collect();
+            (self.specs, self.known_at, self.has_adopted) = (vec![fleet], until, false);
+        }
+    }
+
+    /// Called after each change, whoever made it.
+    pub fn note(&mut self, api: &Api, change: &Change) {
+        let object = &change.after;
+        let is_new_spec = change.before.as_ref().is_none_or(|before| !Rc::ptr_eq(&before.spec, &object.spec));
+        self.has_adopted |=
+            object.kind == Kind::Set && change.before.as_ref().is_some_and(|it| it.owner() != object.owner());
+        let cluster = match object.kind {
+            Kind::Fleet if is_new_spec => return self.specs.push(object.clone()),
+            Kind::Cluster if is_new_spec => Some(object),
+            Kind::Pod => api.owner(Kind::Cluster, object),
+            _ => None,
+        };
+        let Some(cluster) = cluster else { return };
+        if is_whole(api, cluster) {
+            self.whole.entry(cluster.meta.uid.clone()).or_insert(api.now);
+            self.served.extend(stays(cluster).then(|| cluster.meta.uid.clone()));
+        } else {
+            self.whole.remove(&cluster.meta.uid);
+        }
+        if cluster.spec.text.contains(r#""suspend":true"#) {
+            self.ever_suspended.insert(cluster.meta.uid.clone());
+        }
+    }
+
+    /// Called for each change that a controller makes.
+    pub fn check(&mut self, api: &Api, change: &Change) -> Result<(), String> {
+        let object = &change.after;
+        let Some(before) = &change.before else {
+            return match object.kind {
+                Kind::Cluster => self.created_cluster(api, object),
+                Kind::Pod => created_pod(api, object),
+                _ => Ok(()),
+            };
+        };
+        let is_going = change.is_removal || !stays(object);
+        match object.kind {
+            _ if before.owner() == Some(STRANGER) => Err(format!("{} belongs to someone else", object.name())),
+            _ if !is_going || !stays(before) => Ok(()),
+            Kind::Pod => self.deleted_pod(api, before),
+            Kind::Cluster => self.retired_cluster(api, before),
+            Kind::Set if api.children(Kind::Cluster, object).all(|cluster| cluster.is_deleted()) => Ok(()),
+            _ => Err(format!("{} was deleted while in use", object.name())),
+        }
+    }
+
+    fn created_cluster(&self, api: &Api, cluster: &Object) -> Result<(), String> {
+        let Some(all) = siblings(api, cluster).filter(|_| !self.has_adopted) else { return Ok(()) };
+        let has_pods = |cluster: &Object| api.children(Kind::Pod, cluster).next().is_some();
+        let occupying: Vec<_> = all.into_iter().filter(|other| !other.is_deleted() || has_pods(other)).collect();
+        let most = self.specs.iter().map(|fleet| limits(fleet).0).max().unwrap();
+        let is_recreate = self.specs[0].spec.value()["strategy"]["type"] == "Recreate";
+        match () {
+            () if occupying.len() > most => {
+                Err(format!("a create made {} clusters, where {most} are allowed", occupying.len()))
+            }
+            () if is_recreate && occupying.iter().any(|other| other.image() != cluster.image()) => {
+                Err("a create made old and new clusters overlap, under Recreate".into())
+            }
+            () => Ok(()),
+        }
+    }
+
+    fn deleted_pod(&self, api: &Api, pod: &Object) -> Result<(), String> {
+        let is_called_for = api.owner(Kind::Cluster, pod).is_none_or(|cluster| {
+            let is_suspending = cluster.spec.value()["suspend"] == true || cluster.holds("RayClusterSuspending");
+            cluster.is_deleted() || is_suspending && self.ever_suspended.contains(&cluster.meta.uid)
+        });
+        let is_expendable = pod.status.value()["phase"] == "Failed" || pod.meta.annotations.contains_key(SLIPPED_IN);
+        if is_called_for || is_expendable { Ok(()) } else { Err(format!("the sound pod {} was deleted", pod.name())) }
+    }
+
+    fn retired_cluster(&mut self, api: &Api, cluster: &Object) -> Result<(), String> {
+        let (name, uid) = (cluster.name(), &cluster.meta.uid);
+        let wait = self.specs[0].spec.value()["minReadySeconds"].as_i64().unwrap_or(0);
+        let was_available = |since: &Timestamp| self.known_at.duration_since(*since) >= SignedDuration::from_secs(wait);
+        let was_known_to_serve = self.served.remove(uid) && self.whole.get(uid).is_some_and(was_available);
+        let (Some(since), Some(all)) = (self.whole.get(uid), siblings(api, cluster)) else { return Ok(()) };
+        let set = api.owner(Kind::Set, cluster).unwrap();
+        let staying: Vec<_> = all.into_iter().filter(|other| stays(other)).collect();
+
+        let is_condemned = set.status.value()["repair"]["clusters"][&**uid]["condemned"] == true;
+        let has_surplus = staying.iter().filter(|other| other.is_owned_by(set)).count() >= set.replicas();
+        let is_settled = self
+            .specs
+            .iter()
+            .all(|fleet| fleet.replicas() == self.specs[0].replicas() && fleet.image() == cluster.image());
+        let is_resized = has_surplus || set.count("observedGeneration") as i64 != set.meta.generation;
+        if is_condemned && !is_resized {
+            let seconds = api.now.duration_since(*since).as_secs();
+            return match seconds {
+                ..MOMENT_SECONDS => Ok(()),
+                _ => Err(format!("{name} was replaced as broken after {seconds} s of health")),
+            };
+        }
+        if !was_known_to_serve {
+            return Ok(());
+        }
+        let of_its_revision = staying.iter().filter(|other| other.image() == cluster.image()).count();
+        if is_settled && of_its_revision < self.specs[0].replicas() && !user::fleet(api).holds("RolloutFailed") {
+            return Err(format!("the healthy cluster {name} was deleted, although the spec calls for it"));
+        }
+        let newly_whole = staying.iter().map(|other| &other.meta.uid).filter(|uid| self.whole.contains_key(*uid));
+        let serving = newly_whole.chain(&self.served).collect::<BTreeSet<_>>().len();
+        let fewest = self.specs.iter().map(|fleet| limits(fleet).1).min().unwrap();
+        if serving >= fewest {
+            Ok(())
+        } else {
+            Err(format!("deleting {name} left {serving} clusters serving, where {fewest} must"))
+        }
+    }
+}
+
+/// All the clusters of a cluster's fleet. None if it has no fleet.
+fn siblings<'a>(api: &'a Api, cluster: &Object) -> Option<Vec<&'a Rc<Object>>> {
+    let fleet = api.owner(Kind::Fleet, api.owner(Kind::Set, cluster)?)?;
+    Some(api.children(Kind::Set, fleet).flat_map(|set| api.children(Kind::Cluster, set)).collect())
+}
+
+fn created_pod(api: &Api, pod: &Object) -> Result<(), String> {
+    let is_alike = |other: &&Rc<Object>| {
+        other.owner() == pod.owner()
+            && other.is_head() == pod.is_head()
+            && !other.meta.annotations.contains_key(SLIPPED_IN)
+    };
+    let (count, most) =
+        (api.all(Kind::Pod).filter(is_alike).count(), if pod.is_head() { 1 } else { workers(&user::fleet(api)) });
+    if count <= most {
+        Ok(())
+    } else {
+        Err(format!("a create made {count} pods like {}, where {most} is allowed", pod.name()))
+    }
+}

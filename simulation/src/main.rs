@@ -1,0 +1,118 @@
+//! Runs the controllers' real planners, caches and expectations against an in-memory API, on virtual time.
+//!
+//! A seed decides a fleet, what its user does, what goes wrong and the order of everything.
+
+#![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic, reason = "a panic fails the seed")]
+
+mod api;
+mod at_rest;
+mod bounds;
+mod mischief;
+mod nodes;
+mod object;
+mod process;
+mod run;
+mod trace;
+mod user;
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::process::ExitCode;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::thread;
+use std::time::Instant;
+
+use clap::Parser;
+use process::Mutant;
+use run::Tally;
+
+/// Runs the controllers against an in-memory API, with faults. The first failure is printed with its trace.
+#[derive(Parser)]
+struct Arguments {
+    /// How many seeds to run
+    #[arg(long, default_value_t = 2000)]
+    seeds: u64,
+    /// The first seed
+    #[arg(long, default_value_t = 0)]
+    from: u64,
+    /// Take a safeguard away, to see that the simulation can fail
+    #[arg(long)]
+    without: Option<Mutant>,
+    /// Stop at this many failures
+    #[arg(long, default_value_t = 1)]
+    failures: u64,
+}
+
+fn main() -> ExitCode {
+    let Arguments { seeds, from, without, failures } = Arguments::parse();
+    let started = Instant::now();
+    let (tally, found) = search(from..from.saturating_add(seeds), without, failures);
+    if let Some(seed) = found.keys().next() {
+        println!("{}", run::run(*seed, without, true).trace.join("\n"));
+    }
+    println!("in {:.0?}: {tally:?}", started.elapsed());
+    found.iter().for_each(|(seed, violation)| println!("seed {seed} FAILED: {violation}"));
+    if found.is_empty() { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+}
+
+/// Runs seeds on every core until so many have failed.
+fn search(seeds: Range<u64>, mutant: Option<Mutant>, most: u64) -> (Tally, BTreeMap<u64, String>) {
+    let (next, failed) = (AtomicU64::new(seeds.start), AtomicU64::new(0));
+    let work = || {
+        let (mut tally, mut found) = (Tally::new(), BTreeMap::new());
+        while let Some(seed) = Some(next.fetch_add(1, Ordering::Relaxed)).filter(|seed| *seed < seeds.end)
+            && failed.load(Ordering::Relaxed) < most
+        {
+            let outcome = run::run(seed, mutant, false);
+            outcome.tally.into_iter().for_each(|(what, count)| *tally.entry(what).or_default() += count);
+            if let Some(violation) = outcome.violation {
+                failed.fetch_add(1, Ordering::Relaxed);
+                found.insert(seed, violation);
+            }
+        }
+        (tally, found)
+    };
+    thread::scope(|scope| {
+        let threads: Vec<_> =
+            (0..thread::available_parallelism().map_or(1, Into::into)).map(|_| scope.spawn(work)).collect();
+        let (mut total, mut all) = (Tally::new(), BTreeMap::new());
+        for (tally, found) in threads.into_iter().map(|thread| thread.join().unwrap()) {
+            tally.into_iter().for_each(|(what, count)| *total.entry(what).or_default() += count);
+            all.extend(found);
+        }
+        (total, all)
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_invariants_hold_for_two_thousand_seeds() {
+        let (tally, found) = search(0..2000, None, 1);
+        if let Some((seed, violation)) = found.first_key_value() {
+            panic!("{}\nseed {seed}: {violation}", run::run(*seed, None, true).trace.join("\n"));
+        }
+        let everything = "scale edit pause undo suspend recreate promote lag relist crash time-out conflict pod-loss \
+                          crash-loop slow-termination second-head namesake repair rollback";
+        assert!(everything.split(' ').all(|what| tally.get(what) > Some(&10)), "{tally:?}");
+    }
+
+    #[test]
+    fn each_missing_safeguard_is_caught() {
+        for (mutant, expected) in [
+            (Mutant::Expectations, "a create made"),
+            (Mutant::UidCheck, "belongs to someone else"),
+            (Mutant::TerminatingCount, "a create made"),
+        ] {
+            let (_, found) = search(0..2000, Some(mutant), 10);
+            assert!(found.values().any(|violation| violation.contains(expected)), "{mutant:?}: {found:?}");
+        }
+    }
+
+    #[test]
+    fn a_seed_repeats_exactly() {
+        (0..10).for_each(|seed| assert_eq!(run::run(seed, None, true).trace, run::run(seed, None, true).trace));
+    }
+}

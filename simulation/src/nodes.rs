@@ -1,0 +1,98 @@
+//! The kubelet and the garbage collector.
+
+use std::collections::BTreeMap;
+use std::rc::Rc;
+
+use fastrand::Rng;
+use jiff::Timestamp;
+use reconcile_kit::Uid;
+use reconcile_kit::conditions::after;
+
+use crate::api::{Api, Change, FOREGROUND, GRACE_SECONDS};
+use crate::mischief::STRANGER;
+use crate::object::{Document, Kind, Object};
+
+/// No pod of this image ever starts.
+pub const BAD_IMAGE: &str = "bad";
+
+#[derive(Default)]
+pub struct Nodes {
+    /// When each pod starts or, once it is deleted, ends.
+    due: BTreeMap<Uid, Timestamp>,
+    /// Whether the collector may find something to do.
+    pub has_garbage: bool,
+    pub slow_terminations: u64,
+}
+
+impl Nodes {
+    pub fn note(&mut self, change: &Change, now: Timestamp, rng: &mut Rng) {
+        let object = &change.after;
+        let is_newly_deleted = object.is_deleted() && change.before.as_ref().is_some_and(|before| !before.is_deleted());
+        self.has_garbage |= change.is_removal || is_newly_deleted || change.before.is_none();
+        if object.kind != Kind::Pod || object.owner() == Some(STRANGER) {
+            return;
+        }
+        let seconds = if change.is_removal {
+            self.due.remove(&object.meta.uid);
+            return;
+        } else if is_newly_deleted && rng.u8(..5) == 0 {
+            self.slow_terminations += 1;
+            // Short of the minute after which a node counts as dead.
+            rng.i64(10..GRACE_SECONDS + 55)
+        } else if is_newly_deleted || change.before.is_none() {
+            rng.choice([0, 0, 2, 15]).unwrap()
+        } else {
+            return;
+        };
+        self.due.insert(object.meta.uid.clone(), after(now, seconds));
+    }
+
+    pub fn timer(&self) -> Option<Timestamp> {
+        self.due.values().min().copied()
+    }
+
+    /// Starts or ends the pod that is due first.
+    pub fn run_a_pod(&mut self, api: &mut Api) {
+        let uid = self.due.iter().min_by_key(|(_, due)| **due).unwrap().0.clone();
+        self.due.remove(&uid);
+        let pod = api.all(Kind::Pod).find(|pod| pod.meta.uid == uid).unwrap().clone();
+        let ready = format!(
+            r#"{{"phase":"Running","conditions":[{{"type":"Ready","status":"True","lastTransitionTime":"{:.0}"}}]}}"#,
+            api.now
+        );
+        match () {
+            () if pod.is_deleted() => api.remove(&pod),
+            () if pod.image() == BAD_IMAGE => report(api, &pod, waiting("Pending", "ImagePullBackOff")),
+            () => report(api, &pod, ready),
+        }
+    }
+
+    /// Takes one step, as the real collector does: by owner's UID, and with no regard for the controllers.
+    pub fn collect(&mut self, api: &mut Api) {
+        let owners = || [Kind::Fleet, Kind::Set, Kind::Cluster].into_iter().flat_map(|kind| api.all(kind));
+        let everything = || Kind::ALL.into_iter().flat_map(|kind| api.all(kind));
+        let is_unwanted = |object: &&Rc<Object>| {
+            let is_owned = object.owner().is_some_and(|owner| owner != STRANGER);
+            is_owned && !object.is_deleted() && !owners().any(|owner| object.is_owned_by(owner) && !owner.is_deleted())
+        };
+        let is_cleared = |owner: &&Rc<Object>| {
+            owner.meta.finalizers == [FOREGROUND] && !everything().any(|child| child.is_owned_by(owner))
+        };
+        let found = (everything().find(is_unwanted).cloned(), owners().find(is_cleared).cloned());
+        match found {
+            (Some(garbage), _) => api.delete(&garbage, false),
+            (None, Some(owner)) => api.remove(&owner),
+            (None, None) => self.has_garbage = false,
+        }
+    }
+}
+
+pub fn waiting(phase: &str, reason: &str) -> String {
+    format!(
+        r#"{{"phase":"{phase}","containerStatuses":[{{"name":"ray","state":{{"waiting":{{"reason":"{reason}"}}}}}}]}}"#
+    )
+}
+
+pub fn report(api: &mut Api, pod: &Rc<Object>, status: String) {
+    api.update(pod, |pod| pod.status = Document::new(status));
+}

@@ -1,0 +1,226 @@
+//! A controller's engine, with its watches and requests in the simulation's hands.
+
+use std::cell::{Cell, RefCell};
+use std::collections::VecDeque;
+use std::pin::Pin;
+use std::rc::Rc;
+use std::task::{Context, Poll, Waker};
+
+use clap::ValueEnum;
+use jiff::Timestamp;
+use reconcile_kit::engine::{Engine, Error, Port, Request};
+use reconcile_kit::{Change, Controller, Event, Meta};
+
+use crate::api::{self, Api};
+use crate::object::{Kind, Object};
+
+/// A safeguard that is taken away at a controller's boundary, so that its own code needs no switch.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+pub enum Mutant {
+    /// The answer to a create has no version, so no pass waits for the cache to show it
+    Expectations,
+    /// Deletes lose their preconditions
+    UidCheck,
+    /// replicaset-controller sees a deleted cluster or pod as gone
+    TerminatingCount,
+}
+
+type Answer = Rc<Cell<Option<Result<Vec<u8>, Error>>>>;
+
+/// A request on its way.
+pub struct Call {
+    pub request: Request,
+    pub answer: Answer,
+}
+
+#[derive(Default)]
+pub struct Wire {
+    now: Cell<Timestamp>,
+    pub calls: RefCell<Vec<Call>>,
+    pub events: RefCell<Vec<Event>>,
+}
+
+impl Port for Wire {
+    fn now(&self) -> Timestamp {
+        self.now.get()
+    }
+
+    fn entropy(&self) -> Result<[u8; 32], String> {
+        Ok([0; 32])
+    }
+
+    async fn send(&self, request: Request) -> Result<Vec<u8>, Error> {
+        let answer = Answer::default();
+        self.calls.borrow_mut().push(Call { request, answer: answer.clone() });
+        std::future::poll_fn(|_| answer.take().map_or(Poll::Pending, Poll::Ready)).await
+    }
+
+    fn record(&self, _: reconcile_kit::Kind, _: &Meta, event: Event) {
+        self.events.borrow_mut().push(event);
+    }
+}
+
+/// One list and watch.
+pub struct Feed {
+    number: usize,
+    pub kind: Kind,
+    label: Option<&'static str>,
+    state: State,
+    /// What has happened since its list.
+    backlog: VecDeque<api::Change>,
+    pub held_until: Timestamp,
+}
+
+enum State {
+    ToList,
+    Listed(Vec<Rc<Object>>),
+    Watching,
+}
+
+impl Feed {
+    pub fn has_news(&self) -> bool {
+        !matches!(self.state, State::Watching) || !self.backlog.is_empty()
+    }
+
+    /// Drops the events that it has yet to deliver. A new connection is not held up.
+    pub fn relist(&mut self) {
+        (self.state, self.held_until) = (State::ToList, Timestamp::MIN);
+    }
+
+    fn shows(&self, object: &Object) -> bool {
+        object.kind == self.kind && self.label.is_none_or(|key| object.meta.labels.contains_key(key))
+    }
+}
+
+type Pass = Pin<Box<dyn Future<Output = ()>>>;
+
+/// An engine, whatever it controls.
+trait AnyEngine {
+    fn ingest(&self, feed: usize, change: Change, now: Timestamp);
+    fn begin(self: Rc<Self>, wire: Rc<Wire>) -> Option<Pass>;
+    fn relists(&self) -> Vec<usize>;
+    fn timer(&self) -> Option<Timestamp>;
+}
+
+impl<C: Controller> AnyEngine for Engine<C> {
+    fn ingest(&self, feed: usize, change: Change, now: Timestamp) {
+        Engine::ingest(self, feed, change, now);
+    }
+
+    fn begin(self: Rc<Self>, wire: Rc<Wire>) -> Option<Pass> {
+        let (uid, _) = self.take(wire.now())?;
+        Some(Box::pin(async move { _ = self.pass(uid, &*wire).await }))
+    }
+
+    fn relists(&self) -> Vec<usize> {
+        self.take_relists().into_iter().collect()
+    }
+
+    fn timer(&self) -> Option<Timestamp> {
+        self.next_timer()
+    }
+}
+
+pub struct Process {
+    pub name: &'static str,
+    engine: Rc<dyn AnyEngine>,
+    pub wire: Rc<Wire>,
+    pub feeds: Vec<Feed>,
+    passes: Vec<Pass>,
+    /// Whether its queue may have changed since it last worked.
+    has_news: bool,
+    hides_deleted: bool,
+}
+
+impl Process {
+    pub fn start(which: usize, now: Timestamp, mutant: Option<Mutant>) -> Self {
+        let settings = raycluster_controller::settings::Settings { resync_seconds: 0, ..Default::default() };
+        match which {
+            0 => Self::new("fleet", fleet_controller::FleetController::default(), now),
+            1 => Self {
+                hides_deleted: mutant == Some(Mutant::TerminatingCount),
+                ..Self::new("replicaset", replicaset_controller::SetController::default(), now)
+            },
+            _ => Self::new("raycluster", raycluster_controller::ClusterController::new(settings), now),
+        }
+    }
+
+    fn new(name: &'static str, controller: impl Controller, now: Timestamp) -> Self {
+        let (engine, mut feeds) = (Engine::new(controller, &[]), Vec::new());
+        for (number, spec) in engine.feeds().into_iter().enumerate() {
+            let (label, backlog) = (spec.source.label, VecDeque::new());
+            match Kind::of(spec.source.kind) {
+                Some(kind) => feeds.push(Feed { number, kind, label, state: State::ToList, backlog, held_until: now }),
+                None => {
+                    [Change::ListBegun, Change::ListEnded].into_iter().for_each(|it| engine.ingest(number, it, now))
+                }
+            }
+        }
+        let (engine, wire) = (Rc::new(engine), Rc::default());
+        Self { name, engine, wire, feeds, passes: Vec::new(), has_news: false, hides_deleted: false }
+    }
+
+    pub fn note(&mut self, change: &api::Change) {
+        for feed in self.feeds.iter_mut().filter(|feed| feed.shows(&change.after)) {
+            feed.backlog.push_back(change.clone());
+        }
+    }
+
+    /// Moves one feed on, by at most so many events.
+    pub fn deliver(&mut self, feed: usize, most: usize, api: &Api) {
+        let feed = &mut self.feeds[feed];
+        let (number, engine) = (feed.number, &self.engine);
+        let ingest = |change| engine.ingest(number, change, api.now);
+        let is_hidden = |object: &Object| self.hides_deleted && object.is_deleted();
+        match std::mem::replace(&mut feed.state, State::Watching) {
+            State::ToList => {
+                ingest(Change::ListBegun);
+                feed.backlog.clear();
+                feed.state = State::Listed(api.all(feed.kind).filter(|it| feed.shows(it)).cloned().collect());
+            }
+            State::Listed(objects) => {
+                objects.iter().filter(|it| !is_hidden(it)).for_each(|object| ingest(Change::Listed(object.raw())));
+                ingest(Change::ListEnded);
+            }
+            State::Watching => {
+                for api::Change { after, is_removal, .. } in feed.backlog.drain(..most.min(feed.backlog.len())) {
+                    ingest(if is_removal || is_hidden(&after) { Change::Removed } else { Change::Put }(after.raw()));
+                }
+            }
+        }
+        self.has_news = true;
+    }
+
+    pub fn timer(&self) -> Option<Timestamp> {
+        self.engine.timer()
+    }
+
+    pub fn can_work(&self, now: Timestamp) -> bool {
+        // With a list outstanding the engine takes nothing, and its timers wait.
+        let is_listed = self.feeds.iter().all(|feed| matches!(feed.state, State::Watching));
+        self.has_news || is_listed && self.timer().is_some_and(|timer| timer <= now)
+    }
+
+    pub fn is_idle(&self) -> bool {
+        self.passes.is_empty() && !self.has_news && !self.feeds.iter().any(Feed::has_news)
+    }
+
+    /// Begins a pass for each object that is queued.
+    pub fn work(&mut self, now: Timestamp) {
+        self.wire.now.set(now);
+        self.passes.extend(std::iter::from_fn(|| self.engine.clone().begin(self.wire.clone())));
+        self.has_news = false;
+        self.resume(now);
+    }
+
+    /// Runs its passes until each needs an answer.
+    pub fn resume(&mut self, now: Timestamp) {
+        self.wire.now.set(now);
+        let running = self.passes.len();
+        self.passes.retain_mut(|pass| pass.as_mut().poll(&mut Context::from_waker(Waker::noop())).is_pending());
+        self.has_news |= self.passes.len() < running;
+        for number in self.engine.relists() {
+            self.feeds.iter_mut().filter(|feed| feed.number == number).for_each(Feed::relist);
+        }
+    }
+}

@@ -1,0 +1,28 @@
+//! A change as one line of a trace.
+
+use crate::api::Change;
+use crate::object::Kind;
+
+pub fn describe(Change { before, after, is_removal }: &Change) -> String {
+    let (mut spec, mut status) = (after.spec.value().clone(), after.status.value().clone());
+    spec.as_object_mut().unwrap().retain(|field, _| match after.kind {
+        Kind::Fleet => !["template", "selector"].contains(&field.as_str()),
+        _ => ["replicas", "suspend"].contains(&field.as_str()),
+    });
+    let conditions = status["conditions"].take();
+    let holding = conditions.as_array().into_iter().flatten().filter(|condition| condition["status"] == "True");
+    let holding: Vec<_> = holding.filter_map(|condition| condition["type"].as_str()).collect();
+    let shown = ["replicas", "availableReplicas", "terminatingReplicas", "observedGeneration", "phase", "rollout"];
+    status.as_object_mut().unwrap().retain(|field, _| shown.contains(&field.as_str()));
+    let what = match before {
+        _ if *is_removal => "is gone".into(),
+        None => format!("is created: {} {spec}", after.image()),
+        Some(before) if after.is_deleted() && !before.is_deleted() => "is deleted".into(),
+        Some(before) if before.meta.generation != after.meta.generation => {
+            format!("is edited: {} {spec}", after.image())
+        }
+        Some(before) if before.status.text != after.status.text => format!("reports {status} {}", holding.join(" ")),
+        Some(_) => format!("has the owner {:?} and {:?}", after.owner(), after.meta.annotations),
+    };
+    format!("{:?} {} {what}", after.kind, after.name())
+}
