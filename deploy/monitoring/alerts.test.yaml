@@ -47,7 +47,10 @@ tests:
     interval: 1m
     input_series:
       - {series: 'rayfleet_leader{job="idle",instance="1"}', values: 1 0+0x10}
+      - {series: 'rayfleet_ready{job="idle",instance="1"}', values: 1+0x11}
       - {series: 'rayfleet_leader{job="gone",instance="1"}', values: 1 stale}
+      - {series: 'rayfleet_ready{job="gone",instance="1"}', values: 1 stale}
+      - {series: 'rayfleet_ready{job="fine",instance="1"}', values: 1+0x11}
       - {series: 'rayfleet_leader{job="fine",instance="1"}', values: 1 0+0x10}
       - {series: 'rayfleet_leader{job="fine",instance="2"}', values: 0 0 1+0x9}
       - {series: 'rayfleet_ready{job="fine",instance="2"}', values: 1+0x11}

@@ -106,7 +106,7 @@ mod tests {
             (Mutant::UidCheck, "belongs to someone else"),
             (Mutant::TerminatingCount, "a create made"),
         ] {
-            let (_, found) = search(0..2000, Some(mutant), 10);
+            let (_, found) = search(0..2000, Some(mutant), 1);
             assert!(found.values().any(|violation| violation.contains(expected)), "{mutant:?}: {found:?}");
         }
     }

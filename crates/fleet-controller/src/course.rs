@@ -9,6 +9,7 @@ use reconcile_kit::Plan;
 use crate::capacity::{self, Move, Room};
 use crate::failure;
 use crate::observed::size;
+use crate::replica_set::Stamp;
 use crate::revisions::Revisions;
 use crate::sizing::{Limit, Load, Sizing};
 
@@ -16,8 +17,7 @@ use crate::sizing::{Limit, Load, Sizing};
 pub(crate) struct Course {
     /// For each ReplicaSet, and one more if the new one is yet to be created. None if nothing may be written.
     pub(crate) sizes: Option<Vec<Option<i32>>>,
-    /// Whether those answer a change of `replicas`.
-    pub(crate) stamp: bool,
+    pub(crate) stamp: Stamp,
     pub(crate) room: Room,
     pub(crate) record: RolloutStatus,
     /// For the `AwaitingPromotion` condition.
@@ -67,7 +67,11 @@ impl Course {
         }
         Self {
             sizes: (!is_idle && !is_news).then_some(sizes),
-            stamp: only_scales || is_scaling && has_arrived,
+            stamp: match () {
+                () if only_scales || is_scaling && has_arrived => Stamp::Whole,
+                () if is_scaling => Stamp::Ceiling,
+                () => Stamp::None,
+            },
             room,
             canary: awaiting(revisions, &goals).filter(|_| is_canary && !is_news),
             failure: failed.as_ref().zip(stable).map(|(failed, at)| failure::describe(revisions, failed, &sets[at])),

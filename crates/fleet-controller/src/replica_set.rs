@@ -15,6 +15,17 @@ pub(crate) const CREATE: Reasons = Reasons::new("", "ReplicaSetCreateError");
 /// As on a Deployment's ReplicaSets.
 const MAX_HISTORY_LENGTH: usize = 2000;
 
+/// What a ReplicaSet whose size stays is told of the fleet's `replicas`.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) enum Stamp {
+    #[default]
+    None,
+    /// The new ceiling, within which it replaces lost clusters, while the change is still being shared out.
+    Ceiling,
+    /// That it is sized for them.
+    Whole,
+}
+
 /// The annotations that pass between a fleet and its ReplicaSets.
 pub(crate) fn copyable(annotations: &StringMap) -> impl Iterator<Item = (&String, &String)> {
     const OWN: [&str; 10] = [
@@ -63,16 +74,18 @@ impl Revisions<'_> {
         Step { event, ..Step::new(CREATE, [Action::Create(manifest)]).required() }
     }
 
-    /// One write for all that the ReplicaSet at `position` lacks. With `stamp` it is marked as sized for the present
-    /// `replicas` even if its size stays. `room` is the mark that it is to bear for having made room.
-    pub(crate) fn update(&self, position: usize, replicas: i32, stamp: bool, room: Option<&str>) -> Option<Step> {
+    /// One write for all that the ReplicaSet at `position` lacks. `room` is the mark that it is to bear for having made
+    /// room.
+    pub(crate) fn update(&self, position: usize, replicas: i32, stamp: Stamp, room: Option<&str>) -> Option<Step> {
         let set = self.sets.get(position).filter(|set| !set.meta.is_terminating())?;
         let (mut annotations, mut spec) = (StringMap::new(), Map::new());
         if replicas != size(set) {
             spec.insert("replicas".into(), replicas.into());
         }
-        if replicas != size(set) || stamp && replicas > 0 {
+        if replicas != size(set) || stamp == Stamp::Whole && replicas > 0 {
             annotations.extend(self.marks_of_size());
+        } else if stamp == Stamp::Ceiling && replicas > 0 {
+            annotations.extend(self.marks_of_size().into_iter().filter(|(key, _)| key == keys::MAX_REPLICAS));
         }
         if self.new == Some(position) {
             annotations.extend(self.marks_of_new());

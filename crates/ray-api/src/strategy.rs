@@ -125,6 +125,28 @@ mod tests {
     }
 
     #[test]
+    fn any_bounds_are_refused_or_let_a_rollout_move() {
+        let mut rng = fastrand::Rng::with_seed(1);
+        let pieces = ["0", "1", "25", "4294967295", "%", "%", "-", "+", ".", "٣"];
+        let mut parsed = 0;
+        for _ in 0..20_000 {
+            let [surge, unavailable] = [(); 2].map(|()| match rng.bool() {
+                true => json!(rng.choice([-1, 0, 1, i32::MAX])),
+                false => (0..rng.usize(1..4)).map(|_| rng.choice(pieces).unwrap()).collect::<String>().into(),
+            });
+            let replicas = rng.choice([1, 7, i32::MAX]).unwrap();
+            if let Ok((above, below)) = bounds(surge.clone(), unavailable.clone(), replicas) {
+                assert!(
+                    above >= 0 && (0..=replicas).contains(&below) && (above, below) != (0, 0),
+                    "{surge} {unavailable}"
+                );
+                parsed += 1;
+            }
+        }
+        assert!(parsed > 1000);
+    }
+
+    #[test]
     fn nonsense_is_refused_by_field() {
         for (surge, unavailable, field) in [
             (json!(-1), json!(1), "maxSurge"),

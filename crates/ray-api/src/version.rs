@@ -20,6 +20,22 @@ mod tests {
     use super::*;
 
     #[test]
+    fn any_text_is_refused_or_read_as_the_numbers_that_it_starts_with() {
+        let mut rng = fastrand::Rng::with_seed(1);
+        let pieces = ["2", "53", "0", ".", ".", "v", "-py3", " ", "é", "99999999999"];
+        let mut parsed = 0;
+        for _ in 0..20_000 {
+            let text: String = (0..rng.usize(1..7)).map(|_| rng.choice(pieces).unwrap()).collect();
+            if let Some(RayVersion(major, minor, _)) = RayVersion::parse(&text) {
+                let numbers = text.split(|c: char| !c.is_ascii_digit()).filter_map(|part| part.parse().ok());
+                assert_eq!(numbers.take(2).collect::<Vec<u32>>(), [major, minor], "{text}");
+                parsed += 1;
+            }
+        }
+        assert!(parsed > 200);
+    }
+
+    #[test]
     fn major_and_minor_suffice() {
         for (text, version) in [
             ("2.53", Some(RayVersion(2, 53, 0))),

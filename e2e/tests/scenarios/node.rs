@@ -1,4 +1,4 @@
-//! Real Ray on the real node. These need root, and run one at a time.
+//! Real Ray on the real node. These need root, and run two at a time, so their CPU requests must stay small.
 
 use std::collections::BTreeSet;
 use std::fs;
@@ -100,7 +100,7 @@ fn roll_and_scale_down(s: &Scenario, version: &str) -> [usize; 3] {
 }
 
 #[test]
-fn under_load_a_rollout_and_a_scale_down_lose_no_request_with_serving_and_lose_some_without() {
+fn a_busy_fleet_loses_no_request_in_a_rollout_and_a_scale_down_with_serving_and_some_without() {
     let s = start();
     let example = checkout::path("deploy/examples/stand-in").display().to_string();
     s.kubectl().run(&["apply", "--kustomize", &example]);

@@ -75,6 +75,13 @@ fn under_a_quota_nothing_is_retired_for_a_selector_that_no_scheduler_has_seen() 
 }
 
 #[test]
+fn a_scale_down_during_a_canary_lowers_every_replica_sets_ceiling_at_once() {
+    let mut world = rolling(3, (1, 0), json!({"canaryReplicas": 1}), false);
+    world.edit(json!({"replicas": 2}));
+    assert_eq!((world.sizes_at(1000, false), world.annotations("max-replicas")), (vec![2, 1], vec!["3", "3"]));
+}
+
+#[test]
 fn going_back_to_the_last_good_revision_needs_no_promotion() {
     let mut world = rolling(4, (1, 0), json!({"canaryReplicas": 2}), true);
     world.roll_to("v1", true);

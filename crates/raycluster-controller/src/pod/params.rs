@@ -120,6 +120,20 @@ mod tests {
     }
 
     #[test]
+    fn any_names_make_one_inert_word_that_reads_back() {
+        let mut rng = fastrand::Rng::with_seed(1);
+        let pieces = ["a", "'", "\"", "\\", "$", "(", "\n", " ", "{", "}", ":", "1", "é"];
+        for _ in 0..20_000 {
+            let name: String = (0..rng.usize(..7)).map(|_| rng.choice(pieces).unwrap()).collect();
+            assert!(unquoted(&name).is_none_or(|read| unquoted(&quoted(read.clone())) == Some(read)), "{name}");
+            let resources = Map::from_iter([(name, json!(1))]);
+            let word = quoted(resources.clone());
+            assert!(!word[1..word.len() - 1].contains(['\'', '$', '\n']), "{word}");
+            assert_eq!(unquoted(&word), Some(resources));
+        }
+    }
+
+    #[test]
     fn the_first_gpu_that_is_not_zero_counts_and_none_are_summed() {
         let limits = json!({"amd.com/gpu": 0, "intel.com/gpu": 2, "nvidia.com/gpu": 8});
         assert_eq!(derived(limits, map([])), map([("num-gpus", "2")]));

@@ -75,6 +75,22 @@ mod tests {
     }
 
     #[test]
+    fn any_text_reads_the_same_in_any_pieces_and_never_below_zero() {
+        let mut rng = fastrand::Rng::with_seed(1);
+        let pieces =
+            ["\nvllm:num_requests_running", "\nsglang_prompt_tokens_total", " ", " 7", "{", "}", "-", "e99", "é"];
+        let mut found = 0;
+        for _ in 0..20_000 {
+            let text: String = (0..rng.usize(1..9)).map(|_| rng.choice(pieces).unwrap()).collect();
+            let (requests, tokens) = read(&text, usize::MAX);
+            assert_eq!(read(&text, rng.usize(1..9)), (requests, tokens), "{text}");
+            assert!(requests.into_iter().chain(tokens).all(|sum| sum >= 0), "{text}");
+            found += usize::from(requests.is_some());
+        }
+        assert!(found > 200);
+    }
+
+    #[test]
     fn both_engines_are_read_however_the_text_is_cut() {
         let vllm = "# HELP vllm:num_requests_running Requests.\nvllm:num_requests_running{engine=\"0\"} 2.0\n\
             vllm:num_requests_running{engine=\"1\",model_name=\"é} 9\"} 1.0\r\nvllm:num_requests_waiting 4 1700000000\n\

@@ -36,7 +36,8 @@ fn whatever_is_edited_in_between_removing_serving_restores_the_labels() {
     for seed in 0..300 {
         let mut rng = fastrand::Rng::with_seed(seed);
         let some = |rng: &mut fastrand::Rng| -> Value {
-            ["a", "b", "c"].into_iter().filter_map(|key| rng.bool().then(|| (key, rng.u8(..2).to_string()))).collect()
+            let drawn = ["a", "b", "c"].map(|key| (key, rng.u8(..4)));
+            drawn.into_iter().filter(|(_, value)| *value < 2).map(|(key, value)| (key, value.to_string())).collect()
         };
         let mut world = World::new(json!({}));
         world.cluster("c", json!({}));
