@@ -24,7 +24,7 @@ use clap::Parser;
 use jiff::Timestamp;
 use observed::{Fleet, Set};
 use ray_api::fleet::FleetStatus;
-use ray_api::limits::MAX_REPLICAS;
+use ray_api::limits::Limits;
 use reconcile_kit::daemon::{self, Flags, Identity};
 use reconcile_kit::hash::Fingerprint;
 use reconcile_kit::{Cache, Context, Controller, Failure, Gauge, Meta, Object, Plan, Source, Uid, Watch};
@@ -45,28 +45,27 @@ const IDENTITY: Identity = Identity {
 struct Arguments {
     #[command(flatten)]
     flags: Flags,
-    /// The most clusters that one fleet may ask for
-    #[arg(long, value_name = "N", default_value_t = MAX_REPLICAS)]
-    max_replicas: u32,
+    #[command(flatten)]
+    limits: Limits,
 }
 
 /// Reads the command line, and runs `controller` until stopped.
 pub fn run(controller: FleetController) -> ExitCode {
-    let Arguments { flags, max_replicas } = Arguments::parse();
-    daemon::run(&IDENTITY, &flags, FleetController { max_replicas, ..controller })
+    let Arguments { flags, limits } = Arguments::parse();
+    daemon::run(&IDENTITY, &flags, FleetController { limits, ..controller })
 }
 
 /// The decisions for RayClusterFleets.
 pub struct FleetController {
     /// The hash function that names revisions.
     pub digest: fn(Value) -> Fingerprint,
-    /// `--max-replicas`.
-    pub max_replicas: u32,
+    /// How large an object may be.
+    pub limits: Limits,
 }
 
 impl Default for FleetController {
     fn default() -> Self {
-        Self { digest: Fingerprint::of, max_replicas: MAX_REPLICAS }
+        Self { digest: Fingerprint::of, limits: Limits::default() }
     }
 }
 

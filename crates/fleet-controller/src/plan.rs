@@ -5,7 +5,7 @@ use ray_api::conditions::INVALID_SPEC;
 use ray_api::fleet::FleetStatus;
 use ray_api::pod::Cause;
 use ray_api::replica_set::TERMINATION_STUCK;
-use ray_api::{keys, limits, selector, validate};
+use ray_api::{keys, selector, validate};
 use reconcile_kit::conditions::{after, holds};
 use reconcile_kit::{Action, Cache, Context, Held, NewObject, Object, Plan, Reasons, Step};
 use serde_json::json;
@@ -54,10 +54,10 @@ fn check<'a>(
     sets: &'a [Held<Set>],
 ) -> Result<Revisions<'a>, Cause> {
     let spec = fleet.spec.as_ref().map_err(|problem| Cause::new(INVALID_SPEC, problem))?;
-    limits::replicas(spec.replicas(), controller.max_replicas)
-        .map_err(|over| Cause::new(INVALID_SPEC, over.to_string()))?;
+    controller.limits.replicas(spec.replicas()).map_err(|over| Cause::new(INVALID_SPEC, over.to_string()))?;
     let reason = if selector::is_empty(&spec.selector) { status::SELECTING_ALL } else { INVALID_SPEC };
-    let (bounds, flaw) = match (validate::fleet(spec), spec.strategy.bounds(spec.replicas())) {
+    let checked = validate::fleet(spec).and_then(|bounds| controller.limits.template(&spec.template).map(|()| bounds));
+    let (bounds, flaw) = match (checked, spec.strategy.bounds(spec.replicas())) {
         (Ok(bounds), _) => (bounds, None),
         (Err(invalid), Ok(bounds)) if invalid.is_in_template() => {
             (bounds, Some(Cause::new(reason, invalid.to_string())))

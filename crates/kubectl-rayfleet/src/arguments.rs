@@ -111,6 +111,8 @@ pub(crate) struct Files {
     /// The largest file to read, in MiB
     #[arg(long, value_name = "MIB", default_value_t = 16)]
     pub(crate) max_size: u32,
+    #[command(flatten)]
+    pub(crate) limits: ray_api::limits::Limits,
 }
 
 fn fleet_name(text: &str) -> Result<String, String> {

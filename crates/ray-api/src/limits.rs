@@ -1,34 +1,60 @@
-//! Bounds far above real use, which keep a mistyped number from flooding the API server. Flags can raise them.
+//! Bounds far above real use, which keep a mistyped number from flooding the API server.
 
 use crate::cluster::ClusterSpec;
+use crate::template::ClusterTemplate;
 use crate::validate::Invalid;
 
-/// The default of `--max-replicas`. A ReplicaSet's status has a record of each cluster, and must fit one object.
-pub const MAX_REPLICAS: u32 = 2000;
-/// The default of `--max-pods-per-cluster`.
-pub const MAX_PODS: u32 = 10_000;
-/// The default of `--max-worker-groups`, and the most that our CRDs admit.
+/// The most worker groups that our CRDs admit.
 pub const MAX_GROUPS: u32 = 256;
 
-/// Checks the `replicas` of a fleet or a ReplicaSet.
-pub fn replicas(replicas: i32, most: u32) -> Result<(), Invalid> {
-    within(replicas.into(), most, ("spec.replicas", "clusters"), "--max-replicas")
+/// How large an object may be. All three controllers must be given the same.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "flags", derive(clap::Args))]
+pub struct Limits {
+    /// The most clusters that a fleet or a ReplicaSet may ask for
+    #[cfg_attr(feature = "flags", arg(long, value_name = "N", default_value_t = Self::default().max_replicas))]
+    pub max_replicas: u32,
+    /// The most pods that a cluster may ask for
+    #[cfg_attr(feature = "flags", arg(long, value_name = "N", default_value_t = Self::default().max_pods_per_cluster))]
+    pub max_pods_per_cluster: u32,
+    /// The most worker groups in a cluster
+    #[cfg_attr(feature = "flags", arg(long, value_name = "N", default_value_t = MAX_GROUPS))]
+    pub max_worker_groups: u32,
 }
 
-/// Checks the size of a cluster.
-pub fn cluster(spec: &ClusterSpec, most_pods: u32, most_groups: u32) -> Result<(), Invalid> {
-    let (groups, field) = (&spec.worker_group_specs, "spec.workerGroupSpecs");
-    within(i64::try_from(groups.len()).unwrap_or(i64::MAX), most_groups, (field, "groups"), "--max-worker-groups")?;
-    let pods = groups.iter().map(|group| i64::from(group.size().desired) * i64::from(group.size().hosts));
-    within(pods.fold(1, i64::saturating_add), most_pods, (field, "pods"), "--max-pods-per-cluster")
+impl Default for Limits {
+    fn default() -> Self {
+        // A ReplicaSet's status has a record of each cluster, and must fit one object.
+        Self { max_replicas: 2000, max_pods_per_cluster: 10_000, max_worker_groups: MAX_GROUPS }
+    }
+}
+
+impl Limits {
+    /// Checks the `replicas` of a fleet or a ReplicaSet.
+    pub fn replicas(self, replicas: i32) -> Result<(), Invalid> {
+        within(replicas.into(), self.max_replicas, ("spec.replicas", "clusters"), "--max-replicas")
+    }
+
+    /// Checks its template, if that can be read.
+    pub fn template(self, template: &ClusterTemplate) -> Result<(), Invalid> {
+        let spec = template.spec.as_ref().and_then(|spec| spec.view().ok());
+        spec.iter().try_for_each(|spec| self.cluster(spec)).map_err(|over| over.under("spec.template"))
+    }
+
+    /// Checks the size of a cluster. A suspended one asks for no pod, and must be able to give up those that it has.
+    pub fn cluster(self, spec: &ClusterSpec) -> Result<(), Invalid> {
+        let (groups, field) = (&spec.worker_group_specs, "spec.workerGroupSpecs");
+        let count = i64::try_from(groups.len()).unwrap_or(i64::MAX);
+        within(count, self.max_worker_groups, (field, "groups"), "--max-worker-groups")?;
+        let pods = groups.iter().map(|group| i64::from(group.size().desired) * i64::from(group.size().hosts));
+        let count = if spec.suspend { 0 } else { pods.fold(1, i64::saturating_add) };
+        within(count, self.max_pods_per_cluster, (field, "pods"), "--max-pods-per-cluster")
+    }
 }
 
 fn within(count: i64, most: u32, (field, unit): (&str, &str), flag: &str) -> Result<(), Invalid> {
     if count <= most.into() {
         return Ok(());
     }
-    Err(Invalid::new(
-        field,
-        format!("asks for {count} {unit}, and the limit is {most}; lower it, or raise the controller's {flag}"),
-    ))
+    Err(Invalid::new(field, format!("asks for {count} {unit}, and the limit is {most}; lower it, or raise {flag}")))
 }

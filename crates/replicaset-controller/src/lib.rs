@@ -20,7 +20,7 @@ use std::process::ExitCode;
 use clap::Parser;
 use jiff::Timestamp;
 use observed::{Cluster, Pod, Set};
-use ray_api::limits::MAX_REPLICAS;
+use ray_api::limits::Limits;
 use ray_api::replica_set::ReplicaSetStatus;
 use reconcile_kit::daemon::{self, Flags, Identity};
 use reconcile_kit::{Cache, Context, Controller, Failure, Meta, Object, Plan, Projection, Source, Uid, Watch};
@@ -40,29 +40,23 @@ const IDENTITY: Identity = Identity {
 struct Arguments {
     #[command(flatten)]
     flags: Flags,
-    /// The most clusters that one ReplicaSet may ask for
-    #[arg(long, value_name = "N", default_value_t = MAX_REPLICAS)]
-    max_replicas: u32,
+    #[command(flatten)]
+    limits: Limits,
 }
 
 /// Reads the command line, and runs until stopped.
 pub fn run() -> ExitCode {
-    let Arguments { flags, max_replicas } = Arguments::parse();
-    daemon::run_with(&IDENTITY, &flags, SetController { max_replicas, ..SetController::default() }, engine::run)
+    let Arguments { flags, limits } = Arguments::parse();
+    daemon::run_with(&IDENTITY, &flags, SetController { limits, ..SetController::default() }, engine::run)
 }
 
 /// The decisions for RayClusterReplicaSets.
+#[derive(Default)]
 pub struct SetController {
     /// What has been scraped from the engines, by their cluster's UID. A plan only reads it.
     pub readings: RefCell<engine::Readings>,
-    /// `--max-replicas`.
-    pub max_replicas: u32,
-}
-
-impl Default for SetController {
-    fn default() -> Self {
-        Self { readings: RefCell::default(), max_replicas: MAX_REPLICAS }
-    }
+    /// How large an object may be.
+    pub limits: Limits,
 }
 
 impl Controller for SetController {

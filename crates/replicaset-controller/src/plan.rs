@@ -4,10 +4,11 @@ use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
 use ray_api::conditions::INVALID_SPEC;
+use ray_api::limits::Limits;
 use ray_api::pod::Cause;
 use ray_api::repair::Policy;
 use ray_api::replica_set::{ReplicaSetSpec, ReplicaSetStatus};
-use ray_api::{limits, selector, validate};
+use ray_api::{selector, validate};
 use reconcile_kit::{Action, Cache, Context, MAX_CREATES, NewObject, Object, Plan, Projection, Reasons, Step};
 use reconcile_kit::{conditions, length};
 use serde_json::json;
@@ -40,7 +41,7 @@ pub(crate) fn plan(
     };
     let repair = spec.and_then(|spec| spec.repair);
     let mut findings = repair.map(|repair| Findings::new(set, &mut census.members, &repair, now, &mut plan));
-    let refusal = check(set, &census.members, controller.max_replicas).err();
+    let refusal = check(set, &census.members, controller.limits).err();
 
     // An old revision must be able to shrink, whatever its template is like.
     let may_shrink = refusal.as_ref().is_none_or(|refusal| refusal.message.starts_with("spec.template."));
@@ -76,9 +77,10 @@ pub(crate) fn plan(
     status::report(set, Review { census: &census, staying, findings, engines, refusal }, now, plan)
 }
 
-fn check(set: &Object<Set>, members: &[Member], max_replicas: u32) -> Result<(), Cause> {
+fn check(set: &Object<Set>, members: &[Member], limits: Limits) -> Result<(), Cause> {
     let spec = set.spec.as_ref().map_err(|problem| Cause::new(INVALID_SPEC, problem))?;
-    let checked = limits::replicas(spec.replicas(), max_replicas).and_then(|()| validate::replica_set(spec));
+    let checked = limits.replicas(spec.replicas()).and_then(|()| validate::replica_set(spec));
+    let checked = checked.and_then(|()| if spec.replicas() > 0 { limits.template(&spec.template) } else { Ok(()) });
     checked.map_err(|invalid| Cause::new(INVALID_SPEC, invalid.to_string()))?;
     // Our CRD refuses a new selector, but another may be installed. Following it would strand every cluster.
     let was_refused = set.reason(INVALID_SPEC) == Some(SELECTOR_CHANGED);

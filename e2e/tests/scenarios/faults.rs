@@ -42,7 +42,8 @@ fn story(s: &mut Scenario, strike: impl FnOnce(&mut Scenario), heal: impl FnOnce
 
     heal(s);
     s.settle();
-    if history.is_whole() {
+    // Only the restart of a private API server may leave a gap in the history.
+    if history.is_whole() || std::ptr::eq(s.plane(), &*ControlPlane::shared()) {
         history.assert_bounds_held();
     }
     let counts = CHAIN.map(|kind| (kind.plural, [history.ever(kind), s.list(kind).len()]));

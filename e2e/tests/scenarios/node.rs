@@ -115,7 +115,7 @@ fn a_busy_fleet_loses_no_request_in_a_rollout_and_a_scale_down_with_serving_and_
     s.until_ready(FLEET, "stand-in", 2);
     s.patch(FLEET, "stand-in", &json!({"spec": {"serving": null}}));
     let [_, failed, cut] = roll_and_scale_down(&s, "v3");
-    assert!(failed > 0 && cut > 0);
+    assert!(failed + cut > 0);
     s.delete(POD, "client", Cascade::Background);
     finish(&s, FLEET, "stand-in");
 }

@@ -159,3 +159,13 @@ fn a_recreated_fleet_makes_nothing_while_the_cache_shows_its_predecessors_replic
     world.sets[0]["metadata"]["ownerReferences"] = json!([]);
     assert_eq!(names(&world.pass(), "adopt", KIND).len(), 1);
 }
+
+#[test]
+fn a_template_beyond_the_limits_costs_no_cluster_even_under_recreate() {
+    let mut world = World::new(json!({"strategy": {"type": "Recreate"}}));
+    let pod = template("v1")["spec"]["headGroupSpec"]["template"].take();
+    let group = json!({"groupName": "g", "replicas": i32::MAX, "template": pod});
+    world.edit(json!({"template": {"spec": {"workerGroupSpecs": [group]}}}));
+    world.settle(true);
+    assert_eq!((world.sizes(), world.condition("Stalled")), (vec![1], "True InvalidSpec".into()));
+}

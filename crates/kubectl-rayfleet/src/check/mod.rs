@@ -33,7 +33,7 @@ struct Report {
 }
 
 pub(crate) fn run(files: &Files, out: &Output) -> Result<()> {
-    let (checker, mut report) = (Checker::new(), Report::default());
+    let (checker, mut report) = (Checker::new(files.limits), Report::default());
     for (file, text) in documents::read(files) {
         match text {
             Ok(text) => report.add(&checker, &file, &text),

@@ -1,6 +1,7 @@
 //! Checks one object, first as the API server would and then as its controller would.
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use ray_api::limits::Limits;
 use ray_api::validate::{self, Invalid};
 use ray_api::{RayCluster, RayClusterFleet, RayClusterReplicaSet, crd, names};
 use serde::de::DeserializeOwned;
@@ -12,11 +13,12 @@ use crate::api::decode;
 pub(super) struct Checker {
     crds: [Value; 3],
     metadata: Value,
+    limits: Limits,
 }
 
 impl Checker {
-    pub(super) fn new() -> Self {
-        Self { crds: [crd::fleet(), crd::replica_set(), crd::cluster()], metadata: metadata_schema() }
+    pub(super) fn new(limits: Limits) -> Self {
+        Self { crds: [crd::fleet(), crd::replica_set(), crd::cluster()], metadata: metadata_schema(), limits }
     }
 
     /// None for an object of another kind.
@@ -44,7 +46,7 @@ impl Checker {
         let mut problems = Vec::new();
         schema::check(&schema, &mut object, "", &mut problems);
         if problems.is_empty() {
-            problems.extend(name(&object["metadata"]).and_then(|()| rules(kind, &object)).err());
+            problems.extend(name(&object["metadata"]).and_then(|()| rules(kind, &object, self.limits)).err());
         }
         Some(problems)
     }
@@ -74,16 +76,23 @@ fn name(metadata: &Value) -> Result<(), Invalid> {
     Err(Invalid::new("metadata.name", problem))
 }
 
-fn rules(kind: &str, object: &Value) -> Result<(), Invalid> {
+fn rules(kind: &str, object: &Value, limits: Limits) -> Result<(), Invalid> {
     let metadata: ObjectMeta = typed(&object["metadata"], "metadata")?;
     let (labels, annotations) = (metadata.labels.unwrap_or_default(), metadata.annotations.unwrap_or_default());
     validate::labels(&labels, "metadata.labels")?;
     match kind {
-        "RayClusterFleet" => validate::fleet(&typed::<RayClusterFleet>(object, "spec")?.spec).map(drop),
-        "RayClusterReplicaSet" => validate::replica_set(&typed::<RayClusterReplicaSet>(object, "spec")?.spec),
+        "RayClusterFleet" => {
+            let spec = typed::<RayClusterFleet>(object, "spec")?.spec;
+            validate::fleet(&spec).and(limits.replicas(spec.replicas())).and(limits.template(&spec.template))
+        }
+        "RayClusterReplicaSet" => {
+            let spec = typed::<RayClusterReplicaSet>(object, "spec")?.spec;
+            validate::replica_set(&spec).and(limits.replicas(spec.replicas())).and(limits.template(&spec.template))
+        }
         _ => {
             metadata.name.iter().try_for_each(|name| validate::cluster_name(name))?;
-            validate::cluster(&typed::<RayCluster>(object, "spec")?.spec, &labels, &annotations).map(drop)
+            let spec = typed::<RayCluster>(object, "spec")?.spec;
+            validate::cluster(&spec, &labels, &annotations).and(limits.cluster(&spec))
         }
     }
 }

@@ -22,7 +22,7 @@ spec:
 ";
 
 fn report(bytes: &[u8]) -> (usize, usize, Vec<String>) {
-    static CHECKER: std::sync::LazyLock<Checker> = std::sync::LazyLock::new(Checker::new);
+    static CHECKER: std::sync::LazyLock<Checker> = std::sync::LazyLock::new(|| Checker::new(Default::default()));
     let mut report = Report::default();
     match documents::text(Ok(bytes), 1) {
         Ok(text) => report.add(&CHECKER, "f", &text),
@@ -63,6 +63,12 @@ fn a_mistake_is_named_with_its_field_and_its_fix() {
             "spec.rollout.onFailure: is \"Undo\"; write one of Halt, Rollback",
         ),
         ("replicas: 2", "strategy: {rollingUpdate: {maxSurge: x}}", "maxSurge: must be an unquoted whole number"),
+        ("replicas: 2", "replicas: 2147483647", "spec.replicas: asks for 2147483647 clusters, and the limit is 2000"),
+        (
+            "groupName: large",
+            "groupName: large, replicas: 20000",
+            "spec.template.spec.workerGroupSpecs: asks for 20001 pods",
+        ),
         ("selector:", "selecter:", "spec.selecter: is not a field here; write selector"),
         ("labels: *labels", "labels: {app: other}", "spec.selector: does not match"),
         ("model: qwen", "ray.io/group: g", "spec.serving.labels[ray.io/group]: has a key that"),

@@ -30,7 +30,7 @@ impl Invalid {
     }
 
     /// The same refusal, for a spec that is embedded at `prefix`.
-    fn under(self, prefix: &str) -> Self {
+    pub(crate) fn under(self, prefix: &str) -> Self {
         Self { field: format!("{prefix}.{}", self.field), ..self }
     }
 }

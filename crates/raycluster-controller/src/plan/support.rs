@@ -2,7 +2,7 @@
 
 use ray_api::cluster::{AuthMode, AutoscalerVersion, ClusterSpec, StorageBackend};
 use ray_api::pod::Cause;
-use ray_api::{keys, limits, validate};
+use ray_api::{keys, validate};
 
 use super::{Draft, Snapshot};
 use crate::ClusterController;
@@ -24,9 +24,7 @@ pub(super) fn check<'a>(controller: &'a ClusterController, seen: &Snapshot<'a>) 
     let refuse = |reason, problem: &dyn std::fmt::Display| Refusal { reason, message: problem.to_string() };
     validate::cluster_name(&seen.meta.name).map_err(|invalid| refuse(INVALID_METADATA, &invalid))?;
     let spec = seen.cluster.spec.as_ref().map_err(|problem| refuse(INVALID_SPEC, problem))?;
-    // A suspended cluster asks for no pod, and must be able to give up those that it has.
-    let most_pods = if spec.suspend { u32::MAX } else { seen.settings.max_pods };
-    limits::cluster(spec, most_pods, seen.settings.max_groups).map_err(|over| refuse(INVALID_SPEC, &over))?;
+    seen.settings.limits.cluster(spec).map_err(|over| refuse(INVALID_SPEC, &over))?;
     if let Some((field, feature)) = unsupported(spec, seen) {
         return Err(refuse(UNSUPPORTED, &format!("{field}: {feature} is not supported; remove it, or use KubeRay")));
     }

@@ -30,12 +30,8 @@ pub(super) struct Arguments {
     #[arg(long, value_name = "BOOL", default_value_t = false, action = ArgAction::Set, num_args = 0..=1,
           default_missing_value = "true", value_parser = switch)]
     pub(super) ignore_rayjobs_and_rayservices: bool,
-    /// The most pods that one cluster may ask for
-    #[arg(long, value_name = "N", default_value_t = ray_api::limits::MAX_PODS)]
-    pub(super) max_pods_per_cluster: u32,
-    /// The most worker groups in one cluster
-    #[arg(long, value_name = "N", default_value_t = ray_api::limits::MAX_GROUPS)]
-    pub(super) max_worker_groups: u32,
+    #[command(flatten)]
+    pub(super) limits: ray_api::limits::Limits,
     /// KubeRay's flags that have nothing to act on here
     #[arg(long = "use-kubernetes-proxy", hide = true, num_args = 0..=1, aliases = [
         "forced-cluster-upgrade", "zap-devel", "zap-encoder", "zap-stacktrace-level", "zap-time-encoding",

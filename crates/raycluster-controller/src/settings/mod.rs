@@ -8,6 +8,7 @@ mod gates;
 use clap::{Parser, ValueEnum};
 pub use gates::Gates;
 use ray_api::StringMap;
+use ray_api::limits::Limits;
 use ray_api::pod::{Container, EnvVar};
 use reconcile_kit::daemon::Flags;
 
@@ -22,10 +23,8 @@ pub struct Settings {
     pub cluster_metrics: bool,
     /// `--ignore-rayjobs-and-rayservices`.
     pub ignore_jobs_and_services: bool,
-    /// `--max-pods-per-cluster`.
-    pub max_pods: u32,
-    /// `--max-worker-groups`.
-    pub max_groups: u32,
+    /// How large an object may be.
+    pub limits: Limits,
     /// What the configuration file adds to every pod.
     pub additions: Additions,
     /// `CLUSTER_DOMAIN`.
@@ -57,8 +56,7 @@ impl Default for Settings {
             scheduler: None,
             cluster_metrics: false,
             ignore_jobs_and_services: false,
-            max_pods: ray_api::limits::MAX_PODS,
-            max_groups: ray_api::limits::MAX_GROUPS,
+            limits: Limits::default(),
             additions: Additions::default(),
             cluster_domain: "cluster.local".into(),
             resync_seconds: 300,
@@ -136,8 +134,7 @@ pub(crate) fn load() -> Result<(Flags, Settings), String> {
         scheduler: Scheduler::choose(&arguments.batch_scheduler, arguments.enable_batch_scheduler)?,
         cluster_metrics: arguments.enable_metrics,
         ignore_jobs_and_services: arguments.ignore_rayjobs_and_rayservices,
-        max_pods: arguments.max_pods_per_cluster,
-        max_groups: arguments.max_worker_groups,
+        limits: arguments.limits,
         additions,
         ..Settings::default()
     };
