@@ -10,7 +10,7 @@ use ray_api::pod::{Cause, PodState, Role};
 use ray_api::ready::Needs;
 use ray_api::replica_set::{ReplicaSetSpec, ReplicaSetStatus};
 use ray_api::{RayCluster, RayClusterReplicaSet, StringMap, keys, names, selector, serving};
-use reconcile_kit::{Kind, Projection, RELEASE, RawObject, Source, conditions};
+use reconcile_kit::{Action, Cache, Kind, Meta, Projection, RELEASE, RawObject, Source, conditions};
 
 /// A RayClusterReplicaSet.
 #[derive(Debug)]
@@ -130,6 +130,12 @@ pub struct Pod {
 pub(crate) type Originals = BTreeMap<String, Option<String>>;
 
 impl Pod {
+    /// A fresh read of the pods of one of a ReplicaSet's clusters, which must be as the cache shows them.
+    pub(crate) fn confirm(cluster: &str, set: &Meta, cache: &Cache) -> Action {
+        let pods = cache.labelled_for::<Self>(&Meta { name: cluster.into(), ..set.clone() });
+        Action::ConfirmLabelled(Self::SOURCE, cluster.into(), pods.iter().map(|pod| pod.meta.clone()).collect())
+    }
+
     pub(crate) fn label(&self, key: &str) -> Option<&str> {
         self.labels.iter().find(|(other, _)| **other == *key).map(|(_, value)| &**value)
     }

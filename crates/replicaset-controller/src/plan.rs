@@ -7,14 +7,14 @@ use ray_api::conditions::INVALID_SPEC;
 use ray_api::limits::Limits;
 use ray_api::pod::Cause;
 use ray_api::repair::Policy;
-use ray_api::replica_set::{ReplicaSetSpec, ReplicaSetStatus};
+use ray_api::replica_set::{ReplicaSetSpec, ReplicaSetStatus, TERMINATION_STUCK};
 use ray_api::{selector, validate};
 use reconcile_kit::{Action, Cache, Context, MAX_CREATES, NewObject, Object, Plan, Projection, Reasons, Step};
 use reconcile_kit::{conditions, length};
 use serde_json::json;
 
 use crate::census::{Census, Member, siblings};
-use crate::observed::{Cluster, Set};
+use crate::observed::{Cluster, Pod, Set};
 use crate::repair::Findings;
 use crate::status::{self, Review};
 use crate::{SetController, drain, engine, give_way, labels, start};
@@ -30,6 +30,7 @@ pub(crate) fn plan(
     let (mut plan, now) = (Plan::default(), context.now);
     let mut census = Census::take(set, cache, now);
     census.next_cutoff.into_iter().for_each(|cutoff| plan.wake_at(cutoff));
+    plan.push(confirm_stuck(set, &census, cache));
     let spec = set.spec.as_ref().ok();
     // None if it is invalid. Traffic then stays as it is.
     let serving = spec.map(|spec| spec.serving.clone().unwrap_or_default()).filter(|it| validate::serving(it).is_ok());
@@ -75,6 +76,14 @@ pub(crate) fn plan(
         replenish(set, spec, &census, cache, context, &mut plan);
     }
     status::report(set, Review { census: &census, staying, findings, engines, refusal }, now, plan)
+}
+
+/// To a silent watch every terminating pod looks stuck in the end, so it is read afresh before its cluster stops counting.
+fn confirm_stuck(set: &Object<Set>, census: &Census, cache: &Cache) -> Step {
+    let known = conditions::holding(&set.status.conditions, TERMINATION_STUCK).map(|stuck| &stuck.message);
+    let is_news = status::stuck(census).is_some_and(|stuck| Some(&stuck.message) != known);
+    let reads = census.stuck.iter().filter(|_| is_news).map(|(name, _)| Pod::confirm(name, &set.meta, cache));
+    Step::new(Reasons::new("", "FailedToRead"), reads).scoped("stuck").required()
 }
 
 fn check(set: &Object<Set>, members: &[Member], limits: Limits) -> Result<(), Cause> {
@@ -142,8 +151,7 @@ fn replenish(
     // The pods of an earlier cluster with the same name would be selected by the new one's Service.
     let is_taken = |name: &str| {
         let namespace = &set.meta.namespace;
-        cache.named::<Cluster>(namespace, name).is_some()
-            || !cache.prefixed::<crate::observed::Pod>(namespace, name).is_empty()
+        cache.named::<Cluster>(namespace, name).is_some() || !cache.prefixed::<Pod>(namespace, name).is_empty()
     };
     let mut cluster = || NewObject { name: context.names.unique(&set.prefix, is_taken), ..template.clone() };
     // A cluster that is missing although this spec has been acted on may have gone with its owner.

@@ -11,7 +11,7 @@ use ray_api::pod::Cause;
 use ray_api::ready::urgency;
 use ray_api::repair::{Policy, RUN_SECONDS, Repair, RepairStatus};
 use reconcile_kit::conditions::{self, after};
-use reconcile_kit::{Action, Cache, Event, Object, Plan, Projection, Reasons, Step, length};
+use reconcile_kit::{Action, Cache, Event, Object, Plan, Reasons, Step, length};
 
 use crate::census::Member;
 use crate::health::{self, Verdict};
@@ -102,11 +102,8 @@ impl Findings {
             .partition(|broken| record.clusters.get(uid(broken)).is_some_and(|health| health.condemned));
         for Broken { position, cause, .. } in condemned {
             let cluster = &members[*position].cluster;
-            let pods = cache.labelled_for::<Pod>(&cluster.meta).iter().map(|pod| pod.meta.clone()).collect();
-            let actions = [
-                Action::ConfirmLabelled(Pod::SOURCE, cluster.meta.name.to_string(), pods),
-                Action::DeleteInForeground((&**cluster).into()),
-            ];
+            let actions =
+                [Pod::confirm(&cluster.meta.name, &set.meta, cache), Action::DeleteInForeground((&**cluster).into())];
             plan.push(Step::new(Reasons::new("ReplacingCluster", "FailedDelete"), actions).because(&cause.message));
         }
 

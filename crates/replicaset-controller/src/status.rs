@@ -135,7 +135,7 @@ fn most_pressing(members: &[&Member], now: Timestamp, plan: &mut Plan<ReplicaSet
     Some(Cause::new(&cause.reason, format!("cluster {}: {}", member.name(), cause.message)))
 }
 
-fn stuck(census: &Census) -> Option<Cause> {
+pub(crate) fn stuck(census: &Census) -> Option<Cause> {
     let (_, pod) = census.stuck.first()?;
     let names = summarise(census.stuck.iter().map(|(name, _)| &**name));
     let message = format!(

@@ -14,7 +14,8 @@ fn a_group_is_brought_to_its_size() {
         ("a victim goes whatever replicas says", victim("w1"), vec![json!({}), json!({})], changes(0, &["w1"])),
         ("the head cannot be a victim", victim("head"), vec![json!({}), json!({})], changes(0, &[])),
         ("suspended", json!({"replicas": 1, "suspend": true}), vec![json!({})], changes(0, &["w0"])),
-        ("absurd", json!({"replicas": i32::MAX}), vec![], changes(reconcile_kit::MAX_CREATES, &[])),
+        ("at the limit", json!({"replicas": 9999}), vec![], changes(reconcile_kit::MAX_CREATES, &[])),
+        ("beyond it", json!({"replicas": 10_000}), vec![json!({})], changes(0, &[])),
     ] {
         let mut world = World::of_group(group);
         pods.into_iter().enumerate().for_each(|(number, pod)| world.worker(&format!("w{number}"), pod));

@@ -104,7 +104,8 @@ impl Client {
             }
             if warned.insert(warning.into()) {
                 // A policy's warning can quote the object, and with it a pod's environment.
-                let is_safe = |warning: &&str| warning.starts_with("\"unknown field ");
+                let own = ["\"unknown field ", "\"would violate PodSecurity "];
+                let is_safe = |warning: &&str| own.iter().any(|start| warning.starts_with(start));
                 let warning = Some(warning.trim_start_matches("299 - ")).filter(is_safe);
                 let warning = warning.unwrap_or("withheld; to read it, apply the object with kubectl --dry-run=server");
                 let (kind, namespace, name) = (request.kind.name, &request.namespace, &request.name);

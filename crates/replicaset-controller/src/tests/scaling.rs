@@ -161,3 +161,13 @@ fn a_deleted_cluster_whose_pods_no_watch_has_shown_counts_for_as_long_as_a_watch
     });
     assert_eq!(creates, [0, 1]);
 }
+
+#[test]
+fn pods_that_look_stuck_are_read_afresh_before_their_cluster_stops_counting() {
+    let mut world = World::new(json!({}));
+    world.cluster("c", deleted_at(900));
+    world.pod("c", "head", deleted_at(930));
+    let first = world.pass();
+    assert!(first.steps[0].required && first.steps[0].actions[0].verbs().0 == "read");
+    assert_eq!([names(&first, "read", "Pod").len(), names(&world.pass(), "read", "Pod").len()], [1, 0]);
+}
