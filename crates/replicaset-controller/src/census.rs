@@ -152,6 +152,12 @@ impl Member {
             Ok(needs) => needs.cluster(&members.collect::<Vec<_>>()),
             Err(problem) => Err(Cause::new("InvalidRayClusterSpec", problem)),
         };
+        // It may have been suspended and resumed, and these be pods from before that, of which the watch is yet to tell.
+        let is_unconfirmed = !seen_ready && cluster.meta.generation > 1 && cluster.provisioned == Some(false);
+        let readiness = readiness.and_then(|since| match is_unconfirmed {
+            true => Err(Cause::new("Starting", "its operator has yet to see all its pods ready")),
+            false => Ok(since),
+        });
         let readiness = readiness.map_err(|cause| cluster.complaint.as_deref().cloned().unwrap_or(cause));
         Self {
             needs: needs.ok().cloned(),

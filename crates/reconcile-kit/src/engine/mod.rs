@@ -90,6 +90,7 @@ impl<C: Controller> Engine<C> {
         if listed {
             // A list does not say what vanished.
             self.memories.borrow_mut().retain(|uid, _| cache.get::<C::Primary>(uid).is_some());
+            queue.retain_timers(|uid| cache.get::<C::Primary>(uid).is_some());
             cache.all::<C::Primary>().for_each(|object| queue.add(object.meta.uid.clone(), now));
         }
         for meta in changed {

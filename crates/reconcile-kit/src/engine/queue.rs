@@ -42,6 +42,11 @@ impl Queue {
         }
     }
 
+    pub(super) fn retain_timers(&mut self, keep: impl Fn(&Uid) -> bool) {
+        self.timer_of.retain(|uid, _| keep(uid));
+        self.timers.retain(|(_, uid)| keep(uid));
+    }
+
     fn set_timer(&mut self, uid: &Uid, wake: Option<Timestamp>) {
         if let Some(former) = self.timer_of.remove(uid) {
             self.timers.remove(&(former, uid.clone()));

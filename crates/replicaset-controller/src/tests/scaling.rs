@@ -171,3 +171,16 @@ fn pods_that_look_stuck_are_read_afresh_before_their_cluster_stops_counting() {
     assert!(first.steps[0].required && first.steps[0].actions[0].verbs().0 == "read");
     assert_eq!([names(&first, "read", "Pod").len(), names(&world.pass(), "read", "Pod").len()], [1, 0]);
 }
+
+#[test]
+fn pods_from_before_a_suspension_do_not_make_a_resumed_cluster_ready() {
+    for (generation, provisioned, ready) in
+        [(3, "False", "False Starting"), (3, "True", "True AllClustersReady"), (1, "False", "True AllClustersReady")]
+    {
+        let mut world = World::new(json!({}));
+        let condition = json!({"type": "RayClusterProvisioned", "status": provisioned, "reason": "R", "message": "", "lastTransitionTime": at(1)});
+        world.add("c", json!({"metadata": {"generation": generation}, "status": {"conditions": [condition]}}));
+        world.pass();
+        assert_eq!(world.condition("ClustersReady"), ready);
+    }
+}
