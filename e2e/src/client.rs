@@ -17,6 +17,7 @@ pub(crate) const JSON: &str = "application/json";
 pub(crate) const JSON_PATCH: &str = "application/json-patch+json";
 pub(crate) const MERGE_PATCH: &str = "application/merge-patch+json";
 pub(crate) const APPLY_PATCH: &str = "application/apply-patch+yaml";
+const ONLY_METADATA: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
 
 // Longer than the API server's own limit, so that its answer is the one reported.
 const DEADLINE: Duration = Duration::from_secs(70);
@@ -55,7 +56,17 @@ impl Client {
     }
 
     pub(crate) async fn send(&self, method: Method, path: &str, body: Option<(&str, &Value)>) -> Result<Reply> {
-        let request = Request::builder().method(method).uri(path).header(header::USER_AGENT, "e2e");
+        self.exchange(method, path, body, JSON).await
+    }
+
+    /// As [`Self::send`], with only the metadata in the answer, which costs both sides less.
+    pub(crate) async fn write(&self, method: Method, path: &str, body: (&str, &Value)) -> Result<Reply> {
+        self.exchange(method, path, Some(body), ONLY_METADATA).await
+    }
+
+    async fn exchange(&self, method: Method, path: &str, body: Option<(&str, &Value)>, accept: &str) -> Result<Reply> {
+        let request = Request::builder().method(method).uri(path);
+        let request = request.header(header::USER_AGENT, "e2e").header(header::ACCEPT, accept);
         let request = match body {
             Some((media, body)) => request.header(header::CONTENT_TYPE, media).body(serde_json::to_vec(body)?)?,
             None => request.body(Vec::new())?,

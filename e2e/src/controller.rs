@@ -12,7 +12,7 @@ use anyhow::{Context, Result, ensure};
 use rustix::process::{Pid, Signal, kill_process};
 
 use crate::kind::{CLUSTER, FLEET, Kind, POD, REPLICA_SET};
-use crate::runtime::spawn;
+use crate::runtime::{command, start};
 use crate::wait::PATIENCE;
 use crate::{Api, ControlPlane, Log, Metrics, Proxy, access, checkout, eventually};
 
@@ -146,12 +146,14 @@ impl Launch {
 
     pub(crate) fn spawn(&self) -> Child {
         let flags = self.flags.iter().map(|(name, value)| format!("{name}={value}"));
-        let Some(cluster) = &self.network else { return spawn(&self.binary, flags, &self.kubeconfig, &self.env) };
+        let Some(cluster) = &self.network else {
+            return start(command(&self.binary, flags, &self.kubeconfig, &self.env));
+        };
         let (binary, own) = (self.binary.display().to_string(), format!("--kubeconfig={}", self.kubeconfig.display()));
         let arguments = ["run".into(), cluster.clone(), binary, own].into_iter().chain(flags);
         let mut env = self.env.clone();
         env.insert("RAYFLEET_CACHE".into(), checkout::cache().display().to_string());
-        spawn(&checkout::path("hack/cluster"), arguments, &self.kubeconfig, &env)
+        start(command(&checkout::path("hack/cluster"), arguments, &self.kubeconfig, &env))
     }
 }
 

@@ -23,6 +23,7 @@ mod access;
 mod api;
 mod audit;
 mod barrier;
+pub mod bench;
 mod capacity;
 pub mod chart;
 pub mod checkout;

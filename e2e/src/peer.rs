@@ -8,8 +8,19 @@ use std::thread;
 use anyhow::{Context, ensure};
 use rustix::process::{Pid, Signal, kill_process};
 
-use crate::runtime::spawn;
+use crate::runtime::{command, start};
 use crate::{ControlPlane, Log, eventually};
+
+/// No ports and no election.
+pub(crate) const KUBERAY_FLAGS: [&str; 3] =
+    ["--metrics-addr=0", "--health-probe-bind-address=0", "--enable-leader-election=false"];
+/// The same, and only the controllers of fleets and ReplicaSets.
+pub(crate) const AIBRIX_FLAGS: [&str; 4] = [
+    "--controllers=distributed-inference-controller",
+    "--disable-webhook",
+    "--metrics-bind-address=0",
+    "--health-probe-bind-address=0",
+];
 
 /// A running peer. Dropping it stops it by SIGTERM, and prints the end of its log if a test is failing.
 pub struct Peer {
@@ -20,23 +31,21 @@ pub struct Peer {
 impl Peer {
     /// KubeRay's operator, with no election unless `flags` say otherwise. Returns once it works on RayClusters.
     pub fn kuberay(binary: &Path, plane: &ControlPlane, flags: &[String]) -> Self {
-        let own = ["--metrics-addr=0", "--health-probe-bind-address=0", "--enable-leader-election=false"];
-        Self::start(binary, plane, own.map(String::from).into_iter().chain(flags.iter().cloned()), "raycluster")
+        Self::start(
+            binary,
+            plane,
+            KUBERAY_FLAGS.map(String::from).into_iter().chain(flags.iter().cloned()),
+            "raycluster",
+        )
     }
 
     /// AIBrix's fleet and ReplicaSet controllers. They serve all namespaces.
     pub fn aibrix(binary: &Path, plane: &ControlPlane, flags: &[String]) -> Self {
-        let own = [
-            "--controllers=distributed-inference-controller",
-            "--disable-webhook",
-            "--metrics-bind-address=0",
-            "--health-probe-bind-address=0",
-        ];
-        Self::start(binary, plane, own.map(String::from).into_iter().chain(flags.iter().cloned()), "fleet")
+        Self::start(binary, plane, AIBRIX_FLAGS.map(String::from).into_iter().chain(flags.iter().cloned()), "fleet")
     }
 
     fn start(binary: &Path, plane: &ControlPlane, flags: impl Iterator<Item = String>, controller: &str) -> Self {
-        let mut child = spawn(binary, flags, &plane.kubeconfig(), &BTreeMap::new());
+        let mut child = start(command(binary, flags, &plane.kubeconfig(), &BTreeMap::new()));
         let log = Log::default();
         log.capture(child.stdout.take().unwrap());
         log.capture(child.stderr.take().unwrap());

@@ -8,7 +8,7 @@ use std::process::Child;
 use anyhow::{Context, Result};
 use serde_json::{Value, json};
 
-use crate::runtime::spawn;
+use crate::runtime;
 use crate::{ControlPlane, Log, checkout, eventually};
 
 /// A running server. Dropping it kills it.
@@ -37,7 +37,8 @@ impl Prometheus {
             format!("--web.listen-address={address}"),
         ];
         let env = BTreeMap::from([("RAYFLEET_CACHE".into(), checkout::cache().display().to_string())]);
-        let mut child = spawn(&checkout::path("hack/cluster"), arguments, &plane.kubeconfig(), &env);
+        let mut child =
+            runtime::start(runtime::command(&checkout::path("hack/cluster"), arguments, &plane.kubeconfig(), &env));
         let log = Log::default();
         log.capture(child.stderr.take().unwrap());
         let server = Self { child, cluster, url: format!("http://{address}") };

@@ -16,13 +16,13 @@ pub(crate) fn block_on<T>(future: impl Future<Output = T>) -> T {
     RUNTIME.block_on(future)
 }
 
-/// Starts a daemon with its output piped. The kernel kills it when this process ends, however that happens.
-pub(crate) fn spawn(
+/// A daemon with its output piped, for [`start`]. The kernel kills it when this process ends, however that happens.
+pub(crate) fn command(
     binary: &Path,
     arguments: impl IntoIterator<Item = String>,
     kubeconfig: &Path,
     env: &BTreeMap<String, String>,
-) -> Child {
+) -> Command {
     let mut command = Command::new("setpriv");
     command
         .args(["--pdeathsig", "KILL"])
@@ -36,6 +36,10 @@ pub(crate) fn spawn(
         .stdin(Stdio::null())
         .stdout(Stdio::piped())
         .stderr(Stdio::piped());
+    command
+}
+
+pub(crate) fn start(mut command: Command) -> Child {
     // To the kernel, the parent is the thread, so it must be one that lasts.
     block_on(RUNTIME.spawn(async move { command.spawn() })).unwrap().expect("setpriv, from util-linux, is missing")
 }

@@ -23,7 +23,7 @@ use self::{node::Node, rules::Rules, sync::Wake};
 use crate::Client;
 use crate::kind::POD;
 use crate::runtime::{Task, block_on};
-use crate::watch::follow;
+use crate::watch::{Change, follow};
 
 /// A running simulation. Dropping it removes its Node and the pods on it.
 pub struct Kubelet {
@@ -36,16 +36,33 @@ pub struct Kubelet {
 impl Kubelet {
     /// Starts serving the pods of one namespace, or of all. Refuses a cluster that has a real node.
     pub fn start(client: Client, namespace: Option<&str>) -> Result<Self> {
+        Self::observed(client, namespace, |_| {})
+    }
+
+    /// The same, and shows `observer` each change to a pod.
+    pub(crate) fn observed(
+        client: Client,
+        namespace: Option<&str>,
+        observer: impl Fn(&Change) + Send + 'static,
+    ) -> Result<Self> {
         let node = block_on(Node::register(client.clone(), namespace))?;
         let rules = Arc::default();
         let (wake, woken) = mpsc::unbounded_channel();
         let changes = wake.clone();
         let tasks = vec![
             Task::spawn(node.clone().keep_alive()),
-            Task::spawn(follow(client, POD.path(namespace), move |change| drop(changes.send(Wake::Pod(change))))),
+            Task::spawn(follow(client, POD.path(namespace), move |change| {
+                observer(&change);
+                let _ = changes.send(Wake::Pod(change));
+            })),
             Task::spawn(sync::run(node.clone(), Arc::clone(&rules), woken)),
         ];
         Ok(Self { node, rules, wake, tasks })
+    }
+
+    /// Stops, and leaves the Node and the pods as they are.
+    pub(crate) fn abandon(mut self) {
+        self.tasks.clear();
     }
 
     /// Makes these pods, present and future, behave so. Where rules disagree, the latest wins.
@@ -85,8 +102,11 @@ pub(crate) fn loopback_address(number: u32) -> Ipv4Addr {
 
 impl Drop for Kubelet {
     fn drop(&mut self) {
+        let is_abandoned = self.tasks.is_empty();
         self.tasks.clear();
-        // The control plane may be gone already, and then there is nothing to remove.
-        let _ = block_on(self.node.remove());
+        if !is_abandoned {
+            // The control plane may be gone already, and then there is nothing to remove.
+            let _ = block_on(self.node.remove());
+        }
     }
 }

@@ -6,6 +6,7 @@
 
 mod absurd_input;
 mod bad_input;
+mod bench;
 mod bounds;
 mod canary;
 mod chain;

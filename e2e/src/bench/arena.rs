@@ -1,0 +1,139 @@
+//! Where one run takes place: a control plane, simulated pods, and an account for the contender.
+
+use std::collections::HashMap;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::thread;
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use futures::{StreamExt, TryStreamExt, stream};
+use http::Method;
+use serde_json::{Value, json};
+use tokio::sync::watch;
+
+use super::pods::Census;
+use super::report::Figures;
+use super::requests::Mark;
+use crate::client::JSON;
+use crate::kind::{CHAIN, CLUSTER_ROLE_BINDING, Kind};
+use crate::kubelet::Kubelet;
+use crate::runtime::{Task, block_on};
+use crate::watch::{Change, follow};
+use crate::{Api, Client, ControlPlane, Object, access, manifest};
+
+/// The user's requests in flight.
+const CONCURRENCY: usize = 16;
+/// A contender that has asked for nothing in this time has finished.
+const QUIET: Duration = Duration::from_secs(1);
+/// One that never falls quiet is counted for this much longer.
+const LONGEST_TAIL: Duration = Duration::from_secs(20);
+
+pub(super) struct Arena {
+    /// The namespace of the workload.
+    pub(super) main: Api,
+    /// One whose requests are not counted.
+    pub(super) aside: Api,
+    pub(super) pods: Census,
+    /// Every contender has this one account, and so the same rights and the same priority at the API server.
+    pub(super) kubeconfig: PathBuf,
+    pub(super) plane: Arc<ControlPlane>,
+    /// The cluster's own, whose requests are not logged.
+    client: Client,
+    kubelets: Vec<Kubelet>,
+}
+
+impl Arena {
+    pub(super) fn new(plane: Arc<ControlPlane>, number: usize) -> Self {
+        let [main, aside] = ["bench", "aside"].map(|name| Api::create_namespace(&plane, &format!("{name}-{number}")));
+        let binding = json!({
+            "roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": "cluster-admin"},
+            "subjects": [{"kind": "ServiceAccount", "name": "default", "namespace": aside.namespace()}],
+        });
+        aside.apply(&manifest::object(CLUSTER_ROLE_BINDING, aside.namespace(), binding));
+        let kubeconfig = access::kubeconfig(&plane.kubeconfig(), &aside.token("default"), None);
+        let (client, pods) = (Client::new(&plane.dir().join("pki/setup.kubeconfig")).unwrap(), Census::default());
+        let kubelets = [&main, &aside].map(|api| {
+            let pods = pods.clone();
+            Kubelet::observed(client.clone(), Some(api.namespace()), move |change| pods.note(change)).unwrap()
+        });
+        Self { main, aside, pods, kubeconfig, plane, client, kubelets: kubelets.into() }
+    }
+
+    /// Creates objects as a user would, and gives the UID of each.
+    pub(super) async fn create(&self, api: &Api, objects: impl Iterator<Item = Value>) -> Result<Vec<String>> {
+        let create = async |object: Value| {
+            let path = Kind::of(&object).path(Some(api.namespace()));
+            Ok(self.client.write(Method::POST, &path, (JSON, &object)).await?.accepted()?.uid().to_owned())
+        };
+        stream::iter(objects).map(create).buffered(CONCURRENCY).try_collect().await
+    }
+
+    /// Sets fields, given by JSON pointer, in each of the named objects.
+    pub(super) async fn edit(&self, kind: Kind, names: &[String], fields: &[(&str, Value)]) -> Result<()> {
+        let patch = fields.iter().map(|(path, value)| json!({"op": "add", "path": path, "value": value})).collect();
+        let edit = async |name| {
+            let path = format!("{}/{name}", kind.path(Some(self.main.namespace())));
+            self.client.write(Method::PATCH, &path, (crate::client::JSON_PATCH, &patch)).await?.accepted().map(drop)
+        };
+        stream::iter(names).map(edit).buffer_unordered(CONCURRENCY).try_collect().await
+    }
+
+    /// Waits until `count` objects of a kind satisfy `holds`.
+    pub(super) async fn until(
+        &self,
+        api: &Api,
+        kind: Kind,
+        count: usize,
+        holds: impl Fn(&Value) -> bool + Send + 'static,
+    ) {
+        let (sender, mut satisfied) = watch::channel(0);
+        let mut verdicts = HashMap::new();
+        let _watch = Task::spawn(follow(self.client.clone(), kind.path(Some(api.namespace())), move |change| {
+            let verdict = |object: &Value| (object.uid().to_owned(), holds(object));
+            match change {
+                Change::Listed(objects) => verdicts = objects.iter().map(verdict).collect(),
+                Change::Written(object) => verdicts.extend([verdict(&object)]),
+                Change::Deleted(object) => drop(verdicts.remove(object.uid())),
+            }
+            sender.send_replace(verdicts.values().filter(|holds| **holds).count());
+        }));
+        satisfied.wait_for(|satisfied| *satisfied >= count).await.unwrap();
+    }
+
+    pub(super) fn mark(&self) -> Mark {
+        Mark::at_end(self.plane.dir().join("audit.log"))
+    }
+
+    pub(super) fn requests_since(&self, mark: &Mark) -> Figures {
+        let aside = self.aside.namespace();
+        mark.count(&format!("system:serviceaccount:{aside}:default"), aside)
+    }
+
+    /// Lets the contender finish what it has put off, such as events.
+    pub(super) fn until_quiet(&self) {
+        let start = Instant::now();
+        loop {
+            let mark = self.mark();
+            thread::sleep(QUIET);
+            if mark.is_at_end() || start.elapsed() > LONGEST_TAIL {
+                return;
+            }
+        }
+    }
+
+    /// Leaves nothing for the next contender to find.
+    pub(super) fn clear(&self) {
+        for (api, kind) in [&self.main, &self.aside].into_iter().flat_map(|api| CHAIN.map(|kind| (api, kind))) {
+            let (path, options) = (kind.path(Some(api.namespace())), json!({"gracePeriodSeconds": 0}));
+            block_on(self.client.send(Method::DELETE, &path, Some((JSON, &options)))).unwrap();
+        }
+    }
+}
+
+impl Drop for Arena {
+    fn drop(&mut self) {
+        // Removing thousands of pods one by one would take longer than the run.
+        self.kubelets.drain(..).for_each(Kubelet::abandon);
+    }
+}

@@ -1,0 +1,154 @@
+//! Who is measured, and their processes.
+
+use std::fmt;
+use std::fs::{self, File};
+use std::path::PathBuf;
+use std::process::Child;
+use std::thread;
+use std::time::Duration;
+
+use anyhow::{Result, bail};
+use clap::ValueEnum;
+use serde::{Deserialize, Serialize};
+
+use super::Options;
+use super::arena::Arena;
+use super::report::Figures;
+use crate::peer::{AIBRIX_FLAGS, KUBERAY_FLAGS};
+use crate::{Daemon, checkout, runtime};
+
+/// The rates are rayfleet's defaults. AIBrix has no flag for its concurrency.
+const TUNED_KUBERAY: [&str; 3] = ["--reconcile-concurrency=16", "--qps=1000", "--burst=1000"];
+const TUNED_AIBRIX: [&str; 2] = ["--kube-api-qps=1000", "--kube-api-burst=1000"];
+/// Linux fixes the unit of the times in /proc.
+const TICKS_PER_SECOND: f64 = 100.0;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(super) enum Contender {
+    /// A bare client that makes only the unavoidable writes
+    Floor,
+    /// The three controllers
+    #[default]
+    Rayfleet,
+    /// KubeRay and AIBrix at their defaults
+    Peers,
+    /// KubeRay and AIBrix with concurrency and rates raised
+    Tuned,
+}
+
+impl Contender {
+    pub(super) const ALL: [Self; 4] = [Self::Floor, Self::Rayfleet, Self::Peers, Self::Tuned];
+
+    pub(super) fn is_peer(self) -> bool {
+        matches!(self, Self::Peers | Self::Tuned)
+    }
+
+    /// Each program's name, binary and flags. The floor needs ours, to show it what to write.
+    fn programs(self, options: &Options) -> Vec<(&'static str, PathBuf, Vec<&'static str>)> {
+        let Some((kuberay, aibrix)) = options.kuberay.clone().zip(options.aibrix.clone()).filter(|_| self.is_peer())
+        else {
+            let ours = |daemon: Daemon| (daemon.binary(), checkout::binary(daemon.binary()), KUBERAY_FLAGS.into());
+            return Daemon::ALL.map(ours).into();
+        };
+        let flags = |own: &[_], tuned: &[_]| [own, if self == Self::Tuned { tuned } else { &[] }].concat();
+        vec![
+            ("kuberay", kuberay, flags(&KUBERAY_FLAGS, &TUNED_KUBERAY)),
+            ("aibrix", aibrix, flags(&AIBRIX_FLAGS, &TUNED_AIBRIX)),
+        ]
+    }
+}
+
+impl fmt::Display for Contender {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Floor => "Floor",
+            Self::Rayfleet => "rayfleet",
+            Self::Peers => "Peers, defaults",
+            Self::Tuned => "Peers, tuned",
+        })
+    }
+}
+
+/// A contender's running programs. Dropping it kills them.
+#[derive(Default)]
+pub(super) struct Processes(Vec<Process>);
+
+struct Process {
+    name: &'static str,
+    child: Child,
+    log: PathBuf,
+}
+
+impl Processes {
+    pub(super) fn start(contender: Contender, arena: &Arena, options: &Options) -> Self {
+        let start = |(name, binary, flags): (_, PathBuf, Vec<&str>)| {
+            let log = arena.plane.dir().join(format!("log/{name}.log"));
+            let file = File::create(&log).unwrap();
+            let mut command =
+                runtime::command(&binary, flags.into_iter().map(String::from), &arena.kubeconfig, &Default::default());
+            command.stdout(file.try_clone().unwrap()).stderr(file);
+            Process { name, child: runtime::start(command), log }
+        };
+        Self(contender.programs(options).into_iter().map(start).collect())
+    }
+
+    /// Fails if one has ended.
+    pub(super) fn check(&self) -> Result<()> {
+        for Process { name, log, .. } in self.0.iter().filter(|process| process.peak_memory().is_none()) {
+            let log = fs::read_to_string(log).unwrap_or_default();
+            bail!("{name} has ended; its last line was: {}", log.lines().last().unwrap_or_default());
+        }
+        Ok(())
+    }
+
+    /// Waits until they have spent next to no time for half a second, as they do once they have started.
+    pub(super) fn until_started(&self) {
+        for _ in 0..60 {
+            let before = self.cpu_seconds();
+            thread::sleep(Duration::from_millis(500));
+            if self.cpu_seconds() - before < 0.02 {
+                return;
+            }
+        }
+    }
+
+    pub(super) fn cpu_seconds(&self) -> f64 {
+        self.0.iter().filter_map(Process::cpu_seconds).sum()
+    }
+
+    /// The peak resident memory in MiB: of all under `key`, and of each under `key/name`.
+    pub(super) fn memory(&self, key: &str) -> Figures {
+        let peaks =
+            self.0.iter().filter_map(|process| Some((format!("{key}/{}", process.name), process.peak_memory()?)));
+        let mut figures: Figures = peaks.collect();
+        figures.extend(figures.values().copied().reduce(|a, b| a + b).map(|sum| (key.into(), sum)));
+        figures
+    }
+}
+
+impl Process {
+    fn read(&self, file: &str) -> Option<String> {
+        fs::read_to_string(format!("/proc/{}/{file}", self.child.id())).ok()
+    }
+
+    /// User and system time.
+    fn cpu_seconds(&self) -> Option<f64> {
+        let stat = self.read("stat")?;
+        let ticks = stat.rsplit_once(") ")?.1.split(' ').skip(11).take(2).map(|field| field.parse::<f64>().ok());
+        Some(ticks.sum::<Option<f64>>()? / TICKS_PER_SECOND)
+    }
+
+    fn peak_memory(&self) -> Option<f64> {
+        let status = self.read("status")?;
+        let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:"))?;
+        Some(line.trim().trim_end_matches(" kB").parse::<f64>().ok()? / 1024.0)
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        let _ = self.child.kill();
+        let _ = self.child.wait();
+    }
+}

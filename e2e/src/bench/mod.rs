@@ -1,0 +1,133 @@
+//! The benchmark behind `hack/bench`. docs/performance.md has the method.
+
+mod arena;
+mod chart;
+mod contender;
+mod floor;
+mod pods;
+mod report;
+mod requests;
+mod shapes;
+mod targets;
+mod workloads;
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use arena::Arena;
+use clap::Parser;
+use contender::Contender;
+use report::{Results, Run};
+use workloads::Workload;
+
+use crate::{ControlPlane, checkout, crds};
+
+/// The options that `hack/bench --help` describes.
+#[derive(Parser)]
+#[command(name = "hack/bench", bin_name = "hack/bench")]
+pub struct Options {
+    #[arg(long, value_name = "FILE", requires_all = ["aibrix", "peer_crds"])]
+    kuberay: Option<PathBuf>,
+    #[arg(long, value_name = "FILE", requires = "kuberay")]
+    aibrix: Option<PathBuf>,
+    #[arg(long, value_name = "FOLDER", requires = "kuberay")]
+    peer_crds: Option<PathBuf>,
+    #[arg(long, value_name = "LIST", value_delimiter = ',', ignore_case = true)]
+    workloads: Vec<Workload>,
+    #[arg(long, value_name = "LIST", value_delimiter = ',')]
+    contenders: Vec<Contender>,
+    #[arg(long, value_name = "N", default_value_t = 3)]
+    rounds: usize,
+    #[arg(long, value_name = "N", default_value_t = 100, value_parser = clap::value_parser!(u16).range(1..))]
+    size: u16,
+    #[arg(long, value_name = "SECONDS", default_value_t = 120)]
+    idle: u32,
+    #[arg(long, value_name = "SECONDS", default_value_t = 900)]
+    limit: u32,
+    #[arg(long, value_name = "FOLDER")]
+    out: Option<PathBuf>,
+    #[arg(long)]
+    reuse: bool,
+}
+
+impl Options {
+    fn limit(&self) -> Duration {
+        Duration::from_secs(self.limit.into())
+    }
+
+    fn check(&self) -> Result<()> {
+        for (flag, file) in [("--kuberay", &self.kuberay), ("--aibrix", &self.aibrix)] {
+            ensure!(file.as_ref().is_none_or(|file| file.is_file()), "{flag}: no such file; give the built binary");
+        }
+        ensure!(self.peer_crds.as_ref().is_none_or(|folder| folder.is_dir()), "--peer-crds: no such folder");
+        let wants_peers = self.contenders.iter().any(|contender| contender.is_peer());
+        ensure!(
+            self.kuberay.is_some() || !wants_peers,
+            "--contenders: the peers need --kuberay, --aibrix and --peer-crds"
+        );
+        ensure!(self.rounds > 0 || self.out.is_some(), "--rounds: 0 needs --out, with the folder of an earlier run");
+        Ok(())
+    }
+
+    /// Every run, in order. The contenders take turns at going first.
+    fn schedule(&self) -> Vec<Run> {
+        let is_chosen = |contender: &Contender| match self.contenders.as_slice() {
+            [] => self.kuberay.is_some() || !contender.is_peer(),
+            chosen => chosen.contains(contender),
+        };
+        let mut runs = Vec::new();
+        for round in 0..self.rounds {
+            for workload in
+                Workload::ALL.into_iter().filter(|it| self.workloads.is_empty() || self.workloads.contains(it))
+            {
+                let mut contenders = Contender::ALL;
+                contenders.rotate_left(round % Contender::ALL.len());
+                for contender in contenders.into_iter().filter(is_chosen).filter(|it| workload.is_for(*it)) {
+                    let run = |tenth| Run { workload, contender, tenth, round, size: self.size, ..Run::default() };
+                    runs.push(run(false));
+                    runs.extend((contender == Contender::Rayfleet && workload.has_tenth()).then(|| run(true)));
+                }
+            }
+        }
+        runs
+    }
+
+    fn control_plane(&self, for_peers: bool) -> std::sync::Arc<ControlPlane> {
+        let crds = match self.peer_crds.as_ref().filter(|_| for_peers) {
+            Some(folder) => checkout::read_folder(folder).into_iter().map(|(_, crd)| crd).collect(),
+            None => crds::ours(),
+        };
+        ControlPlane::private(&[crds, crds::stand_ins()].concat())
+    }
+}
+
+/// Runs what the options ask for, and gives the report.
+pub fn run(options: &Options) -> Result<String> {
+    options.check()?;
+    let mut results = Results::open(options.out.as_deref(), options.size).context("--out")?;
+    let mut schedule = options.schedule();
+    schedule.retain(|run| !results.has(run));
+    let (total, mut planes) = (schedule.len(), BTreeMap::new());
+    for (number, mut run) in schedule.into_iter().enumerate() {
+        eprintln!("hack/bench: {} of {total}: {run}", number + 1);
+        let is_peer = run.contender.is_peer();
+        let plane = planes.remove(&is_peer).unwrap_or_else(|| options.control_plane(is_peer));
+        let arena = Arena::new(plane.clone(), number);
+        run.figures = workloads::run(&run, &arena, options).with_context(|| run.to_string())?;
+        if options.reuse {
+            arena.clear();
+            planes.insert(is_peer, plane);
+        }
+        eprintln!("hack/bench:   {}", run.headline());
+        results.add(run).context("--out")?;
+    }
+    let report = report::render(&results)?;
+    if let Some(folder) = &options.out {
+        fs::write(folder.join("report.md"), &report).context("--out")?;
+        fs::write(folder.join("chart.svg"), chart::draw(&results)).context("--out")?;
+    }
+    Ok(report)
+}

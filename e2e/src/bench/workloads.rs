@@ -1,0 +1,279 @@
+//! What the contenders are asked to do.
+
+use std::thread;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result};
+use clap::ValueEnum;
+use futures::future::try_join_all;
+use futures::try_join;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::Options;
+use super::arena::Arena;
+use super::contender::{Contender, Processes};
+use super::floor::{Floor, Made};
+use super::pods::of_model;
+use super::report::{Figures, Run, UNFINISHED, median};
+use super::shapes::{self, IMAGE, NEXT_IMAGE, PODS, WORKERS};
+use crate::kind::{CLUSTER, FLEET};
+use crate::runtime::block_on;
+use crate::{Api, Object};
+
+/// The image of the fleets aside, whose pods must not be counted with the workload's.
+const ASIDE_IMAGE: &str = "example.invalid/vllm:0";
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum, Serialize, Deserialize)]
+#[value(rename_all = "UPPER")]
+pub(super) enum Workload {
+    /// 1,000 fleets of one cluster
+    #[default]
+    A,
+    /// One fleet from 0 to 500 clusters, then a rolling update
+    B,
+    /// 100 clusters scaled to 100 workers each, and meanwhile a small new one
+    C,
+    /// A restart over 2,500 clusters among 10,000 unrelated pods, then idleness
+    D,
+    /// One fleet on an idle system
+    E,
+}
+
+impl Workload {
+    pub(super) const ALL: [Self; 5] = [Self::A, Self::B, Self::C, Self::D, Self::E];
+
+    /// The floor has nothing to restart.
+    pub(super) fn is_for(self, contender: Contender) -> bool {
+        (self, contender) != (Self::D, Contender::Floor)
+    }
+
+    /// Whether rayfleet also runs it at a tenth of the size.
+    pub(super) fn has_tenth(self) -> bool {
+        matches!(self, Self::A | Self::B | Self::C)
+    }
+}
+
+struct Trial<'a> {
+    run: &'a Run,
+    arena: &'a Arena,
+    options: &'a Options,
+    processes: Processes,
+    floor: Option<Floor<'a>>,
+}
+
+pub(super) fn run(run: &Run, arena: &Arena, options: &Options) -> Result<Figures> {
+    // Only the restart is measured, so the peers may get there at their best speed.
+    let is_prelude = run.workload == Workload::D && run.contender.is_peer();
+    let processes = Processes::start(if is_prelude { Contender::Tuned } else { run.contender }, arena, options);
+    processes.until_started();
+    let mut figures = processes.memory("empty");
+    let mut trial = Trial { run, arena, options, processes, floor: None };
+    trial.prepare(trial.bring_up_aside("sample"))?;
+    arena.until_quiet();
+    if run.contender == Contender::Floor {
+        (trial.processes, trial.floor) = (Processes::default(), Some(Floor::new(arena)?));
+        figures.clear();
+    }
+    figures.extend(trial.processes.memory("warm"));
+    figures.extend(match run.workload {
+        Workload::A => trial.many_fleets(),
+        Workload::B => trial.large_fleet(),
+        Workload::C => trial.large_clusters(),
+        Workload::D => trial.restart(),
+        Workload::E => trial.one_fleet(),
+    }?);
+    trial.processes.check()?;
+    Ok(figures)
+}
+
+impl Trial<'_> {
+    fn many_fleets(&self) -> Result<Figures> {
+        let fleets = self.names("fleet", 1000);
+        self.measure(async {
+            let apply = async {
+                let made = self.create_fleets(&fleets, 1).await?;
+                self.as_floor(&made, async |floor, fleet| floor.fill(fleet, 1).await).await
+            };
+            try_join!(apply, self.until_available(&self.arena.main, fleets.len(), 1))?;
+            self.arena.pods.until(IMAGE, |count| count.ready == fleets.len() * PODS).await;
+            Ok(Figures::new())
+        })
+    }
+
+    fn large_fleet(&self) -> Result<Figures> {
+        let (arena, replicas, names) = (self.arena, self.scaled(500), ["fleet".to_owned()]);
+        let until_rolled = async |image| {
+            self.until_available(&arena.main, 1, replicas).await?;
+            arena.pods.until(image, |count| count.ready == replicas * PODS).await;
+            anyhow::Ok(())
+        };
+        self.measure(async {
+            let start = Instant::now();
+            let fleet = self.create_fleets(&names, replicas).await?;
+            let old = self.as_floor(&fleet, async |floor, fleet| floor.fill(fleet, replicas).await).await?;
+            until_rolled(IMAGE).await?;
+            let up = start.elapsed().as_secs_f64();
+
+            let template = shapes::fleet(&names[0], replicas, NEXT_IMAGE)["spec"]["template"].take();
+            arena.edit(FLEET, &names, &[("/spec/template", template)]).await?;
+            self.as_floor(&old, async |floor, old| floor.roll(&fleet[0], old).await).await?;
+            arena.pods.until(IMAGE, |count| count.existing == 0).await;
+            until_rolled(NEXT_IMAGE).await?;
+            Ok([("up".into(), up), ("rollout".into(), start.elapsed().as_secs_f64() - up)].into())
+        })
+    }
+
+    fn large_clusters(&self) -> Result<Figures> {
+        let (arena, workers) = (self.arena, self.scaled(100));
+        // The size applies to each cluster, where a cost that is not linear would be.
+        let names: Vec<_> = (0..self.options.size.clamp(2, 100)).map(|number| format!("large-{number}")).collect();
+        let clusters = self.prepare(async {
+            let uids = arena.create(&arena.main, names.iter().map(|name| shapes::cluster(name, 0))).await?;
+            let made: Vec<_> = names.iter().zip(uids).map(|(name, uid)| Made::new(CLUSTER, name, &uid)).collect();
+            self.as_floor(&made, async |floor, cluster| floor.open(cluster).await).await?;
+            arena.pods.until(IMAGE, |count| count.ready == names.len()).await;
+            Ok(made)
+        })?;
+        arena.until_quiet();
+        self.measure(async {
+            let grow = async {
+                arena.edit(CLUSTER, &names, &[("/spec/workerGroupSpecs/0/replicas", json!(workers))]).await?;
+                self.as_floor(&clusters, async |floor, cluster| floor.grow(cluster, workers).await).await?;
+                let is_ready = move |cluster: &Value| cluster["status"]["readyWorkerReplicas"] == workers;
+                arena.until(&arena.main, CLUSTER, names.len(), is_ready).await;
+                Ok(())
+            };
+            let small = async {
+                if self.floor.is_some() {
+                    return anyhow::Ok(Figures::new());
+                }
+                arena.pods.until(IMAGE, |count| count.existing >= names.len() + names.len() * workers / 10).await;
+                let start = Instant::now();
+                arena.create(&arena.main, [shapes::cluster("small", WORKERS)].into_iter()).await?;
+                arena.pods.until(&of_model("small"), |count| count.existing == PODS).await;
+                Ok([("small".into(), start.elapsed().as_secs_f64())].into())
+            };
+            Ok(try_join!(grow, small)?.1)
+        })
+    }
+
+    fn restart(&mut self) -> Result<Figures> {
+        let (arena, fleets) = (self.arena, self.names("fleet", 250));
+        self.prepare(async {
+            try_join!(self.create_fleets(&fleets, 10), self.until_available(&arena.main, fleets.len(), 10))
+        })?;
+        let others = Api::create_namespace(&arena.plane, &format!("{}-others", arena.main.namespace()));
+        self.prepare(
+            arena.create(&others, self.names("other", 10_000).iter().map(|name| shapes::unrelated_pod(name))),
+        )?;
+        arena.until_quiet();
+        self.processes.check()?;
+        self.processes = Processes::default();
+        arena.until_quiet();
+
+        let mark = arena.mark();
+        self.processes = Processes::start(self.run.contender, arena, self.options);
+        let (mut figures, _) = self.timed(self.bring_up_aside("newcomer"))?;
+        thread::sleep(Duration::from_secs(self.options.idle.into()));
+        figures.insert("cpu".into(), self.processes.cpu_seconds());
+        figures.extend(self.processes.memory("memory").into_iter().chain(arena.requests_since(&mark)));
+        Ok(figures)
+    }
+
+    fn one_fleet(&self) -> Result<Figures> {
+        let mut times = Vec::new();
+        let mut figures = self.measure(async {
+            for (earlier, name) in self.names("fleet", 21).into_iter().enumerate() {
+                let (start, pods) = (Instant::now(), of_model(&name));
+                let fleet = self.create_fleets(&[name], 1).await?;
+                let created = async {
+                    self.arena.pods.until(&pods, |count| count.existing == PODS).await;
+                    Ok(start.elapsed().as_secs_f64())
+                };
+                times.push(
+                    try_join!(self.as_floor(&fleet, async |floor, fleet| floor.fill(fleet, 1).await), created)?.1,
+                );
+                self.until_available(&self.arena.main, earlier + 1, 1).await?;
+                tokio::time::sleep(Duration::from_millis(200)).await;
+            }
+            Ok(Figures::new())
+        })?;
+        figures.extend(median(times).map(|seconds| ("latency".into(), seconds * 1000.0)));
+        Ok(figures)
+    }
+
+    fn scaled(&self, full: usize) -> usize {
+        (full * usize::from(self.run.size) / if self.run.tenth { 1000 } else { 100 }).max(1)
+    }
+
+    fn names(&self, stem: &str, full: usize) -> Vec<String> {
+        (0..self.scaled(full)).map(|number| format!("{stem}-{number}")).collect()
+    }
+
+    async fn create_fleets(&self, names: &[String], replicas: usize) -> Result<Vec<Made>> {
+        let uids =
+            self.arena.create(&self.arena.main, names.iter().map(|name| shapes::fleet(name, replicas, IMAGE))).await?;
+        Ok(names.iter().zip(uids).map(|(name, uid)| Made::new(FLEET, name, &uid)).collect())
+    }
+
+    async fn bring_up_aside(&self, name: &str) -> Result<()> {
+        let (arena, wanted) = (self.arena, name.to_owned());
+        arena.create(&arena.aside, [shapes::fleet(name, 1, ASIDE_IMAGE)].into_iter()).await?;
+        arena.until(&arena.aside, FLEET, 1, move |fleet| fleet.name() == wanted && is_available(fleet, 1)).await;
+        arena.pods.until(&of_model(name), |count| count.ready == PODS).await;
+        Ok(())
+    }
+
+    async fn until_available(&self, api: &Api, fleets: usize, replicas: usize) -> Result<()> {
+        self.arena.until(api, FLEET, fleets, move |fleet| is_available(fleet, replicas)).await;
+        Ok(())
+    }
+
+    /// Has the floor, if it is the contender, do for each of `objects` what the controllers do unasked.
+    async fn as_floor<O, T>(&self, objects: &[O], work: impl AsyncFn(&Floor<'_>, &O) -> Result<T>) -> Result<Vec<T>> {
+        let Some(floor) = &self.floor else { return Ok(Vec::new()) };
+        try_join_all(objects.iter().map(|object| work(floor, object))).await
+    }
+
+    /// Runs what must be done before the measurement.
+    fn prepare<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
+        self.timed(work)?.1.context("the preparations did not finish in time; raise --limit")
+    }
+
+    /// Takes the time of `work`, and all that the contender spends on it and in its wake.
+    fn measure(&self, work: impl Future<Output = Result<Figures>>) -> Result<Figures> {
+        let (mark, cpu) = (self.arena.mark(), self.processes.cpu_seconds());
+        let (mut figures, own) = self.timed(work)?;
+        self.arena.until_quiet();
+        figures.extend(self.floor.is_none().then(|| ("cpu".into(), self.processes.cpu_seconds() - cpu)));
+        figures.extend(own.into_iter().flatten().chain(self.processes.memory("memory")));
+        figures.extend(self.arena.requests_since(&mark));
+        Ok(figures)
+    }
+
+    /// Gives up on `work` at the limit, and fails if a process ends meanwhile.
+    fn timed<T>(&self, work: impl Future<Output = Result<T>>) -> Result<(Figures, Option<T>)> {
+        let start = Instant::now();
+        let watchdog = async {
+            while start.elapsed() < self.options.limit() {
+                tokio::time::sleep(Duration::from_secs(1)).await;
+                self.processes.check()?;
+            }
+            anyhow::Ok(None)
+        };
+        let outcome = block_on(async {
+            tokio::select! {
+                done = work => done.map(Some),
+                given_up = watchdog => given_up,
+            }
+        })?;
+        let mut figures = Figures::from([("seconds".into(), start.elapsed().as_secs_f64())]);
+        figures.extend(outcome.is_none().then(|| (UNFINISHED.into(), 1.0)));
+        Ok((figures, outcome))
+    }
+}
+
+fn is_available(fleet: &Value, replicas: usize) -> bool {
+    ["replicas", "updatedReplicas", "availableReplicas"].iter().all(|field| fleet["status"][field] == replicas)
+}
