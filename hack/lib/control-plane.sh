@@ -78,7 +78,7 @@ start_api_server() {
 
 # start_control_plane real|simulated: the kind of kubelet that will serve it. Runs in $dir.
 start_control_plane() {
-  local controllers='*'
+  local controllers=${RAYFLEET_KUBE_CONTROLLERS:-*}
   if [[ $1 == real ]]; then
     # Every address of the sealed node: pods use the bridge, and kubeconfigs loopback.
     api_flags=(--bind-address 0.0.0.0 --advertise-address "$node_ip")

@@ -99,6 +99,10 @@ impl Controller for FleetController {
         status::conclude(fleet, planned, failures, now)
     }
 
+    fn is_interim(&self, fleet: &Object<Fleet>, status: &FleetStatus) -> bool {
+        status::is_interim(&fleet.status, status)
+    }
+
     fn gauges(&self, fleet: &Object<Fleet>, cache: &Cache, now: Timestamp) -> Vec<Gauge> {
         gauges::of(fleet, cache, now)
     }

@@ -1,6 +1,5 @@
 //! Decides the next step for one fleet.
 
-use jiff::Timestamp;
 use ray_api::conditions::INVALID_SPEC;
 use ray_api::fleet::FleetStatus;
 use ray_api::pod::Cause;
@@ -37,7 +36,7 @@ pub(crate) fn plan(
         let orphans = cache.orphans::<Set>(&fleet.meta.namespace);
         let orphans = orphans.iter().filter(|orphan| fleet.selects(&orphan.labels) && !orphan.meta.is_terminating());
         if !plan.adopt(orphans.map(|orphan| (&**orphan).into())) {
-            collided = advance(revisions, &course, cache, context.now, &mut plan);
+            collided = advance(revisions, &course, cache, context, &mut plan);
             release(revisions, context, &mut plan);
         }
     }
@@ -87,7 +86,7 @@ fn advance(
     revisions: &Revisions<'_>,
     course: &Course,
     cache: &Cache,
-    now: Timestamp,
+    context: &Context,
     plan: &mut Plan<FleetStatus>,
 ) -> bool {
     let (fleet, paused) = (revisions.fleet, revisions.spec.paused);
@@ -100,11 +99,11 @@ fn advance(
             return !namesake.meta.is_terminating() || holds(&namesake.status.conditions, TERMINATION_STUCK);
         }
         if revisions.sets.is_empty() && awaits_a_legacy(fleet, cache) {
-            plan.wake_at(after(now, 1));
+            plan.wake_at(after(context.now, 1));
             return false;
         }
         // A ReplicaSet that is missing although this spec has been acted on may have gone with its owner.
-        if fleet.status.observed_generation == fleet.meta.generation {
+        if context.has_acted || fleet.status.observed_generation == fleet.meta.generation {
             plan.push(Step::confirm_owner());
         }
         // It is required: if it is refused, no old cluster goes to make room for it.
@@ -139,9 +138,9 @@ fn awaits_a_legacy(fleet: &Object<Fleet>, cache: &Cache) -> bool {
             cache.get::<Fleet>(owner).is_none()
                 && set.annotations.get(keys::CURRENT_FOR).is_some_and(|mark| mark.starts_with(owner))
         };
-        fleet.selects(&set.labels)
+        set.meta.controller.as_deref().is_some_and(is_former_fleet)
             && !set.meta.is_terminating()
-            && set.meta.controller.as_deref().is_some_and(is_former_fleet)
+            && fleet.selects(&set.labels)
     })
 }
 

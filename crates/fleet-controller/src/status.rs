@@ -175,3 +175,23 @@ pub(crate) fn conclude(
     }
     (status != fleet.status).then_some(status)
 }
+
+/// Whether it says only that the clusters are starting, for the first time or with another step to name.
+pub(crate) fn is_interim(stored: &FleetStatus, status: &FleetStatus) -> bool {
+    let is_starting = |status: &FleetStatus| {
+        let ready = status.conditions.iter().find(|condition| condition.kind == CLUSTERS_READY);
+        ready.is_some_and(|ready| ready.status != TRUE && urgency(&Cause::new(&ready.reason, "")) > 0)
+    };
+    let rest = |status: &FleetStatus| {
+        let mut rest = status.clone();
+        rest.conditions.retain(|condition| condition.kind != CLUSTERS_READY);
+        rest
+    };
+    let ordinary = [CLUSTERS_READY, AVAILABLE, PROGRESSING, RECONCILING, CLUSTERS_LOADING];
+    // Later passes act on the last two.
+    let is_first = stored.observed_generation == 0
+        && (status.ready_replicas, status.collision_count, &status.rollout)
+            == (0, stored.collision_count, &stored.rollout)
+        && status.conditions.iter().all(|condition| ordinary.contains(&&*condition.kind));
+    is_starting(status) && (is_first || is_starting(stored) && rest(stored) == rest(status))
+}

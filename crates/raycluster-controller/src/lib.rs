@@ -106,6 +106,10 @@ impl Controller for ClusterController {
         plan::status::conclude(&self.settings, cluster, planned, failures, now)
     }
 
+    fn is_interim(&self, cluster: &Object<Cluster>, status: &ClusterStatus) -> bool {
+        plan::status::is_interim(&cluster.status, status)
+    }
+
     fn obstacle(&self, cache: &Cache) -> Option<String> {
         let describe = |kind, meta: &Meta| format!("{kind} {}/{}", meta.namespace, meta.name);
         let jobs = cache.all::<RayJob>().map(|job| describe("RayJob", &job.meta));

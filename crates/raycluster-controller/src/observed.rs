@@ -27,7 +27,10 @@ impl Projection for Cluster {
     const SOURCE: Source = Kind::of::<RayCluster>().all();
 
     fn project(raw: RawObject) -> Self {
-        let (spec, status, metadata) = (raw.spec(), raw.status(), raw.metadata);
+        let (mut spec, mut status, metadata) = (raw.spec::<ClusterSpec>(), raw.status::<ClusterStatus>(), raw.metadata);
+        // Decoding leaves room for several more.
+        spec.iter_mut().for_each(|spec| spec.worker_group_specs.shrink_to_fit());
+        status.conditions.shrink_to_fit();
         Self {
             labels: metadata.labels,
             annotations: metadata.annotations,

@@ -14,6 +14,8 @@ pub struct Context {
     pub names: Names,
     /// Bytes that are fit for a secret.
     pub entropy: [u8; 32],
+    /// Whether an earlier pass wrote something for this generation. The status may not say so yet.
+    pub has_acted: bool,
 }
 
 /// The decisions for one kind. No method does I/O, or reads a clock.
@@ -40,6 +42,11 @@ pub trait Controller: 'static {
         failures: &[Failure],
         now: Timestamp,
     ) -> Option<Self::Status>;
+
+    /// Whether a concluded status tells only of an ordinary start. It may then wait, and a later one may replace it.
+    fn is_interim(&self, _object: &Object<Self::Primary>, _status: &Self::Status) -> bool {
+        false
+    }
 
     /// Why this controller must not start working, and what to do about it.
     fn obstacle(&self, _cache: &Cache) -> Option<String> {

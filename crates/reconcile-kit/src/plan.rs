@@ -22,11 +22,13 @@ pub struct Plan<Status> {
     pub events: Vec<Event>,
     /// When to plan again if nothing happens.
     pub wake: Option<Timestamp>,
+    /// How many children it looked at. The more, the longer the next pass waits to gather their changes.
+    pub children: usize,
 }
 
 impl<Status> Default for Plan<Status> {
     fn default() -> Self {
-        Self { steps: Vec::new(), status: None, events: Vec::new(), wake: None }
+        Self { steps: Vec::new(), status: None, events: Vec::new(), wake: None, children: 0 }
     }
 }
 
@@ -155,17 +157,19 @@ pub struct Event {
     pub reason: &'static str,
     /// What happened, for people.
     pub note: String,
+    /// Whether it says only that children were created, as they do themselves. A flood of these is thinned out.
+    pub routine: bool,
 }
 
 impl Event {
     /// An ordinary event.
     pub fn normal(reason: &'static str, note: impl Into<String>) -> Self {
-        Self { warning: false, reason, note: note.into() }
+        Self { warning: false, reason, note: note.into(), routine: false }
     }
 
     /// A warning.
     pub fn warning(reason: &'static str, note: impl Into<String>) -> Self {
-        Self { warning: true, reason, note: note.into() }
+        Self { warning: true, reason, note: note.into(), routine: false }
     }
 }
 

@@ -13,13 +13,15 @@ pub struct Bench<C> {
     pub cache: Cache,
     /// The time that plans are told.
     pub now: Timestamp,
+    /// What they are told of earlier passes.
+    pub has_acted: bool,
 }
 
 impl<C: Controller> Bench<C> {
     /// An empty cache, at 1000 s after the epoch.
     pub fn new(controller: C) -> Self {
         let watches = std::iter::once(Watch::of::<C::Primary>()).chain(controller.watches()).collect();
-        Self { controller, cache: Cache::new(watches, &[]), now: at(1000) }
+        Self { controller, cache: Cache::new(watches, &[]), now: at(1000), has_acted: false }
     }
 
     /// Adds or replaces an object. Its UID is its name, and its generation 1, unless it says otherwise.
@@ -48,11 +50,16 @@ impl<C: Controller> Bench<C> {
     /// The plan for the object of this name, with its status as it would be written if nothing failed.
     pub fn plan(&self, name: &str) -> Option<Plan<C::Status>> {
         let object: &Held<C::Primary> = self.cache.named("ns", name)?;
-        let mut context = Context { now: self.now, ..Context::default() };
+        let mut context = Context { now: self.now, has_acted: self.has_acted, ..Context::default() };
         context.names.begin_pass(&object.meta);
         let mut plan = self.controller.plan(object, &self.cache, &mut context);
         plan.status = plan.status.and_then(|status| self.controller.conclude(object, status, &[], self.now));
         Some(plan)
+    }
+
+    /// Whether the status of such a plan may wait. None if it has none.
+    pub fn is_interim(&self, name: &str, plan: &Plan<C::Status>) -> Option<bool> {
+        Some(self.controller.is_interim(self.cache.named("ns", name)?, plan.status.as_ref()?))
     }
 }
 

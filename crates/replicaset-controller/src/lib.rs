@@ -98,4 +98,8 @@ impl Controller for SetController {
     ) -> Option<ReplicaSetStatus> {
         status::conclude(set, planned, failures, now)
     }
+
+    fn is_interim(&self, set: &Object<Set>, status: &ReplicaSetStatus) -> bool {
+        status::is_interim(&set.status, status)
+    }
 }

@@ -29,6 +29,7 @@ pub(crate) fn plan(
 ) -> Plan<ReplicaSetStatus> {
     let (mut plan, now) = (Plan::default(), context.now);
     let mut census = Census::take(set, cache, now);
+    plan.children = census.count();
     census.next_cutoff.into_iter().for_each(|cutoff| plan.wake_at(cutoff));
     plan.push(confirm_stuck(set, &census, cache));
     let spec = set.spec.as_ref().ok();
@@ -155,7 +156,7 @@ fn replenish(
     };
     let mut cluster = || NewObject { name: context.names.unique(&set.prefix, is_taken), ..template.clone() };
     // A cluster that is missing although this spec has been acted on may have gone with its owner.
-    if missing > 0 && set.status.observed_generation == set.meta.generation {
+    if missing > 0 && (context.has_acted || set.status.observed_generation == set.meta.generation) {
         plan.push(Step::confirm_owner());
     }
     let creates = (0..missing.min(MAX_CREATES)).map(|_| Action::Create(cluster()));

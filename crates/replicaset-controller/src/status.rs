@@ -160,3 +160,20 @@ pub(crate) fn conclude(
     }
     (status != set.status).then_some(status)
 }
+
+/// Whether it says only that the clusters are starting, for the first time or with another step to name.
+pub(crate) fn is_interim(stored: &ReplicaSetStatus, status: &ReplicaSetStatus) -> bool {
+    let is_starting = |status: &ReplicaSetStatus| {
+        let ready = conditions::find(&status.conditions, CLUSTERS_READY);
+        ready.is_some_and(|ready| ready.status != "True" && urgency(&ready.into()) > 0)
+    };
+    let rest = |status: &ReplicaSetStatus| {
+        let mut rest = status.clone();
+        rest.conditions.retain(|condition| condition.type_ != CLUSTERS_READY);
+        rest
+    };
+    let is_first = stored.observed_generation == 0
+        && (status.ready_replicas, &status.repair) == (0, &stored.repair)
+        && status.conditions.iter().all(|it| [CLUSTERS_READY, replica_set::CLUSTERS_LOADING].contains(&&*it.type_));
+    is_starting(status) && (is_first || is_starting(stored) && rest(stored) == rest(status))
+}

@@ -92,6 +92,8 @@ impl Options {
                 }
             }
         }
+        // Restarts go last, and those over the same objects in a row, as making these takes minutes.
+        runs.sort_by_key(|run| (run.workload == Workload::D).then(|| run.contender.is_peer()));
         runs
     }
 
@@ -111,17 +113,22 @@ pub fn run(options: &Options) -> Result<String> {
     let mut schedule = options.schedule();
     schedule.retain(|run| !results.has(run));
     let (total, mut planes) = (schedule.len(), BTreeMap::new());
-    for (number, mut run) in schedule.into_iter().enumerate() {
+    let mut runs = schedule.into_iter().enumerate().peekable();
+    let mut populated = None;
+    while let Some((number, mut run)) = runs.next() {
         eprintln!("hack/bench: {} of {total}: {run}", number + 1);
         let is_peer = run.contender.is_peer();
-        let plane = planes.remove(&is_peer).unwrap_or_else(|| options.control_plane(is_peer));
-        let arena = Arena::new(plane.clone(), number);
+        let arena = populated.take().unwrap_or_else(|| {
+            Arena::new(planes.remove(&is_peer).unwrap_or_else(|| options.control_plane(is_peer)), number)
+        });
         run.figures = workloads::run(&run, &arena, options).with_context(|| run.to_string())?;
-        if options.reuse {
-            arena.clear();
-            planes.insert(is_peer, plane);
-        }
         eprintln!("hack/bench:   {}", run.headline());
+        if run.workload == Workload::D && runs.peek().is_some_and(|(_, next)| next.contender.is_peer() == is_peer) {
+            populated = Some(arena);
+        } else if options.reuse {
+            arena.clear();
+            planes.insert(is_peer, arena.plane.clone());
+        }
         results.add(run).context("--out")?;
     }
     let report = report::render(&results)?;

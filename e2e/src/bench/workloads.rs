@@ -63,9 +63,10 @@ struct Trial<'a> {
 }
 
 pub(super) fn run(run: &Run, arena: &Arena, options: &Options) -> Result<Figures> {
-    // Only the restart is measured, so the peers may get there at their best speed.
-    let is_prelude = run.workload == Workload::D && run.contender.is_peer();
-    let processes = Processes::start(if is_prelude { Contender::Tuned } else { run.contender }, arena, options);
+    if run.workload == Workload::D {
+        return Trial { run, arena, options, processes: Processes::default(), floor: None }.restart();
+    }
+    let processes = Processes::start(run.contender, arena, options);
     processes.until_started();
     let mut figures = processes.memory("empty");
     let mut trial = Trial { run, arena, options, processes, floor: None };
@@ -80,8 +81,7 @@ pub(super) fn run(run: &Run, arena: &Arena, options: &Options) -> Result<Figures
         Workload::A => trial.many_fleets(),
         Workload::B => trial.large_fleet(),
         Workload::C => trial.large_clusters(),
-        Workload::D => trial.restart(),
-        Workload::E => trial.one_fleet(),
+        _ => trial.one_fleet(),
     }?);
     trial.processes.check()?;
     Ok(figures)
@@ -158,24 +158,37 @@ impl Trial<'_> {
         })
     }
 
-    fn restart(&mut self) -> Result<Figures> {
+    fn populate(&mut self) -> Result<()> {
         let (arena, fleets) = (self.arena, self.names("fleet", 250));
+        // Only the restart is measured, so the peers may get there at their best speed.
+        let builder = if self.run.contender.is_peer() { Contender::Tuned } else { self.run.contender };
+        self.processes = Processes::start(builder, arena, self.options);
         self.prepare(async {
-            try_join!(self.create_fleets(&fleets, 10), self.until_available(&arena.main, fleets.len(), 10))
+            try_join!(self.create_fleets(&fleets, 10), self.until_available(&arena.main, fleets.len(), 10))?;
+            let is_ready = |cluster: &Value| cluster["status"]["state"] == "ready";
+            arena.until(&arena.main, CLUSTER, fleets.len() * 10, is_ready).await;
+            Ok(())
         })?;
         let others = Api::create_namespace(&arena.plane, &format!("{}-others", arena.main.namespace()));
-        self.prepare(
-            arena.create(&others, self.names("other", 10_000).iter().map(|name| shapes::unrelated_pod(name))),
-        )?;
+        let names = self.names("other", 10_000);
+        self.prepare(arena.create(&others, names.iter().map(|name| shapes::unrelated_pod(name))))?;
         arena.until_quiet();
-        self.processes.check()?;
         self.processes = Processes::default();
-        arena.until_quiet();
+        Ok(())
+    }
 
+    fn restart(&mut self) -> Result<Figures> {
+        let arena = self.arena;
+        if arena.main.find(FLEET, "fleet-0").is_none() {
+            self.populate()?;
+        }
+        arena.until_quiet();
+        let newcomer = format!("newcomer-{}", arena.aside.list(FLEET).len());
         let mark = arena.mark();
         self.processes = Processes::start(self.run.contender, arena, self.options);
-        let (mut figures, _) = self.timed(self.bring_up_aside("newcomer"))?;
+        let (mut figures, _) = self.timed(self.bring_up_aside(&newcomer))?;
         thread::sleep(Duration::from_secs(self.options.idle.into()));
+        self.processes.check()?;
         figures.insert("cpu".into(), self.processes.cpu_seconds());
         figures.extend(self.processes.memory("memory").into_iter().chain(arena.requests_since(&mark)));
         Ok(figures)

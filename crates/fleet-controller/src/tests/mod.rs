@@ -1,6 +1,7 @@
 //! Table and property tests of the planner.
 
 mod course;
+mod interim;
 mod progress;
 mod revisions;
 mod sizing;

@@ -77,7 +77,7 @@ pub(super) fn require_own_account(blueprint: &Blueprint<'_>, draft: &mut Draft<'
 pub(super) fn token(blueprint: &Blueprint<'_>, seen: &Snapshot<'_>, creates: bool, context: &Context) -> Option<Step> {
     let name = generated_secret(&seen.meta.name, blueprint.cluster.spec)?;
     let mut causes = seen.pods.iter().filter_map(|pod| pod.state.readiness.as_ref().err());
-    if !creates && seen.is_observed() && !causes.any(|cause| cause.reason == "CreateContainerConfigError") {
+    if !creates && seen.is_observed && !causes.any(|cause| cause.reason == "CreateContainerConfigError") {
         return None;
     }
     let fields = json!({"stringData": {"auth_token": STANDARD.encode(context.entropy)}});

@@ -48,8 +48,9 @@ pub(crate) fn plan(
     if manager.is_some_and(|manager| manager != MANAGED_BY_OPERATOR) {
         return Plan::default();
     }
-    let seen = Snapshot::new(&controller.settings, cluster, cache, context.now);
-    let mut draft = Draft { plan: Plan::default(), context, wait: None, ignored: Vec::new(), spared: Vec::new() };
+    let seen = Snapshot::new(&controller.settings, cluster, cache, context);
+    let plan = Plan { children: seen.pods.len(), ..Plan::default() };
+    let mut draft = Draft { plan, context, wait: None, ignored: Vec::new(), spared: Vec::new() };
     if cluster.meta.is_terminating() {
         cleanup::finalize(controller, &seen, &mut draft);
         return draft.plan;
@@ -90,7 +91,7 @@ fn act(blueprint: &Blueprint<'_>, phase: Phase, seen: &Snapshot<'_>, draft: &mut
         draft.plan.steps.insert(before_pods, step);
     }
     // A child that is missing although this spec has been acted on may have gone with its owner.
-    if creates && seen.is_observed() {
+    if creates && seen.is_observed {
         draft.plan.steps.insert(0, Step::confirm_owner());
     }
 }

@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use ray_api::cluster::{READY, TAKEN_OVER};
 use ray_api::pod::Role;
-use reconcile_kit::{Action, Cache, Held, Meta, Object, Projection, Target, conditions};
+use reconcile_kit::{Action, Cache, Context, Held, Meta, Object, Projection, Target, conditions};
 
 use crate::observed::{Cluster, Pod};
 use crate::settings::Settings;
@@ -14,6 +14,8 @@ pub(super) struct Snapshot<'a> {
     pub(super) meta: &'a Meta,
     pub(super) cache: &'a Cache,
     pub(super) now: Timestamp,
+    /// Whether the present spec has been acted on.
+    pub(super) is_observed: bool,
     /// The pods that the cluster controls, terminating or not.
     pub(super) pods: Vec<Held<Pod>>,
     /// The other pods that have its label.
@@ -21,16 +23,17 @@ pub(super) struct Snapshot<'a> {
 }
 
 impl<'a> Snapshot<'a> {
-    pub(super) fn new(settings: &'a Settings, cluster: &'a Object<Cluster>, cache: &'a Cache, now: Timestamp) -> Self {
+    pub(super) fn new(
+        settings: &'a Settings,
+        cluster: &'a Object<Cluster>,
+        cache: &'a Cache,
+        context: &Context,
+    ) -> Self {
         let meta = &cluster.meta;
         let labelled = cache.labelled_for::<Pod>(meta).into_iter();
         let (pods, strangers) = labelled.partition(|pod| pod.meta.is_controlled_by(meta) && pod.role != Role::Other);
-        Self { settings, cluster, meta, cache, now, pods, strangers }
-    }
-
-    /// Whether the status was written for the present spec.
-    pub(super) fn is_observed(&self) -> bool {
-        self.cluster.status.observed_generation == self.meta.generation
+        let is_observed = context.has_acted || cluster.status.observed_generation == meta.generation;
+        Self { settings, cluster, meta, cache, now: context.now, is_observed, pods, strangers }
     }
 
     pub(super) fn holds(&self, condition: &str) -> bool {

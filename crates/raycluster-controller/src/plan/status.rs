@@ -212,3 +212,20 @@ pub(crate) fn conclude(
     }
     (status != *stored).then(|| ClusterStatus { last_update_time: Some(conditions::time(now)), ..status })
 }
+
+/// Whether a cluster that was on its way up still is, with nothing lost, and no trouble come or gone.
+pub(crate) fn is_interim(stored: &ClusterStatus, status: &ClusterStatus) -> bool {
+    const PARTS: [&str; 2] = [cluster::HEAD_POD_READY, cluster::WORKERS_READY];
+    let is_troubled = |status: &ClusterStatus| {
+        let found =
+            PARTS.into_iter().chain([cluster::READY]).filter_map(|kind| conditions::find(&status.conditions, kind));
+        found.filter(|found| found.status != "True").any(|found| ready::urgency(&found.into()) == 0)
+    };
+    let mut kinds = stored.conditions.iter().chain(&status.conditions).map(|condition| condition.type_.as_str());
+    let is_steady = kinds.all(|kind| match [stored, status].map(|one| conditions::holds(&one.conditions, kind)) {
+        [false, true] => PARTS.contains(&kind),
+        [before, after] => before == after,
+    });
+    let is_unready = conditions::find(&status.conditions, cluster::READY).is_some_and(|ready| ready.status != "True");
+    is_unready && is_steady && status.state == stored.state && !is_troubled(stored) && !is_troubled(status)
+}

@@ -1,6 +1,7 @@
 //! Table and property tests of the planner.
 
 mod cleanup;
+mod interim;
 mod multi_host;
 mod pods;
 mod services;

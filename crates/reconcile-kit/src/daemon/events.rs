@@ -6,14 +6,19 @@ use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
+use prometheus::IntCounter;
 use serde_json::json;
 use tokio::sync::Notify;
 
+use super::throttle::Throttle;
 use crate::engine::{Port, Request, Verb};
 use crate::{Event, Kind, Meta, Uid};
 
 /// Beyond this backlog events are dropped.
 const BACKLOG: usize = 4096;
+/// Routine events beyond this burst and rate are dropped. There are five for each new fleet, beside eleven other writes.
+const ROUTINE_BURST: u32 = 100;
+const ROUTINE_PER_SECOND: f64 = 2.0;
 /// Leaves most of the requests in flight to real work.
 const WRITERS: usize = 4;
 /// A lasting failure is recorded again after this long, well within the hour for which events are kept.
@@ -29,16 +34,22 @@ pub(super) struct Recorder {
     writing: Cell<usize>,
     warned: RefCell<HashMap<(Uid, Event), Instant>>,
     last_stamp: Cell<i128>,
+    routine: Throttle,
+    dropped: IntCounter,
 }
 
 impl Recorder {
-    pub(super) fn new(reporter: &'static str, instance: String) -> Self {
+    pub(super) fn new(reporter: &'static str, instance: String, dropped: IntCounter) -> Self {
         let (backlog, arrived, writing, warned, last_stamp) = Default::default();
-        Self { reporter, instance, backlog, arrived, writing, warned, last_stamp }
+        let routine = Throttle::new(ROUTINE_PER_SECOND, ROUTINE_BURST);
+        Self { reporter, instance, backlog, arrived, writing, warned, last_stamp, routine, dropped }
     }
 
     pub(super) fn record(&self, kind: Kind, object: &Meta, event: Event) {
-        if self.backlog.borrow().len() >= BACKLOG || event.warning && self.is_repeat(&object.uid, &event) {
+        if self.backlog.borrow().len() >= BACKLOG || event.routine && !self.routine.try_admit(Instant::now().into()) {
+            return self.dropped.inc();
+        }
+        if event.warning && self.is_repeat(&object.uid, &event) {
             return;
         }
         let now = Timestamp::now();
@@ -101,5 +112,25 @@ impl Recorder {
             }
         };
         futures::future::join_all([(); WRITERS].map(|()| writer())).await;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use k8s_openapi::api::core::v1::Pod;
+
+    use super::*;
+
+    #[test]
+    fn a_flood_of_routine_events_is_thinned_out_and_costs_no_other_event() {
+        let dropped = IntCounter::new("dropped", "help").unwrap();
+        let recorder = Recorder::new("test", String::new(), dropped.clone());
+        let record = |event| recorder.record(Kind::of::<Pod>(), &Meta::default(), event);
+        (0..1000).for_each(|_| record(Event { routine: true, ..Event::normal("Created", "") }));
+        let routine = recorder.pending();
+        assert!((100..500).contains(&routine), "{routine}");
+        record(Event::normal("Deleted", ""));
+        record(Event::warning("Broken", ""));
+        assert_eq!((recorder.pending(), dropped.get()), (routine + 2, 1000 - routine as u64));
     }
 }

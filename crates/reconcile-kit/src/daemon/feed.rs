@@ -17,7 +17,7 @@ use crate::retry::Delays;
 use crate::{Change, Kind, RawObject};
 
 /// A page is held twice while it is decoded, so its size sets the peak of memory.
-const PAGE: u32 = 250;
+const PAGE: u32 = 100;
 /// The library puts no deadline on a list.
 const PAGE_DEADLINE: Duration = Duration::from_secs(90);
 /// Short, so that work starts soon after a CRD or a permission arrives.

@@ -5,7 +5,9 @@ use std::collections::BTreeMap;
 use prometheus::core::Collector;
 use prometheus::process_collector::ProcessCollector;
 use prometheus::proto::{self, MetricFamily};
-use prometheus::{Histogram, HistogramOpts, IntCounterVec, IntGauge, IntGaugeVec, Opts, Registry, TextEncoder};
+use prometheus::{
+    Histogram, HistogramOpts, IntCounter, IntCounterVec, IntGauge, IntGaugeVec, Opts, Registry, TextEncoder,
+};
 
 use super::Identity;
 use crate::engine::{Engine, Outcome};
@@ -21,6 +23,7 @@ pub(super) struct Metrics {
     requests: IntCounterVec,
     depth: IntGauge,
     cached: IntGaugeVec,
+    pub(super) dropped_events: IntCounter,
     pub(super) leader: IntGauge,
     pub(super) ready: IntGauge,
 }
@@ -50,8 +53,12 @@ impl Metrics {
                 "Requests to the API server, watches and their lists aside. Code 0 is no answer.",
                 &["verb", "resource", "code"],
             )?,
-            depth: gauge("rayfleet_queue_depth", "Objects that are queued or in a pass.")?,
+            depth: gauge("rayfleet_queue_depth", "Objects that are queued, in a pass, or have a status yet to write.")?,
             cached: gauges("rayfleet_cache_objects", "Objects in the cache.", &["resource"])?,
+            dropped_events: add(
+                &registry,
+                IntCounter::new("rayfleet_events_dropped_total", "Events left out in a flood."),
+            )?,
             leader: gauge("rayfleet_leader", "1 while this process leads.")?,
             ready: gauge("rayfleet_ready", "1 while /readyz succeeds.")?,
             registry,

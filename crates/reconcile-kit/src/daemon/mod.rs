@@ -97,7 +97,8 @@ async fn serve<C: Controller>(
     } else {
         Term::Unlimited
     };
-    let gateway = Gateway::new(client, Recorder::new(identity.reporter, instance.clone()), term);
+    let gateway =
+        Gateway::new(client, Recorder::new(identity.reporter, instance.clone(), metrics.dropped_events.clone()), term);
     let elector = match &gateway.term {
         Term::Until(term_end) if !flags.dry_run => Some(Elector {
             client: &gateway.client,

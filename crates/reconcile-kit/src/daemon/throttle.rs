@@ -30,6 +30,11 @@ impl Throttle {
         }
     }
 
+    /// Takes a turn only if that needs no wait.
+    pub(super) fn try_admit(&self, now: Instant) -> bool {
+        self.used_until.get().saturating_duration_since(now) <= self.savings && self.reserve(now).is_zero()
+    }
+
     fn reserve(&self, now: Instant) -> Duration {
         let turn = self.used_until.get().max(now);
         self.used_until.set(turn + self.interval);
@@ -55,5 +60,12 @@ mod tests {
         for unlimited in [0.0, -1.0, f64::NAN] {
             assert_eq!(delays(unlimited), [0; 5]);
         }
+    }
+
+    #[test]
+    fn a_turn_that_is_refused_uses_up_nothing() {
+        let (throttle, now) = (Throttle::new(10.0, 2), Instant::now());
+        let admitted = [0, 0, 0, 50, 100, 100].map(|millis| throttle.try_admit(now + Duration::from_millis(millis)));
+        assert_eq!(admitted, [true, true, false, false, true, false]);
     }
 }

@@ -24,6 +24,8 @@ pub(super) struct Memory {
     pub(super) written: Option<(Fingerprint, u64)>,
     /// Since when the status has been left to the next pass.
     pub(super) deferred: Option<Timestamp>,
+    /// The last generation for which a step wrote something.
+    pub(super) acted: Option<i64>,
     pub(super) setback: Option<Box<Setback>>,
 }
 

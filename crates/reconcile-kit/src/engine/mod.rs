@@ -138,7 +138,10 @@ impl<C: Controller> Engine<C> {
                 self.memories.borrow_mut().insert(uid.clone(), pass.memory.into_inner());
                 ending
             }
-            None => (Outcome::Success, None),
+            None => {
+                self.queue.borrow_mut().release(&uid);
+                (Outcome::Success, None)
+            }
         };
         self.queue.borrow_mut().finish(uid, wake, port.now());
         outcome
@@ -162,10 +165,10 @@ impl<C: Controller> Engine<C> {
         self.queue.borrow().next_timer()
     }
 
-    /// The objects that are queued or in a pass.
+    /// The objects that are queued, in a pass, or have a status yet to write.
     pub fn depth(&self) -> usize {
         let queue = self.queue.borrow();
-        queue.waiting() + queue.running()
+        queue.waiting() + queue.running() + queue.held()
     }
 
     /// The feeds that must begin a fresh list, before they deliver anything else.

@@ -13,6 +13,8 @@ use crate::{Action, Context, Controller, Event, Failure, Held, Plan, Projection,
 
 /// While other objects wait, a pass gives way after this long and goes to the back of the queue.
 const TURN_SECONDS: i64 = 1;
+/// But not before this many writes, so that a small object is finished in one turn however slow the API server is.
+const TURN_WRITES: usize = 8;
 /// A pass that changed something leaves the status to the next, which sees the result, but not for longer than this.
 const DEFER_SECONDS: i64 = 2;
 
@@ -27,7 +29,7 @@ pub(super) struct Pass<'a, C: Controller, P> {
 #[derive(Default)]
 struct Progress {
     failures: Vec<Failure>,
-    wrote: bool,
+    writes: usize,
     /// The plan rested on something that is no longer true.
     stale: bool,
     gave_way: bool,
@@ -55,8 +57,13 @@ impl<C: Controller, P: Port> Pass<'_, C, P> {
             return Ok((Outcome::Waiting, None));
         }
         let started = self.port.now();
-        let Plan { steps, status, events, wake } = self.plan(started)?;
+        let Plan { steps, status, events, wake, children } = self.plan(started)?;
+        self.engine.queue.borrow_mut().rest(&meta.uid, children, started);
         let progress = self.apply(&steps, started).await;
+
+        if progress.writes > 0 {
+            self.memory.borrow_mut().acted = Some(meta.generation);
+        }
 
         let now = self.port.now();
         let mut outcome = if progress.stale { Outcome::Waiting } else { Outcome::Success };
@@ -69,12 +76,19 @@ impl<C: Controller, P: Port> Pass<'_, C, P> {
         }
         if self.defers_status(&progress, now) {
             again = Some(now);
-        } else if let Some(status) = status.filter(|_| !progress.stale) {
-            let status = self.engine.controller.conclude(&self.object, status, &progress.failures, now);
-            match self.write_status(status).await? {
-                Effect::Done => events.into_iter().for_each(|event| self.record(event)),
-                Effect::Stale => (outcome, again) = (Outcome::Waiting, Some(now)),
-                Effect::Nothing => {}
+        } else if !progress.stale {
+            let controller = &self.engine.controller;
+            let status = status.and_then(|status| controller.conclude(&self.object, status, &progress.failures, now));
+            let is_uneventful = events.is_empty() && progress.failures.is_empty();
+            let is_interim = is_uneventful && status.as_ref().is_some_and(|it| controller.is_interim(&self.object, it));
+            if let Some(due) = self.hold_status(is_interim, now) {
+                again = again.or(Some(due));
+            } else {
+                match self.write_status(status).await? {
+                    Effect::Done => events.into_iter().for_each(|event| self.record(event)),
+                    Effect::Stale => (outcome, again) = (Outcome::Waiting, Some(now)),
+                    Effect::Nothing => {}
+                }
             }
         }
         if outcome == Outcome::Success {
@@ -96,7 +110,8 @@ impl<C: Controller, P: Port> Pass<'_, C, P> {
     fn plan(&self, now: Timestamp) -> Result<Plan<C::Status>, Error> {
         let entropy = self.port.entropy().map_err(Error::unanswered)?;
         let mut memory = self.memory.borrow_mut();
-        let mut context = Context { now, names: std::mem::take(&mut memory.names), entropy };
+        let has_acted = memory.acted == Some(self.object.meta.generation);
+        let mut context = Context { now, names: std::mem::take(&mut memory.names), entropy, has_acted };
         context.names.begin_pass(&self.object.meta);
         let plan = self.engine.controller.plan(&self.object, &self.engine.cache(), &mut context);
         memory.names = context.names;
@@ -134,7 +149,8 @@ impl<C: Controller, P: Port> Pass<'_, C, P> {
                 let queue = self.engine.queue.borrow();
                 (queue.waiting(), queue.running())
             };
-            progress.gave_way = progress.wrote && waiting > 0 && self.port.now() > after(started, TURN_SECONDS);
+            progress.gave_way =
+                progress.writes >= TURN_WRITES && waiting > 0 && self.port.now() > after(started, TURN_SECONDS);
             if progress.gave_way {
                 break;
             }
@@ -144,13 +160,15 @@ impl<C: Controller, P: Port> Pass<'_, C, P> {
             size = (size * 2).min(MAX_IN_FLIGHT);
             for (action, result) in batch.iter().zip(join_all(batch.iter().map(|action| self.perform(action))).await) {
                 match result {
-                    Ok(Effect::Done) => done.push(action),
+                    Ok(Effect::Done) => {
+                        done.push(action);
+                        progress.writes += 1;
+                    }
                     Ok(Effect::Stale) => progress.stale = true,
                     Ok(Effect::Nothing) => {}
                     Err(error) => refused = refused.or(Some((action, error))),
                 }
             }
-            progress.wrote |= !done.is_empty();
         }
         self.announce(step, &done);
         refused.map(|(action, error)| {
@@ -169,11 +187,11 @@ impl<C: Controller, P: Port> Pass<'_, C, P> {
         // A cause can quote a container's last words, which do not belong in the log.
         let reason = step.event.as_ref().map(|event| event.reason);
         tracing::info!(namespace = &*meta.namespace, name = &*meta.name, reason, "{summary}");
-        if let Some(event) = &step.event {
-            self.record(event.clone());
-        } else if !step.reasons.done.is_empty() {
-            let note = if step.cause.is_empty() { summary } else { format!("{summary}: {}", step.cause) };
-            self.record(Event::normal(step.reasons.done, note));
+        let note = if step.cause.is_empty() { summary } else { format!("{summary}: {}", step.cause) };
+        let plain = || (!step.reasons.done.is_empty()).then(|| Event::normal(step.reasons.done, note));
+        if let Some(event) = step.event.clone().or_else(plain) {
+            let only_creates = done.iter().all(|action| matches!(action, Action::Create(_) | Action::Ensure(_)));
+            self.record(Event { routine: only_creates && !event.warning, ..event });
         }
     }
 
@@ -188,12 +206,22 @@ impl<C: Controller, P: Port> Pass<'_, C, P> {
     fn defers_status(&self, progress: &Progress, now: Timestamp) -> bool {
         let mut memory = self.memory.borrow_mut();
         let since = memory.deferred.take().unwrap_or(now);
-        let awaits = progress.wrote && memory.expectations.are_pending();
+        let awaits = progress.writes > 0 && memory.expectations.are_pending();
         // A pass that gave way has not tried its later steps, and so cannot tell whether they still fail.
         let unsure = progress.gave_way && memory.setback.is_some();
         let defers = progress.failures.is_empty() && (unsure || awaits && now < after(since, DEFER_SECONDS));
         memory.deferred = defers.then_some(since);
         defers
+    }
+
+    /// Until when the status waits, if it does.
+    fn hold_status(&self, is_interim: bool, now: Timestamp) -> Option<Timestamp> {
+        let (mut queue, uid) = (self.engine.queue.borrow_mut(), &self.object.meta.uid);
+        let due = if is_interim { queue.hold(uid, now) } else { None };
+        if due.is_none() {
+            queue.release(uid);
+        }
+        due
     }
 
     fn record(&self, event: Event) {

@@ -1,6 +1,7 @@
 //! Table and property tests of the planner.
 
 mod health;
+mod interim;
 mod pacing;
 mod scaling;
 mod serving;

@@ -1,0 +1,45 @@
+//! Which statuses may wait.
+
+use reconcile_kit::Action;
+
+use super::*;
+
+fn may_wait(world: &mut World) -> Option<bool> {
+    let plan = world.pass();
+    world.bench.is_interim("c", &plan)
+}
+
+#[test]
+fn only_the_steps_of_an_ordinary_start_may_wait() {
+    let unschedulable = json!({"type": "PodScheduled", "status": "False", "reason": "Unschedulable"});
+    let mut world = World::new(json!({"workerGroupSpecs": [group(json!({"replicas": 1}))]}));
+    assert_eq!(may_wait(&mut world), Some(true), "no pod yet");
+    for (pod, patch, expected, what) in [
+        ("head", unready(), true, "the head starts"),
+        ("head", json!({}), true, "the head is ready"),
+        ("head", unready(), false, "the head is lost again"),
+        ("worker", json!({"status": {"phase": "Pending", "conditions": [unschedulable]}}), false, "trouble comes"),
+        ("worker", unready(), false, "trouble goes"),
+        ("worker", json!({}), true, "the worker is ready"),
+        ("head", json!({}), false, "the cluster is ready"),
+        ("worker", unready(), false, "the cluster is no longer ready"),
+    ] {
+        if pod == "head" {
+            world.head(pod, patch)
+        } else {
+            world.worker(pod, patch)
+        }
+        assert_eq!(may_wait(&mut world), Some(expected), "{what}");
+    }
+    world.edit(json!({"spec": {"suspend": true}}));
+    assert_eq!(may_wait(&mut world), Some(false));
+}
+
+#[test]
+fn the_owner_is_confirmed_before_a_lost_pod_is_replaced_although_the_status_waits() {
+    for has_acted in [false, true] {
+        let mut world = World::of_group(json!({"replicas": 1}));
+        world.bench.has_acted = has_acted;
+        assert_eq!(world.pass().actions().next() == Some(&Action::ConfirmOwner), has_acted);
+    }
+}

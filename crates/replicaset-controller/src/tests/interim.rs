@@ -1,0 +1,49 @@
+//! Which statuses may wait.
+
+use reconcile_kit::Action;
+
+use super::*;
+
+#[test]
+fn a_first_status_may_wait_only_in_an_ordinary_start() {
+    let unschedulable = json!({"type": "PodScheduled", "status": "False", "reason": "Unschedulable"});
+    for (conditions, is_first, expected) in [
+        (json!([]), true, true),
+        (json!([]), false, false),
+        (json!([unschedulable]), true, false),
+        (json!([{"type": "Ready", "status": "True"}]), true, false),
+    ] {
+        let mut world = World::new(json!({"replicas": 1}));
+        if !is_first {
+            world.pass();
+        }
+        world.add("s-a", json!({"metadata": {"creationTimestamp": at(999)}}));
+        world.pod("s-a", "worker", json!({"status": {"conditions": conditions}}));
+        let plan = world.pass();
+        assert_eq!(world.bench.is_interim("s", &plan), Some(expected), "{conditions}");
+    }
+}
+
+#[test]
+fn the_owner_is_confirmed_before_a_lost_cluster_is_replaced_although_the_status_waits() {
+    for has_acted in [false, true] {
+        let mut world = World::new(json!({"replicas": 1}));
+        world.bench.has_acted = has_acted;
+        assert_eq!(world.pass().actions().next() == Some(&Action::ConfirmOwner), has_acted);
+    }
+}
+
+#[test]
+fn the_next_step_of_a_slow_start_may_wait_too() {
+    let mut world = World::new(json!({"replicas": 1}));
+    world.add("s-a", json!({}));
+    let mut step = |reason| {
+        let container = json!({"name": "ray", "state": {"waiting": {"reason": reason}}});
+        let status = json!({"phase": "Pending", "conditions": [], "containerStatuses": [container]});
+        world.pod("s-a", "worker", json!({"status": status}));
+        let plan = world.pass();
+        world.bench.is_interim("s", &plan).unwrap()
+    };
+    let steps = ["ContainerCreating", "PodInitializing", "CreateContainerConfigError", "PodInitializing"];
+    assert_eq!(steps.map(&mut step), [true, true, false, false]);
+}
