@@ -3,6 +3,7 @@
 mod gang;
 mod gauges;
 pub mod observed;
+mod packed;
 mod plan;
 mod pod;
 pub mod settings;

@@ -9,8 +9,10 @@ use ray_api::pod::{self, PodState};
 use ray_api::quantity::Quantity;
 use ray_api::{RayCluster, StringMap, keys};
 use reconcile_kit::{Kind, Projection, RawObject, Source};
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
+
+use crate::packed::Packed;
 
 /// A RayCluster.
 #[derive(Debug)]
@@ -109,13 +111,13 @@ impl Projection for Pod {
 /// An object that is kept in step with the spec. `WATCH` tells the watches of one kind apart.
 #[derive(Debug)]
 pub struct Converged<Spec, const WATCH: u8> {
-    pub(crate) labels: StringMap,
-    pub(crate) annotations: StringMap,
-    pub(crate) spec: Spec,
+    pub(crate) labels: Packed<StringMap>,
+    pub(crate) annotations: Packed<StringMap>,
+    pub(crate) spec: Packed<Spec>,
 }
 
 /// The part of a Service's spec that is kept in step, and its address.
-#[derive(Debug, Default, Deserialize)]
+#[derive(Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct ServiceSpec {
     #[serde(rename = "type")]
@@ -127,7 +129,7 @@ pub struct ServiceSpec {
 }
 
 /// The size of a gang.
-#[derive(Debug, Default, Deserialize)]
+#[derive(Debug, Default, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct GangSpec {
     pub(crate) min_member: i32,
@@ -143,8 +145,8 @@ macro_rules! converged {
             const SOURCE: Source = $source;
 
             fn project(raw: RawObject) -> Self {
-                let spec = raw.spec().unwrap_or_default();
-                Self { labels: raw.metadata.labels, annotations: raw.metadata.annotations, spec }
+                let [labels, annotations] = [&raw.metadata.labels, &raw.metadata.annotations].map(Packed::new);
+                Self { labels, annotations, spec: Packed::new(&raw.spec().unwrap_or_default()) }
             }
         }
     )*};

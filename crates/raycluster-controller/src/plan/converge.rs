@@ -28,11 +28,12 @@ pub(super) fn patch<Spec, const W: u8>(
     wanted: &NewObject,
     spec: Map<String, Value>,
 ) -> Option<Value> {
-    let copied = |record| live.annotations.get(record).into_iter().flat_map(|keys| keys.split(','));
+    let (live_labels, live_annotations) = (live.labels.unpack(), live.annotations.unpack());
+    let copied = |record| live_annotations.get(record).into_iter().flat_map(|keys| keys.split(','));
     let records = [keys::COPIED_LABELS, keys::COPIED_ANNOTATIONS];
-    let labels = difference(&live.labels, &wanted.labels, copied(keys::COPIED_LABELS));
+    let labels = difference(&live_labels, &wanted.labels, copied(keys::COPIED_LABELS));
     let annotations =
-        difference(&live.annotations, &wanted.annotations, copied(keys::COPIED_ANNOTATIONS).chain(records));
+        difference(&live_annotations, &wanted.annotations, copied(keys::COPIED_ANNOTATIONS).chain(records));
     let changes = labels.len() + annotations.len() + spec.len();
     (changes > 0).then(|| json!({"metadata": {"labels": labels, "annotations": annotations}, "spec": spec}))
 }

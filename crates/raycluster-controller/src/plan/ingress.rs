@@ -21,11 +21,12 @@ pub(super) fn converge(blueprint: &Blueprint<'_>, seen: &Snapshot<'_>, draft: &m
             .plan
             .push(Step::new(Reasons::new("CreatedIngress", "FailedToCreateIngress"), [Action::Create(wanted)])),
         Some(live) if live.meta.is_controlled_by(seen.meta) => {
+            let stored = live.spec.unpack();
             // A class that the spec does not name may have been defaulted by the API server.
             let fields = ["rules", "tls", "ingressClassName"]
                 .map(|field| (field.to_owned(), wanted.fields["spec"][field].clone()));
             let differs =
-                |(field, value): &(String, Value)| live.spec[field] != *value && (field == "tls" || !value.is_null());
+                |(field, value): &(String, Value)| stored[field] != *value && (field == "tls" || !value.is_null());
             let patch = converge::patch(live, &wanted, fields.into_iter().filter(differs).collect());
             let patch = patch.map(|patch| Action::merge(live, patch));
             draft.plan.push(Step::new(Reasons::new("UpdatedIngress", "FailedToUpdateIngress"), patch));

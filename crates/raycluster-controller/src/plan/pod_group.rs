@@ -36,10 +36,11 @@ where
         draft.ignored.push(Cause::new("PodGroupNotOwned", message));
         return draft.plan.wake_at(after(seen.now, 5));
     }
+    let stored = live.spec.unpack();
     let amounts =
-        live.spec.min_resources.iter().map(|(name, quantity)| (name.clone(), quantity.amount().unwrap_or_default()));
-    if live.spec.min_member != gang.members || amounts.collect::<totals::Totals>() != gang.resources {
-        let mut resources: Map<_, _> = live.spec.min_resources.keys().map(|name| (name.clone(), Value::Null)).collect();
+        stored.min_resources.iter().map(|(name, quantity)| (name.clone(), quantity.amount().unwrap_or_default()));
+    if stored.min_member != gang.members || amounts.collect::<totals::Totals>() != gang.resources {
+        let mut resources: Map<_, _> = stored.min_resources.keys().map(|name| (name.clone(), Value::Null)).collect();
         resources
             .extend(totals::printed(&gang.resources).into_iter().map(|(name, amount)| (name.into(), amount.into())));
         let patch = Action::merge(live, json!({"spec": {"minMember": gang.members, "minResources": resources}}));

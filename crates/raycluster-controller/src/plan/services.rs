@@ -152,7 +152,12 @@ where
         draft.plan.wake_at(after(seen.now, 5));
         return false;
     }
-    let spec = changes(&live.spec, &ServiceSpec::deserialize(&wanted.fields["spec"]).unwrap_or_default(), &name, draft);
+    let spec = changes(
+        &live.spec.unpack(),
+        &ServiceSpec::deserialize(&wanted.fields["spec"]).unwrap_or_default(),
+        &name,
+        draft,
+    );
     let patch = converge::patch(live, &wanted, spec).filter(|_| !live.meta.is_terminating());
     let patch = patch.map(|patch| Action::merge(live, patch));
     draft.plan.push(Step::new(Reasons::new("UpdatedService", "FailedToUpdateService"), patch).scoped(name));

@@ -170,9 +170,10 @@ fn locate_head(blueprint: &Blueprint<'_>, seen: &Snapshot<'_>, status: &mut Clus
     }
     let service = seen.named::<HeadService>(&blueprint.head_service_name());
     let Some(service) = service.filter(|service| service.meta.is_controlled_by(seen.meta)) else { return };
-    let address = if service.spec.cluster_ip == "None" { &status.head.pod_ip } else { &service.spec.cluster_ip };
+    let spec = service.spec.unpack();
+    let address = if spec.cluster_ip == "None" { &status.head.pod_ip } else { &spec.cluster_ip };
     (status.head.service_ip, status.head.service_name) = (address.clone(), service.meta.name.to_string());
-    for port in &service.spec.ports {
+    for port in &spec.ports {
         let target = match port.node_port.map(IntOrString::Int).or(port.target_port.clone()) {
             Some(IntOrString::Int(number)) => number.to_string(),
             Some(IntOrString::String(name)) => name,

@@ -42,7 +42,7 @@ pub(super) fn check<'a>(controller: &'a ClusterController, seen: &Snapshot<'a>) 
     let cluster = cluster.map_err(|invalid| refuse(INVALID_SPEC, &invalid))?;
     let services = seen.cache.controlled::<HeadService>(seen.meta).into_iter();
     let mut heads =
-        services.filter(|service| service.labels.get(keys::NODE_TYPE).is_some_and(|kind| kind == keys::HEAD));
+        services.filter(|service| service.labels.unpack().get(keys::NODE_TYPE).is_some_and(|kind| kind == keys::HEAD));
     Ok(Blueprint {
         controller,
         meta: seen.meta,

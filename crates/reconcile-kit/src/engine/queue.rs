@@ -6,9 +6,9 @@ use jiff::{SignedDuration, Timestamp};
 
 use crate::Uid;
 
-/// An interim status waits this long for each that is waiting, so about five are written a second however many objects
+/// An interim status waits this long for each that is waiting, so about two are written a second however many objects
 /// start at once. The API server's time then goes to their pods, and most are overtaken by the final status.
-const HOLD_FOR_EACH: SignedDuration = SignedDuration::from_millis(200);
+const HOLD_FOR_EACH: SignedDuration = SignedDuration::from_millis(500);
 const LONGEST_HOLD: SignedDuration = SignedDuration::from_secs(120);
 /// A pass looks at every child, so one for each change to a child would cost the square of their number. Passes therefore
 /// begin this far apart for each child, and deal with many changes at once.
@@ -150,13 +150,13 @@ mod tests {
         let (mut queue, start) = (Queue::default(), Timestamp::UNIX_EPOCH);
         let uids: Vec<Uid> = (0..1000).map(|number| number.to_string().into()).collect();
         let waits: Vec<_> = uids.iter().map(|uid| queue.hold(uid, start).unwrap().as_millisecond()).collect();
-        assert_eq!([waits[0], waits[9], waits[999]], [200, 2000, 120_000]);
-        assert_eq!(queue.hold(&uids[9], after(start, 1)), Some(after(start, 2)));
-        assert_eq!(queue.hold(&uids[9], after(start, 2)), None);
+        assert_eq!([waits[0], waits[9], waits[999]], [500, 5000, 120_000]);
+        assert_eq!(queue.hold(&uids[9], after(start, 1)), Some(after(start, 5)));
+        assert_eq!(queue.hold(&uids[9], after(start, 5)), None);
         assert_eq!(queue.hold(&uids[0], after(start, -3600)), None, "the clock was set back");
 
         queue.retain_timers(|uid| uid.len() == 1);
         queue.release(&uids[1]);
-        assert_eq!((queue.held(), queue.hold(&uids[1], start)), (9, Some(after(start, 2))));
+        assert_eq!((queue.held(), queue.hold(&uids[1], start)), (9, Some(after(start, 5))));
     }
 }
