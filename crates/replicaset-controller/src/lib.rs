@@ -100,6 +100,6 @@ impl Controller for SetController {
     }
 
     fn is_interim(&self, set: &Object<Set>, status: &ReplicaSetStatus) -> bool {
-        status::is_interim(&set.status, status)
+        status::is_interim(set, status)
     }
 }

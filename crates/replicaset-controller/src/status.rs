@@ -162,7 +162,8 @@ pub(crate) fn conclude(
 }
 
 /// Whether it says only that the clusters are starting, for the first time or with another step to name.
-pub(crate) fn is_interim(stored: &ReplicaSetStatus, status: &ReplicaSetStatus) -> bool {
+pub(crate) fn is_interim(set: &Object<Set>, status: &ReplicaSetStatus) -> bool {
+    let stored = &set.status;
     let is_starting = |status: &ReplicaSetStatus| {
         let ready = conditions::find(&status.conditions, CLUSTERS_READY);
         ready.is_some_and(|ready| ready.status != "True" && urgency(&ready.into()) > 0)
@@ -172,8 +173,9 @@ pub(crate) fn is_interim(stored: &ReplicaSetStatus, status: &ReplicaSetStatus) -
         rest.conditions.retain(|condition| condition.type_ != CLUSTERS_READY);
         rest
     };
-    let is_first = stored.observed_generation == 0
+    // A rollout waits for each of its ReplicaSets to report, and its deadline for word that they are loading.
+    let is_first = (stored.observed_generation, set.meta.generation, set.revision.max(1)) == (0, 1, 1)
         && (status.ready_replicas, &status.repair) == (0, &stored.repair)
-        && status.conditions.iter().all(|it| [CLUSTERS_READY, replica_set::CLUSTERS_LOADING].contains(&&*it.type_));
+        && rest(status).conditions.is_empty();
     is_starting(status) && (is_first || is_starting(stored) && rest(stored) == rest(status))
 }

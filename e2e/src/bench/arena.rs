@@ -7,15 +7,14 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use futures::{StreamExt, TryStreamExt, stream};
 use http::Method;
 use serde_json::{Value, json};
-use tokio::sync::watch;
+use tokio::sync::{Semaphore, watch};
 
 use super::pods::Census;
 use super::report::Figures;
 use super::requests::Mark;
-use crate::client::JSON;
+use crate::client::{JSON, JSON_PATCH};
 use crate::kind::{CHAIN, CLUSTER_ROLE_BINDING, Kind};
 use crate::kubelet::Kubelet;
 use crate::runtime::{Task, block_on};
@@ -29,6 +28,13 @@ const QUIET: Duration = Duration::from_secs(1);
 /// One that never falls quiet is counted for this much longer.
 const LONGEST_TAIL: Duration = Duration::from_secs(20);
 
+/// An object that exists.
+pub(super) struct Made {
+    pub(super) kind: Kind,
+    pub(super) name: String,
+    pub(super) uid: String,
+}
+
 pub(super) struct Arena {
     /// The namespace of the workload.
     pub(super) main: Api,
@@ -40,6 +46,7 @@ pub(super) struct Arena {
     pub(super) plane: Arc<ControlPlane>,
     /// The cluster's own, whose requests are not logged.
     client: Client,
+    in_flight: Semaphore,
     kubelets: Vec<Kubelet>,
 }
 
@@ -57,26 +64,31 @@ impl Arena {
             let pods = pods.clone();
             Kubelet::observed(client.clone(), Some(api.namespace()), move |change| pods.note(change)).unwrap()
         });
-        Self { main, aside, pods, kubeconfig, plane, client, kubelets: kubelets.into() }
+        Self {
+            main,
+            aside,
+            pods,
+            kubeconfig,
+            plane,
+            client,
+            in_flight: Semaphore::new(CONCURRENCY),
+            kubelets: kubelets.into(),
+        }
     }
 
-    /// Creates objects as a user would, and gives the UID of each.
-    pub(super) async fn create(&self, api: &Api, objects: impl Iterator<Item = Value>) -> Result<Vec<String>> {
-        let create = async |object: Value| {
-            let path = Kind::of(&object).path(Some(api.namespace()));
-            Ok(self.client.write(Method::POST, &path, (JSON, &object)).await?.accepted()?.uid().to_owned())
-        };
-        stream::iter(objects).map(create).buffered(CONCURRENCY).try_collect().await
+    /// Creates an object as a user would.
+    pub(super) async fn create(&self, api: &Api, object: Value) -> Result<Made> {
+        let (_turn, kind) = (self.in_flight.acquire().await?, Kind::of(&object));
+        let made = self.client.write(Method::POST, &kind.path(Some(api.namespace())), (JSON, &object)).await?;
+        Ok(Made { kind, name: object.name().into(), uid: made.accepted()?.uid().into() })
     }
 
-    /// Sets fields, given by JSON pointer, in each of the named objects.
-    pub(super) async fn edit(&self, kind: Kind, names: &[String], fields: &[(&str, Value)]) -> Result<()> {
-        let patch = fields.iter().map(|(path, value)| json!({"op": "add", "path": path, "value": value})).collect();
-        let edit = async |name| {
-            let path = format!("{}/{name}", kind.path(Some(self.main.namespace())));
-            self.client.write(Method::PATCH, &path, (crate::client::JSON_PATCH, &patch)).await?.accepted().map(drop)
-        };
-        stream::iter(names).map(edit).buffer_unordered(CONCURRENCY).try_collect().await
+    /// Sets the field at a JSON pointer, likewise.
+    pub(super) async fn edit(&self, object: &Made, pointer: &str, value: Value) -> Result<()> {
+        let _turn = self.in_flight.acquire().await?;
+        let path = format!("{}/{}", object.kind.path(Some(self.main.namespace())), object.name);
+        let patch = json!([{"op": "add", "path": pointer, "value": value}]);
+        self.client.write(Method::PATCH, &path, (JSON_PATCH, &patch)).await?.accepted().map(drop)
     }
 
     /// Waits until `count` objects of a kind satisfy `holds`.

@@ -95,7 +95,7 @@ impl Processes {
 
     /// Fails if one has ended.
     pub(super) fn check(&self) -> Result<()> {
-        for Process { name, log, .. } in self.0.iter().filter(|process| process.peak_memory().is_none()) {
+        if let Some(Process { name, log, .. }) = self.0.iter().find(|process| process.peak_memory().is_none()) {
             let log = fs::read_to_string(log).unwrap_or_default();
             bail!("{name} has ended; its last line was: {}", log.lines().last().unwrap_or_default());
         }

@@ -9,14 +9,14 @@ use http::Method;
 use serde_json::{Value, json};
 use tokio::sync::Semaphore;
 
-use super::arena::Arena;
+use super::arena::{Arena, Made};
 use super::pods::of_cluster;
 use super::shapes::{IMAGE, NEXT_IMAGE, PODS, WORKERS};
 use crate::client::{JSON, JSON_PATCH};
 use crate::kind::{CLUSTER, FLEET, Kind, POD, REPLICA_SET, SERVICE};
 use crate::{Client, Object};
 
-/// As many as one of our controllers. More gain nothing.
+/// Enough to keep the API server busy.
 const IN_FLIGHT: usize = 64;
 
 pub(super) struct Floor<'a> {
@@ -30,19 +30,6 @@ pub(super) struct Floor<'a> {
     service: Value,
     head: Value,
     worker: Value,
-}
-
-/// An object that exists.
-pub(super) struct Made {
-    kind: Kind,
-    name: String,
-    uid: String,
-}
-
-impl Made {
-    pub(super) fn new(kind: Kind, name: &str, uid: &str) -> Self {
-        Self { kind, name: name.into(), uid: uid.into() }
-    }
 }
 
 /// What sets the objects of one revision of one fleet apart.
@@ -157,7 +144,7 @@ impl<'a> Floor<'a> {
         }]);
         let path = kind.path(Some(self.arena.main.namespace()));
         let made = self.client.write(Method::POST, &path, (JSON, &object)).await?.accepted()?;
-        Ok(Made::new(kind, &name, made.uid()))
+        Ok(Made { kind, name, uid: made.uid().into() })
     }
 
     /// Writes the sample's status, with its counts at `count`.

@@ -68,7 +68,10 @@ impl Options {
             self.kuberay.is_some() || !wants_peers,
             "--contenders: the peers need --kuberay, --aibrix and --peer-crds"
         );
-        ensure!(self.rounds > 0 || self.out.is_some(), "--rounds: 0 needs --out, with the folder of an earlier run");
+        ensure!(
+            self.rounds > 0 || self.out.as_ref().is_some_and(|folder| folder.is_dir()),
+            "--rounds: 0 needs --out, with the folder of an earlier run"
+        );
         Ok(())
     }
 

@@ -23,6 +23,7 @@ const ROWS: [(Workload, &str, &str); 21] = [
     (A, "cpu", "CPU, s"),
     (A, "memory", "memory, MiB"),
     (A, "writes", "writes"),
+    (A, "events", "of which events"),
     (B, "seconds", "time, s"),
     (B, "rollout", "of which the rollout, s"),
     (B, "cpu", "CPU, s"),
@@ -39,7 +40,6 @@ const ROWS: [(Workload, &str, &str); 21] = [
     (D, "writes", "writes"),
     (E, "latency", "until the pods exist, ms"),
     (E, "empty", "memory with no objects, MiB"),
-    (E, "writes", "writes"),
 ];
 
 #[derive(Debug, Default, Serialize, Deserialize)]
@@ -87,12 +87,13 @@ impl fmt::Display for Summary {
 pub(super) struct Results {
     runs: Vec<Run>,
     file: Option<PathBuf>,
+    pub(super) size: u16,
 }
 
 impl Results {
     /// With the runs that `folder` has already.
     pub(super) fn open(folder: Option<&Path>, size: u16) -> Result<Self> {
-        let Some(folder) = folder else { return Ok(Self { runs: Vec::new(), file: None }) };
+        let Some(folder) = folder else { return Ok(Self { runs: Vec::new(), file: None, size }) };
         fs::create_dir_all(folder).with_context(|| format!("cannot make {}", folder.display()))?;
         let file = folder.join("runs.jsonl");
         let text = match fs::read_to_string(&file) {
@@ -104,7 +105,7 @@ impl Results {
         if let Some(other) = runs.iter().find(|run| run.size != size) {
             anyhow::bail!("{} has runs of another size; give --size {}, or another folder", file.display(), other.size);
         }
-        Ok(Self { runs, file: Some(file) })
+        Ok(Self { runs, file: Some(file), size })
     }
 
     pub(super) fn has(&self, run: &Run) -> bool {
@@ -174,7 +175,12 @@ pub(super) fn render(results: &Results) -> Result<String> {
         let cells = Contender::ALL.map(|contender| cell(contender).unwrap_or_default());
         if cells.concat().is_empty() { String::new() } else { format!("| {label} | {} |\n", cells.join(" | ")) }
     };
-    let mut text = heading("Median (range)");
+    let rounds = results.runs.iter().map(|run| run.round + 1).max().unwrap_or_default();
+    let mut text = format!(
+        "Size: {}%. Rounds: {rounds}. CPU and memory are those of all a contender's processes together.\n\n{}",
+        results.size,
+        heading("Median (range)")
+    );
     for (workload, key, label) in ROWS {
         text += &row(format!("{workload:?}: {label}"), &|who| Some(results.summary(workload, who, key)?.to_string()));
     }

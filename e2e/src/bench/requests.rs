@@ -25,12 +25,12 @@ impl Mark {
         fs::metadata(&self.file).unwrap().len() == self.offset
     }
 
-    /// What `user` has asked for since, refusals included, outside the namespace `aside`: `writes`, `reads`, each
+    /// What `user` has asked for since, refusals included, outside the namespace `aside`: `writes`, `events`, `reads`, each
     /// `verb/…`, and each `request/…` by verb, resource and status. A watch is logged only when it ends, and is left out.
     pub(super) fn count(&self, user: &str, aside: &str) -> Figures {
         let mut file = File::open(&self.file).unwrap();
         file.seek(SeekFrom::Start(self.offset)).unwrap();
-        let mut figures = BTreeMap::from([("writes".into(), 0.0), ("reads".into(), 0.0)]);
+        let mut figures = BTreeMap::from([("writes".into(), 0.0), ("reads".into(), 0.0), ("events".into(), 0.0)]);
         let lines = BufReader::new(file).lines().map(Result::unwrap);
         // The last line may be half written.
         for entry in lines.filter_map(|line| serde_json::from_str::<Value>(&line).ok()) {
@@ -42,7 +42,8 @@ impl Mark {
             let request =
                 format!("request/{verb} {} {}", resource.trim_end_matches('/'), entry["responseStatus"]["code"]);
             let sort = if matches!(verb, "get" | "list") { "reads" } else { "writes" };
-            for key in [sort.into(), format!("verb/{verb}"), request] {
+            let event = (entry.text("/objectRef/resource") == "events").then(|| "events".into());
+            for key in [sort.into(), format!("verb/{verb}"), request].into_iter().chain(event) {
                 *figures.entry(key).or_default() += 1.0;
             }
         }

@@ -11,9 +11,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::Options;
-use super::arena::Arena;
+use super::arena::{Arena, Made};
 use super::contender::{Contender, Processes};
-use super::floor::{Floor, Made};
+use super::floor::Floor;
 use super::pods::of_model;
 use super::report::{Figures, Run, UNFINISHED, median};
 use super::shapes::{self, IMAGE, NEXT_IMAGE, PODS, WORKERS};
@@ -91,70 +91,69 @@ impl Trial<'_> {
     fn many_fleets(&self) -> Result<Figures> {
         let fleets = self.names("fleet", 1000);
         self.measure(async {
-            let apply = async {
-                let made = self.create_fleets(&fleets, 1).await?;
-                self.as_floor(&made, async |floor, fleet| floor.fill(fleet, 1).await).await
-            };
-            try_join!(apply, self.until_available(&self.arena.main, fleets.len(), 1))?;
-            self.arena.pods.until(IMAGE, |count| count.ready == fleets.len() * PODS).await;
+            let apply = try_join_all(fleets.iter().map(|name| self.apply_fleet(name, 1)));
+            try_join!(apply, self.until_available(fleets.len(), 1))?;
+            self.until_clusters_ready(fleets.len(), IMAGE).await;
             Ok(Figures::new())
         })
     }
 
     fn large_fleet(&self) -> Result<Figures> {
-        let (arena, replicas, names) = (self.arena, self.scaled(500), ["fleet".to_owned()]);
-        let until_rolled = async |image| {
-            self.until_available(&arena.main, 1, replicas).await?;
-            arena.pods.until(image, |count| count.ready == replicas * PODS).await;
-            anyhow::Ok(())
-        };
+        let (arena, replicas) = (self.arena, self.scaled(500));
         self.measure(async {
             let start = Instant::now();
-            let fleet = self.create_fleets(&names, replicas).await?;
-            let old = self.as_floor(&fleet, async |floor, fleet| floor.fill(fleet, replicas).await).await?;
-            until_rolled(IMAGE).await?;
+            let (fleet, old) = self.apply_fleet("fleet", replicas).await?;
+            self.until_available(1, replicas).await?;
+            self.until_clusters_ready(replicas, IMAGE).await;
             let up = start.elapsed().as_secs_f64();
 
-            let template = shapes::fleet(&names[0], replicas, NEXT_IMAGE)["spec"]["template"].take();
-            arena.edit(FLEET, &names, &[("/spec/template", template)]).await?;
-            self.as_floor(&old, async |floor, old| floor.roll(&fleet[0], old).await).await?;
+            let template = shapes::fleet(&fleet.name, replicas, NEXT_IMAGE)["spec"]["template"].take();
+            arena.edit(&fleet, "/spec/template", template).await?;
+            if let Some((floor, old)) = self.floor.as_ref().zip(old) {
+                floor.roll(&fleet, &old).await?;
+            }
             arena.pods.until(IMAGE, |count| count.existing == 0).await;
-            until_rolled(NEXT_IMAGE).await?;
+            self.until_available(1, replicas).await?;
+            self.until_clusters_ready(replicas, NEXT_IMAGE).await;
             Ok([("up".into(), up), ("rollout".into(), start.elapsed().as_secs_f64() - up)].into())
         })
     }
 
     fn large_clusters(&self) -> Result<Figures> {
-        let (arena, workers) = (self.arena, self.scaled(100));
-        // The size applies to each cluster, where a cost that is not linear would be.
-        let names: Vec<_> = (0..self.options.size.clamp(2, 100)).map(|number| format!("large-{number}")).collect();
-        let clusters = self.prepare(async {
-            let uids = arena.create(&arena.main, names.iter().map(|name| shapes::cluster(name, 0))).await?;
-            let made: Vec<_> = names.iter().zip(uids).map(|(name, uid)| Made::new(CLUSTER, name, &uid)).collect();
-            self.as_floor(&made, async |floor, cluster| floor.open(cluster).await).await?;
-            arena.pods.until(IMAGE, |count| count.ready == names.len()).await;
-            Ok(made)
-        })?;
+        // A tenth is as many clusters with fewer workers, as a cost that is not linear would lie within each.
+        let (arena, count, workers) = (self.arena, usize::from(self.run.size.clamp(2, 100)), self.scaled(100));
+        let open = async |number| {
+            let cluster = arena.create(&arena.main, shapes::cluster(&format!("large-{number}"), 0)).await?;
+            self.as_floor(async |floor| floor.open(&cluster).await).await?;
+            arena.pods.until(&of_model(&cluster.name), |pods| pods.ready == 1).await;
+            Ok(cluster)
+        };
+        let clusters = self.prepare(try_join_all((0..count).map(open)))?;
         arena.until_quiet();
+        let grow = async |cluster| {
+            arena.edit(cluster, "/spec/workerGroupSpecs/0/replicas", json!(workers)).await?;
+            self.as_floor(async |floor| floor.grow(cluster, workers).await).await
+        };
         self.measure(async {
-            let grow = async {
-                arena.edit(CLUSTER, &names, &[("/spec/workerGroupSpecs/0/replicas", json!(workers))]).await?;
-                self.as_floor(&clusters, async |floor, cluster| floor.grow(cluster, workers).await).await?;
-                let is_ready = move |cluster: &Value| cluster["status"]["readyWorkerReplicas"] == workers;
-                arena.until(&arena.main, CLUSTER, names.len(), is_ready).await;
+            let large = async {
+                try_join_all(clusters.iter().map(grow)).await?;
+                let is_ready = move |cluster: &Value| {
+                    cluster.name() != "small" && cluster["status"]["readyWorkerReplicas"] == workers
+                };
+                arena.until(&arena.main, CLUSTER, count, is_ready).await;
                 Ok(())
             };
             let small = async {
                 if self.floor.is_some() {
                     return anyhow::Ok(Figures::new());
                 }
-                arena.pods.until(IMAGE, |count| count.existing >= names.len() + names.len() * workers / 10).await;
+                arena.pods.until(IMAGE, |pods| pods.existing >= count + count * workers / 10).await;
                 let start = Instant::now();
-                arena.create(&arena.main, [shapes::cluster("small", WORKERS)].into_iter()).await?;
-                arena.pods.until(&of_model("small"), |count| count.existing == PODS).await;
+                arena.create(&arena.main, shapes::cluster("small", WORKERS)).await?;
+                arena.pods.until(&of_model("small"), |pods| pods.existing == PODS).await;
                 Ok([("small".into(), start.elapsed().as_secs_f64())].into())
             };
-            Ok(try_join!(grow, small)?.1)
+            Ok(try_join!(large, small)?.1)
         })
     }
 
@@ -164,14 +163,14 @@ impl Trial<'_> {
         let builder = if self.run.contender.is_peer() { Contender::Tuned } else { self.run.contender };
         self.processes = Processes::start(builder, arena, self.options);
         self.prepare(async {
-            try_join!(self.create_fleets(&fleets, 10), self.until_available(&arena.main, fleets.len(), 10))?;
-            let is_ready = |cluster: &Value| cluster["status"]["state"] == "ready";
-            arena.until(&arena.main, CLUSTER, fleets.len() * 10, is_ready).await;
+            try_join_all(fleets.iter().map(|name| self.apply_fleet(name, 10))).await?;
+            self.until_available(fleets.len(), 10).await?;
+            self.until_clusters_ready(fleets.len() * 10, IMAGE).await;
             Ok(())
         })?;
         let others = Api::create_namespace(&arena.plane, &format!("{}-others", arena.main.namespace()));
         let names = self.names("other", 10_000);
-        self.prepare(arena.create(&others, names.iter().map(|name| shapes::unrelated_pod(name))))?;
+        self.prepare(try_join_all(names.iter().map(|name| arena.create(&others, shapes::unrelated_pod(name)))))?;
         arena.until_quiet();
         self.processes = Processes::default();
         Ok(())
@@ -199,15 +198,12 @@ impl Trial<'_> {
         let mut figures = self.measure(async {
             for (earlier, name) in self.names("fleet", 21).into_iter().enumerate() {
                 let (start, pods) = (Instant::now(), of_model(&name));
-                let fleet = self.create_fleets(&[name], 1).await?;
                 let created = async {
                     self.arena.pods.until(&pods, |count| count.existing == PODS).await;
                     Ok(start.elapsed().as_secs_f64())
                 };
-                times.push(
-                    try_join!(self.as_floor(&fleet, async |floor, fleet| floor.fill(fleet, 1).await), created)?.1,
-                );
-                self.until_available(&self.arena.main, earlier + 1, 1).await?;
+                times.push(try_join!(self.apply_fleet(&name, 1), created)?.1);
+                self.until_available(earlier + 1, 1).await?;
                 tokio::time::sleep(Duration::from_millis(200)).await;
             }
             Ok(Figures::new())
@@ -224,29 +220,37 @@ impl Trial<'_> {
         (0..self.scaled(full)).map(|number| format!("{stem}-{number}")).collect()
     }
 
-    async fn create_fleets(&self, names: &[String], replicas: usize) -> Result<Vec<Made>> {
-        let uids =
-            self.arena.create(&self.arena.main, names.iter().map(|name| shapes::fleet(name, replicas, IMAGE))).await?;
-        Ok(names.iter().zip(uids).map(|(name, uid)| Made::new(FLEET, name, &uid)).collect())
+    /// Gives the fleet, and what the floor has made of it.
+    async fn apply_fleet(&self, name: &str, replicas: usize) -> Result<(Made, Option<(Made, Vec<Made>)>)> {
+        let fleet = self.arena.create(&self.arena.main, shapes::fleet(name, replicas, IMAGE)).await?;
+        let children = self.as_floor(async |floor| floor.fill(&fleet, replicas).await).await?;
+        Ok((fleet, children))
     }
 
     async fn bring_up_aside(&self, name: &str) -> Result<()> {
         let (arena, wanted) = (self.arena, name.to_owned());
-        arena.create(&arena.aside, [shapes::fleet(name, 1, ASIDE_IMAGE)].into_iter()).await?;
+        arena.create(&arena.aside, shapes::fleet(name, 1, ASIDE_IMAGE)).await?;
         arena.until(&arena.aside, FLEET, 1, move |fleet| fleet.name() == wanted && is_available(fleet, 1)).await;
         arena.pods.until(&of_model(name), |count| count.ready == PODS).await;
         Ok(())
     }
 
-    async fn until_available(&self, api: &Api, fleets: usize, replicas: usize) -> Result<()> {
-        self.arena.until(api, FLEET, fleets, move |fleet| is_available(fleet, replicas)).await;
+    async fn until_available(&self, fleets: usize, replicas: usize) -> Result<()> {
+        self.arena.until(&self.arena.main, FLEET, fleets, move |fleet| is_available(fleet, replicas)).await;
         Ok(())
     }
 
-    /// Has the floor, if it is the contender, do for each of `objects` what the controllers do unasked.
-    async fn as_floor<O, T>(&self, objects: &[O], work: impl AsyncFn(&Floor<'_>, &O) -> Result<T>) -> Result<Vec<T>> {
-        let Some(floor) = &self.floor else { return Ok(Vec::new()) };
-        try_join_all(objects.iter().map(|object| work(floor, object))).await
+    /// A fleet can be available before its clusters say that they are ready.
+    async fn until_clusters_ready(&self, clusters: usize, image: &str) {
+        self.arena.pods.until(image, |count| count.ready == clusters * PODS).await;
+        let is_ready = |cluster: &Value| cluster["status"]["state"] == "ready" && !cluster.is_terminating();
+        self.arena.until(&self.arena.main, CLUSTER, clusters, is_ready).await;
+    }
+
+    /// Has the floor, if it is the contender, do what the controllers do unasked.
+    async fn as_floor<T>(&self, work: impl AsyncFnOnce(&Floor<'_>) -> Result<T>) -> Result<Option<T>> {
+        let Some(floor) = &self.floor else { return Ok(None) };
+        work(floor).await.map(Some)
     }
 
     /// Runs what must be done before the measurement.

@@ -214,7 +214,7 @@ pub(crate) fn conclude(
     (status != *stored).then(|| ClusterStatus { last_update_time: Some(conditions::time(now)), ..status })
 }
 
-/// Whether a cluster that was on its way up still is, with nothing lost, and no trouble come or gone.
+/// Whether a cluster that was on its way up still is, with nothing lost or edited, and no trouble come or gone.
 pub(crate) fn is_interim(stored: &ClusterStatus, status: &ClusterStatus) -> bool {
     const PARTS: [&str; 2] = [cluster::HEAD_POD_READY, cluster::WORKERS_READY];
     let is_troubled = |status: &ClusterStatus| {
@@ -228,5 +228,8 @@ pub(crate) fn is_interim(stored: &ClusterStatus, status: &ClusterStatus) -> bool
         [before, after] => before == after,
     });
     let is_unready = conditions::find(&status.conditions, cluster::READY).is_some_and(|ready| ready.status != "True");
-    is_unready && is_steady && status.state == stored.state && !is_troubled(stored) && !is_troubled(status)
+    let goes_on = [0, status.observed_generation].contains(&stored.observed_generation)
+        && status.state == stored.state
+        && status.ready_worker_replicas >= stored.ready_worker_replicas;
+    is_unready && is_steady && goes_on && !is_troubled(stored) && !is_troubled(status)
 }

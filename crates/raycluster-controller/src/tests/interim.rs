@@ -43,3 +43,15 @@ fn the_owner_is_confirmed_before_a_lost_pod_is_replaced_although_the_status_wait
         assert_eq!(world.pass().actions().next() == Some(&Action::ConfirmOwner), has_acted);
     }
 }
+
+#[test]
+fn an_edit_or_a_lost_worker_is_reported_at_once_in_the_midst_of_a_start() {
+    let mut world = World::of_group(json!({"replicas": 3}));
+    world.pass();
+    world.worker("a", json!({}));
+    assert_eq!(may_wait(&mut world), Some(true));
+    world.worker("a", unready());
+    assert_eq!(may_wait(&mut world), Some(false));
+    world.edit(json!({"spec": {"rayVersion": "2.58.3"}}));
+    assert_eq!(may_wait(&mut world), Some(false));
+}

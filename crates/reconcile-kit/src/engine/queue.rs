@@ -6,8 +6,8 @@ use jiff::{SignedDuration, Timestamp};
 
 use crate::Uid;
 
-/// An interim status waits this long for each that is waiting, so about two are written a second however many objects
-/// start at once. The API server's time then goes to their pods, and most are overtaken by the final status.
+/// An interim status waits this long for each that is waiting. While many objects start at once, the API server's time
+/// then goes to their pods, and a later status often overtakes it.
 const HOLD_FOR_EACH: SignedDuration = SignedDuration::from_millis(500);
 const LONGEST_HOLD: SignedDuration = SignedDuration::from_secs(120);
 /// A pass looks at every child, so one for each change to a child would cost the square of their number. Passes therefore

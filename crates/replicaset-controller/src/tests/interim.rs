@@ -47,3 +47,21 @@ fn the_next_step_of_a_slow_start_may_wait_too() {
     let steps = ["ContainerCreating", "PodInitializing", "CreateContainerConfigError", "PodInitializing"];
     assert_eq!(steps.map(&mut step), [true, true, false, false]);
 }
+
+#[test]
+fn what_a_rollout_or_its_deadline_waits_for_is_written_at_once() {
+    let loading = json!({"conditions": [], "containerStatuses": [{"name": "ray", "state": {"running": {}}}]});
+    for (metadata, status, expected) in [
+        (json!({"annotations": {ray_api::keys::REVISION: "1"}}), json!({"conditions": []}), true),
+        (json!({"annotations": {ray_api::keys::REVISION: "2"}}), json!({"conditions": []}), false),
+        (json!({"generation": 2}), json!({"conditions": []}), false),
+        (json!({}), loading, false),
+    ] {
+        let mut world = World::new(json!({"replicas": 1}));
+        world.set = merged(world.set.take(), json!({"metadata": metadata}));
+        world.add("s-a", json!({}));
+        world.pod("s-a", "worker", json!({"status": status}));
+        let plan = world.pass();
+        assert_eq!(world.bench.is_interim("s", &plan), Some(expected), "{metadata} {status}");
+    }
+}
