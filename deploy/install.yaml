@@ -382,7 +382,7 @@ spec:
               memory: 512Mi
             requests:
               cpu: 50m
-              memory: 64Mi
+              memory: 40Mi
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
@@ -445,7 +445,7 @@ spec:
               memory: 512Mi
             requests:
               cpu: 50m
-              memory: 64Mi
+              memory: 40Mi
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
@@ -508,7 +508,7 @@ spec:
             limits:
               memory: 512Mi
             requests:
-              cpu: 50m
+              cpu: 100m
               memory: 64Mi
           securityContext:
             allowPrivilegeEscalation: false

@@ -26,8 +26,9 @@ fleet: &controller
     repository: ""
     # Default: the chart's appVersion.
     tag: ""
+  # The requests cover 2,500 clusters with 10,000 pods. See docs/performance.md.
   resources:
-    requests: {cpu: 50m, memory: 64Mi}
+    requests: {cpu: 50m, memory: 40Mi}
     limits: {memory: 512Mi}
   lease:
     # Default: the controller's own. Two releases in one namespace need different names.
@@ -48,6 +49,9 @@ replicaset: *controller
 
 raycluster:
   <<: *controller
+  resources:
+    requests: {cpu: 100m, memory: 64Mi}
+    limits: {memory: 512Mi}
   # For example: [{name: RayMultiHostIndexing, enabled: false}]
   featureGates: []
   # volcano, yunikorn, kai-scheduler or scheduler-plugins.

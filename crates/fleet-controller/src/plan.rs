@@ -111,7 +111,8 @@ fn advance(
     }
     let updates = sizes.iter().enumerate().filter_map(|(position, size)| {
         let mark = course.room.mark.as_ref().filter(|(giver, _)| *giver == position);
-        revisions.update(position, (*size)?, course.stamp, mark.map(|(_, mark)| mark.as_str()))
+        let (size, stamp) = size.map(|size| (size, course.stamp)).or_else(|| revisions.while_waiting(position))?;
+        revisions.update(position, size, stamp, mark.map(|(_, mark)| mark.as_str()))
     });
     plan.steps.extend(updates);
 

@@ -116,6 +116,14 @@ impl Revisions<'_> {
         Some(Step { event: scaled(&set.meta.name, size(set), replicas), ..step })
     }
 
+    /// What a ReplicaSet whose share has no room yet is told: only that the ceiling has fallen. Its share of a rise is
+    /// reckoned from the old one.
+    pub(crate) fn while_waiting(&self, position: usize) -> Option<(i32, Stamp)> {
+        let set = self.sets.get(position)?;
+        let ceiling: i32 = set.annotations.get(keys::MAX_REPLICAS)?.parse().ok()?;
+        (ceiling > self.spec.replicas().saturating_add(self.bounds.surge)).then(|| (size(set), Stamp::Ceiling))
+    }
+
     fn give_way_seconds(&self) -> Option<i32> {
         self.spec.rollout.map(|rollout| rollout.capacity_wait_seconds)
     }

@@ -177,7 +177,7 @@ spec:
             limits:
               memory: 512Mi
             requests:
-              cpu: 50m
+              cpu: 100m
               memory: 64Mi
           securityContext:
             allowPrivilegeEscalation: false

@@ -149,7 +149,7 @@ spec:
               memory: 512Mi
             requests:
               cpu: 50m
-              memory: 64Mi
+              memory: 40Mi
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
