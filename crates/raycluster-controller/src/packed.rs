@@ -1,4 +1,4 @@
-//! Values that are kept as JSON text. A Service's maps and ports then take a third of the memory.
+//! Values that are kept as JSON text. A small map costs a whole tree node, and its text far less.
 
 use std::marker::PhantomData;
 

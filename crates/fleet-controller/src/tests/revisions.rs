@@ -169,3 +169,19 @@ fn a_template_beyond_the_limits_costs_no_cluster_even_under_recreate() {
     world.settle(true);
     assert_eq!((world.sizes(), world.condition("Stalled")), (vec![1], "True InvalidSpec".into()));
 }
+
+#[test]
+fn a_replica_set_whose_share_has_no_room_yet_is_told_that_the_ceiling_has_fallen() {
+    let strategy = json!({"rollingUpdate": {"maxSurge": 1, "maxUnavailable": 1}});
+    let mut world = World::new(json!({"replicas": 3, "strategy": strategy}));
+    world.roll_to("v2", false);
+    for (set, terminating) in world.sets.iter_mut().zip([2, 0]) {
+        let status =
+            json!({"replicas": 1, "readyReplicas": 1, "availableReplicas": 1, "terminatingReplicas": terminating});
+        *set = merged(set.take(), json!({"spec": {"replicas": 1}, "status": status}));
+    }
+    world.edit(json!({"replicas": 2}));
+    let patch = patch_of(&world.pass(), world.sets[1]["metadata"]["name"].as_str().unwrap());
+    let annotations = json!({ray_api::keys::MAX_REPLICAS: "3", ray_api::keys::CURRENT_FOR: "f/3"});
+    assert_eq!(patch, json!({"metadata": {"annotations": annotations}, "spec": {}}));
+}

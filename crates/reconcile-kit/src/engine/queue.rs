@@ -128,6 +128,16 @@ mod tests {
     use crate::conditions::after;
 
     #[test]
+    fn the_timer_of_an_object_that_a_list_lacks_is_dropped() {
+        let (mut queue, start) = (Queue::default(), Timestamp::UNIX_EPOCH);
+        for (uid, second) in [("gone", 1), ("listed", 2)] {
+            queue.finish(uid.into(), Some(after(start, second)), start);
+        }
+        queue.retain_timers(|uid| &**uid == "listed");
+        assert_eq!((queue.next_timer(), queue.timer_of.len()), (Some(after(start, 2)), 1));
+    }
+
+    #[test]
     fn a_large_object_rests_between_passes_and_holds_up_no_other() {
         let (mut queue, at) = (Queue::default(), |millis| Timestamp::from_millisecond(millis).unwrap());
         let (large, small): (Uid, Uid) = ("large".into(), "small".into());
