@@ -71,7 +71,7 @@ fn consider<S>(revisions: &Revisions<'_>, step: Move<'_>, now: Timestamp, plan: 
     let outgoing = (0..sets.len()).filter(|at| size(&sets[*at]) > step.goals[*at]);
     let giver = outgoing.min_by_key(|at| down(&sets[*at]) <= 0);
     let available = sets.iter().map(|set| set.status.available_replicas).fold(0, i32::saturating_add);
-    let is_below_floor = available < revisions.spec.replicas() - revisions.bounds.unavailable;
+    let is_below_floor = available < revisions.bounds.floor(revisions.spec.replicas());
     let is_at_rest = sets
         .iter()
         .zip(&*step.sizes)

@@ -1,7 +1,7 @@
 //! Which revision was last good, and whether the present one has failed.
 
 use jiff::Timestamp;
-use ray_api::fleet::PROGRESSING;
+use ray_api::fleet::{PROGRESSING, TIMED_OUT};
 use ray_api::keys;
 use ray_api::pod::Cause;
 use ray_api::replica_set::CLUSTERS_READY;
@@ -11,7 +11,7 @@ use reconcile_kit::{Held, Plan};
 
 use crate::conditions::stored;
 use crate::observed::{Set, is_observed, size};
-use crate::progress::{TIMED_OUT, is_about};
+use crate::progress::is_about;
 use crate::revisions::Revisions;
 
 /// The position of the ReplicaSet to fall back on.

@@ -30,8 +30,7 @@ pub(crate) fn of(fleet: &Object<Fleet>, cache: &Cache, now: Timestamp) -> Vec<Ga
         add("rayfleet_fleet_clusters", "A fleet's clusters.", &[("state", state)], count.into());
     }
     if let Some(bounds) = spec.and_then(|spec| spec.strategy.bounds(replicas).ok()) {
-        let floor = replicas.saturating_sub(bounds.unavailable);
-        add("rayfleet_fleet_min_available", "replicas less maxUnavailable.", &[], floor.into());
+        add("rayfleet_fleet_min_available", "replicas less maxUnavailable.", &[], bounds.floor(replicas).into());
     }
     let rollout = match () {
         () if stored(fleet, STALLED).is_some() => "stalled",

@@ -102,8 +102,7 @@ fn advance(
             plan.wake_at(after(context.now, 1));
             return false;
         }
-        // A ReplicaSet that is missing although this spec has been acted on may have gone with its owner.
-        if context.has_acted || fleet.status.observed_generation == fleet.meta.generation {
+        if context.has_observed(&fleet.meta, fleet.status.observed_generation) {
             plan.push(Step::confirm_owner());
         }
         // It is required: if it is refused, no old cluster goes to make room for it.

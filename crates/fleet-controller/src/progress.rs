@@ -1,7 +1,7 @@
 //! The `Progressing` condition and its deadline.
 
 use jiff::Timestamp;
-use ray_api::fleet::{FleetCondition, FleetStatus, PROGRESSING};
+use ray_api::fleet::{FleetCondition, FleetStatus, PROGRESSING, TIMED_OUT};
 use ray_api::keys;
 use ray_api::pod::Cause;
 use ray_api::replica_set::CLUSTERS_LOADING;
@@ -13,7 +13,6 @@ use crate::conditions::{Editor, FALSE, TRUE, UNKNOWN, stored};
 use crate::replica_set::CREATE;
 use crate::revisions::Revisions;
 
-pub(crate) const TIMED_OUT: &str = "ProgressDeadlineExceeded";
 const COMPLETE: &str = "NewReplicaSetAvailable";
 const UPDATED: &str = "ReplicaSetUpdated";
 const PAUSED: &str = "DeploymentPaused";

@@ -120,8 +120,8 @@ impl Revisions<'_> {
     /// reckoned from the old one.
     pub(crate) fn while_waiting(&self, position: usize) -> Option<(i32, Stamp)> {
         let set = self.sets.get(position)?;
-        let ceiling: i32 = set.annotations.get(keys::MAX_REPLICAS)?.parse().ok()?;
-        (ceiling > self.spec.replicas().saturating_add(self.bounds.surge)).then(|| (size(set), Stamp::Ceiling))
+        let ceiling: i32 = set.number(keys::MAX_REPLICAS)?;
+        (ceiling > self.bounds.ceiling(self.spec.replicas())).then(|| (size(set), Stamp::Ceiling))
     }
 
     fn give_way_seconds(&self) -> Option<i32> {
@@ -130,7 +130,7 @@ impl Revisions<'_> {
 
     fn marks_of_size(&self) -> [(String, String); 2] {
         let replicas = self.spec.replicas();
-        [(keys::DESIRED_REPLICAS, replicas), (keys::MAX_REPLICAS, replicas.saturating_add(self.bounds.surge))]
+        [(keys::DESIRED_REPLICAS, replicas), (keys::MAX_REPLICAS, self.bounds.ceiling(replicas))]
             .map(|(key, count)| (key.into(), count.to_string()))
     }
 

@@ -71,7 +71,7 @@ impl<'a> Revisions<'a> {
     }
 
     pub(crate) fn generation_mark(&self) -> String {
-        format!("{}/{}", self.fleet.meta.uid, self.fleet.meta.generation)
+        keys::current_for(&self.fleet.meta.uid, self.fleet.meta.generation)
     }
 
     /// The revision number of the present template. It is never lowered.

@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 use ray_api::conditions::{INVALID_SPEC, REPLICA_FAILURE};
-use ray_api::fleet::{AVAILABLE, FleetStatus, PROGRESSING, RECONCILING, STALLED};
+use ray_api::fleet::{AVAILABLE, FleetStatus, PROGRESSING, RECONCILING, STALLED, TIMED_OUT};
 use ray_api::pod::Cause;
 use ray_api::ready::urgency;
 use ray_api::repair::{self, CLUSTERS_BROKEN, REPAIR_DISABLED};
@@ -17,7 +17,7 @@ use crate::capacity::ROOM_MADE;
 use crate::conditions::{Editor, FALSE, TRUE, stored};
 use crate::course::Course;
 use crate::observed::{Fleet, Set, is_observed, size};
-use crate::progress::{self, TIMED_OUT};
+use crate::progress;
 use crate::replica_set::CREATE;
 use crate::revisions::Revisions;
 
@@ -91,7 +91,7 @@ pub(crate) fn report(
 
     let (mut stalled, mut reconciling) = (refusal.cloned(), None);
     if let Ok(revisions) = checked {
-        let floor = replicas - revisions.bounds.unavailable;
+        let floor = revisions.bounds.floor(replicas);
         let (is_available, reason) = if status.available_replicas >= floor {
             (TRUE, "MinimumReplicasAvailable")
         } else {

@@ -52,7 +52,7 @@ pub(crate) fn current<'a>(
     fleet: &RayClusterFleet,
     sets: &'a [RayClusterReplicaSet],
 ) -> Option<&'a RayClusterReplicaSet> {
-    let mark = format!("{}/{}", fleet.metadata.uid.as_ref()?, fleet.metadata.generation?);
+    let mark = keys::current_for(fleet.metadata.uid.as_ref()?, fleet.metadata.generation?);
     let template = identity::of_template(&fleet.spec.template).ok();
     let marked = sets.iter().find(|set| annotation(&set.metadata, keys::CURRENT_FOR) == Some(&mark));
     marked.or_else(|| sets.iter().find(|set| identity::of_template(&set.spec.template).ok() == template))

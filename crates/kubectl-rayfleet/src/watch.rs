@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use anyhow::{Result, bail};
-use ray_api::fleet::STALLED;
+use ray_api::fleet::{PROGRESSING, STALLED, TIMED_OUT};
 use ray_api::pod::Cause;
 use ray_api::replica_set::CLUSTERS_READY;
 use ray_api::rollout::{AWAITING_PROMOTION, WAITING_FOR_CAPACITY};
@@ -38,9 +38,8 @@ impl Progress {
             found.map(|found| Cause::new(&found.reason, &found.message))
         };
         // AIBrix has only the second.
-        let failure = condition(STALLED, "True").or_else(|| {
-            condition(ray_api::fleet::PROGRESSING, "False").filter(|cause| cause.reason == "ProgressDeadlineExceeded")
-        });
+        let failure = condition(STALLED, "True")
+            .or_else(|| condition(PROGRESSING, "False").filter(|cause| cause.reason == TIMED_OUT));
         let failure = failure.filter(|_| is_observed);
         let counts = [status.replicas, status.updated_replicas, status.available_replicas];
         let is_complete = is_observed && failure.is_none() && counts == [wanted; 3] && status.terminating_replicas == 0;

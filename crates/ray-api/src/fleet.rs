@@ -140,6 +140,8 @@ pub struct FleetCondition {
 pub const AVAILABLE: &str = "Available";
 /// Condition: the rollout is moving or complete.
 pub const PROGRESSING: &str = "Progressing";
+/// Its reason once the progress deadline has passed.
+pub const TIMED_OUT: &str = "ProgressDeadlineExceeded";
 /// Condition, for tools that follow kstatus: the fleet has yet to reach its spec.
 pub const RECONCILING: &str = "Reconciling";
 /// Condition, for the same tools: it will not reach it unaided.

@@ -41,6 +41,18 @@ pub struct Bounds {
     pub unavailable: i32,
 }
 
+impl Bounds {
+    /// The most clusters that may exist.
+    pub fn ceiling(self, replicas: i32) -> i32 {
+        replicas.saturating_add(self.surge)
+    }
+
+    /// The fewest clusters that must be available.
+    pub fn floor(self, replicas: i32) -> i32 {
+        replicas.saturating_sub(self.unavailable)
+    }
+}
+
 impl Strategy {
     /// Checks the strategy and resolves its percentages. At 25% and 25%, 10 replicas give a surge of 3 and 2
     /// unavailable.

@@ -11,7 +11,7 @@ use crate::observed::{PluginsGroup, VolcanoGroup};
 use crate::settings::Scheduler;
 use crate::totals::{self, Totals};
 
-const GANG_ENABLED: &str = "ray.io/gang-scheduling-enabled";
+pub(crate) const GANG_ENABLED: &str = "ray.io/gang-scheduling-enabled";
 const VOLCANO_QUEUE: &str = "volcano.sh/queue-name";
 const PRIORITY_CLASS: &str = "ray.io/priority-class-name";
 const TASK_GROUPS: &str = "yunikorn.apache.org/task-groups";

@@ -1,4 +1,6 @@
 //! Values that are kept as JSON text. A small map costs a whole tree node, and its text far less.
+//!
+//! They differ from one cluster to the next, so the pool of `ray_api`'s `Shared` would only add to their cost.
 
 use std::marker::PhantomData;
 

@@ -18,6 +18,14 @@ pub struct Context {
     pub has_acted: bool,
 }
 
+impl Context {
+    /// Whether the object's present spec has been acted on, by this process or as its status records. A child that is
+    /// missing by then may have gone with its owner, and is created only after [`crate::Step::confirm_owner`].
+    pub fn has_observed(&self, meta: &Meta, observed_generation: i64) -> bool {
+        self.has_acted || observed_generation == meta.generation
+    }
+}
+
 /// The decisions for one kind. No method does I/O, or reads a clock.
 pub trait Controller: 'static {
     /// The kind that is reconciled.

@@ -154,9 +154,9 @@ fn replenish(
         let namespace = &set.meta.namespace;
         cache.named::<Cluster>(namespace, name).is_some() || !cache.prefixed::<Pod>(namespace, name).is_empty()
     };
+    let is_observed = context.has_observed(&set.meta, set.status.observed_generation);
     let mut cluster = || NewObject { name: context.names.unique(&set.prefix, is_taken), ..template.clone() };
-    // A cluster that is missing although this spec has been acted on may have gone with its owner.
-    if missing > 0 && (context.has_acted || set.status.observed_generation == set.meta.generation) {
+    if missing > 0 && is_observed {
         plan.push(Step::confirm_owner());
     }
     let creates = (0..missing.min(MAX_CREATES)).map(|_| Action::Create(cluster()));

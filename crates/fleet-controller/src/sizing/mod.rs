@@ -81,7 +81,7 @@ impl Sizing {
 
     /// `replicas` plus the surge.
     pub fn ceiling(&self) -> i32 {
-        self.replicas.saturating_add(self.bounds.surge)
+        self.bounds.ceiling(self.replicas)
     }
 
     fn sizes(&self) -> Vec<i32> {

@@ -18,7 +18,7 @@ pub(super) fn sizes(fleet: &Sizing, goals: &[i32]) -> Vec<i32> {
         return sizes;
     }
     let available = |position: usize| fleet.loads[position].available.min(fleet.loads[position].size);
-    let floor = i64::from(fleet.replicas) - i64::from(fleet.bounds.unavailable);
+    let floor = i64::from(fleet.bounds.floor(fleet.replicas));
     let all = || 0..fleet.loads.len();
 
     // Old clusters that are down cost nothing, but they may come back, so they go only as the new ones come up.

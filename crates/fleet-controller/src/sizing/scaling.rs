@@ -51,7 +51,7 @@ pub(super) fn sizes(fleet: &Sizing) -> Vec<i32> {
 fn keep_available(fleet: &Sizing, sizes: &mut [i32]) {
     let available = |position: usize| fleet.loads[position].available.min(fleet.loads[position].size);
     let kept = sum(sizes.iter().enumerate().map(|(position, size)| available(position).min(*size)));
-    let mut lacking = clamp(i64::from(fleet.replicas - fleet.bounds.unavailable) - kept);
+    let mut lacking = clamp(i64::from(fleet.bounds.floor(fleet.replicas)) - kept);
     for to in 0..sizes.len() {
         for from in 0..sizes.len() {
             let moved = lacking.min(available(to) - sizes[to]).min(sizes[from] - available(from)).max(0);

@@ -90,7 +90,6 @@ fn act(blueprint: &Blueprint<'_>, phase: Phase, seen: &Snapshot<'_>, draft: &mut
     if let Some(step) = access::token(blueprint, seen, creates, draft.context) {
         draft.plan.steps.insert(before_pods, step);
     }
-    // A child that is missing although this spec has been acted on may have gone with its owner.
     if creates && seen.is_observed {
         draft.plan.steps.insert(0, Step::confirm_owner());
     }

@@ -17,7 +17,7 @@ use crate::pod::{Blueprint, DASHBOARD_PORT, METRICS_PORT, SERVE_PORT, map};
 
 const DEFAULT_PORTS: [(&str, i32); 4] =
     [("client", 10001), ("dashboard", DASHBOARD_PORT), ("gcs-server", 6379), ("serve", SERVE_PORT)];
-const HEADLESS: &str = "None";
+pub(super) const HEADLESS: &str = "None";
 
 /// Gives whether the head has its name in DNS, or is about to. Pods that were made without it would join a stranger.
 pub(super) fn converge(blueprint: &Blueprint<'_>, seen: &Snapshot<'_>, draft: &mut Draft<'_>) -> bool {

@@ -32,7 +32,7 @@ impl<'a> Snapshot<'a> {
         let meta = &cluster.meta;
         let labelled = cache.labelled_for::<Pod>(meta).into_iter();
         let (pods, strangers) = labelled.partition(|pod| pod.meta.is_controlled_by(meta) && pod.role != Role::Other);
-        let is_observed = context.has_acted || cluster.status.observed_generation == meta.generation;
+        let is_observed = context.has_observed(meta, cluster.status.observed_generation);
         Self { settings, cluster, meta, cache, now: context.now, is_observed, pods, strangers }
     }
 

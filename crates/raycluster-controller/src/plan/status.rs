@@ -10,6 +10,7 @@ use ray_api::ready::{self, Member, Needs, Readiness};
 use reconcile_kit::conditions::{self, Editor};
 use reconcile_kit::{Event, Failure, Object, Plan, summarise};
 
+use super::services::HEADLESS;
 use super::support::Refusal;
 use super::suspend::Phase;
 use super::{Draft, Snapshot};
@@ -171,7 +172,7 @@ fn locate_head(blueprint: &Blueprint<'_>, seen: &Snapshot<'_>, status: &mut Clus
     let service = seen.named::<HeadService>(&blueprint.head_service_name());
     let Some(service) = service.filter(|service| service.meta.is_controlled_by(seen.meta)) else { return };
     let spec = service.spec.unpack();
-    let address = if spec.cluster_ip == "None" { &status.head.pod_ip } else { &spec.cluster_ip };
+    let address = if spec.cluster_ip == HEADLESS { &status.head.pod_ip } else { &spec.cluster_ip };
     (status.head.service_ip, status.head.service_name) = (address.clone(), service.meta.name.to_string());
     for port in &spec.ports {
         let target = match port.node_port.map(IntOrString::Int).or(port.target_port.clone()) {

@@ -6,6 +6,7 @@ use ray_api::{keys, validate};
 
 use super::{Draft, Snapshot};
 use crate::ClusterController;
+use crate::gang::GANG_ENABLED;
 use crate::observed::{HeadService, Route};
 use crate::pod::Blueprint;
 
@@ -54,7 +55,7 @@ pub(super) fn check<'a>(controller: &'a ClusterController, seen: &Snapshot<'a>) 
 /// The features that KubeRay ships switched off. A cluster must never run without a protection that it asked for.
 fn unsupported(spec: &ClusterSpec, seen: &Snapshot<'_>) -> Option<(&'static str, &'static str)> {
     let backend = spec.gcs_fault_tolerance_options.as_ref().and_then(|options| options.backend);
-    let gang = seen.cluster.labels.get("ray.io/gang-scheduling-enabled").is_some_and(|value| value == "true");
+    let gang = seen.cluster.labels.get(GANG_ENABLED).is_some_and(|value| value == "true");
     let features = [
         (spec.network_policy.is_some(), "spec.networkPolicy", "NetworkPolicy"),
         (spec.tls_options.enabled, "spec.tlsOptions.enabled", "mTLS"),
