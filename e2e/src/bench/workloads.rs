@@ -125,7 +125,7 @@ impl Trial<'_> {
         let open = async |number| {
             let cluster = arena.create(&arena.main, shapes::cluster(&format!("large-{number}"), 0)).await?;
             self.as_floor(async |floor| floor.open(&cluster).await).await?;
-            arena.pods.until(&of_model(&cluster.name), |pods| pods.ready == 1).await;
+            arena.pods.until(&of_model(&cluster.name), |pods| pods.ready >= 1).await;
             Ok(cluster)
         };
         let clusters = self.prepare(try_join_all((0..count).map(open)))?;
@@ -150,7 +150,7 @@ impl Trial<'_> {
                 arena.pods.until(IMAGE, |pods| pods.existing >= count + count * workers / 10).await;
                 let start = Instant::now();
                 arena.create(&arena.main, shapes::cluster("small", WORKERS)).await?;
-                arena.pods.until(&of_model("small"), |pods| pods.existing == PODS).await;
+                arena.pods.until(&of_model("small"), |pods| pods.existing >= PODS).await;
                 Ok([("small".into(), start.elapsed().as_secs_f64())].into())
             };
             Ok(try_join!(large, small)?.1)
@@ -199,7 +199,7 @@ impl Trial<'_> {
             for (earlier, name) in self.names("fleet", 21).into_iter().enumerate() {
                 let (start, pods) = (Instant::now(), of_model(&name));
                 let created = async {
-                    self.arena.pods.until(&pods, |count| count.existing == PODS).await;
+                    self.arena.pods.until(&pods, |count| count.existing >= PODS).await;
                     Ok(start.elapsed().as_secs_f64())
                 };
                 times.push(try_join!(self.apply_fleet(&name, 1), created)?.1);
@@ -231,7 +231,7 @@ impl Trial<'_> {
         let (arena, wanted) = (self.arena, name.to_owned());
         arena.create(&arena.aside, shapes::fleet(name, 1, ASIDE_IMAGE)).await?;
         arena.until(&arena.aside, FLEET, 1, move |fleet| fleet.name() == wanted && is_available(fleet, 1)).await;
-        arena.pods.until(&of_model(name), |count| count.ready == PODS).await;
+        arena.pods.until(&of_model(name), |count| count.ready >= PODS).await;
         Ok(())
     }
 
@@ -240,9 +240,9 @@ impl Trial<'_> {
         Ok(())
     }
 
-    /// A fleet can be available before its clusters say that they are ready.
+    /// A fleet can be available before its clusters say that they are ready. A pod too many is not held against anyone.
     async fn until_clusters_ready(&self, clusters: usize, image: &str) {
-        self.arena.pods.until(image, |count| count.ready == clusters * PODS).await;
+        self.arena.pods.until(image, |count| count.ready >= clusters * PODS).await;
         let is_ready = |cluster: &Value| cluster["status"]["state"] == "ready" && !cluster.is_terminating();
         self.arena.until(&self.arena.main, CLUSTER, clusters, is_ready).await;
     }

@@ -31,6 +31,7 @@ pub struct Kubelet {
     rules: Arc<Mutex<Rules>>,
     wake: UnboundedSender<Wake>,
     tasks: Vec<Task>,
+    is_abandoned: bool,
 }
 
 impl Kubelet {
@@ -57,12 +58,12 @@ impl Kubelet {
             })),
             Task::spawn(sync::run(node.clone(), Arc::clone(&rules), woken)),
         ];
-        Ok(Self { node, rules, wake, tasks })
+        Ok(Self { node, rules, wake, tasks, is_abandoned: false })
     }
 
     /// Stops, and leaves the Node and the pods as they are.
     pub(crate) fn abandon(mut self) {
-        self.tasks.clear();
+        self.is_abandoned = true;
     }
 
     /// Makes these pods, present and future, behave so. Where rules disagree, the latest wins.
@@ -102,9 +103,8 @@ pub(crate) fn loopback_address(number: u32) -> Ipv4Addr {
 
 impl Drop for Kubelet {
     fn drop(&mut self) {
-        let is_abandoned = self.tasks.is_empty();
         self.tasks.clear();
-        if !is_abandoned {
+        if !self.is_abandoned {
             // The control plane may be gone already, and then there is nothing to remove.
             let _ = block_on(self.node.remove());
         }
