@@ -1,5 +1,7 @@
 //! The CRDs that test clusters get: ours, weaker ones made from ours, and stand-ins for other projects'.
 
+use std::path::Path;
+
 use serde_json::{Value, json};
 
 use crate::kind::{CRD, Kind, PLUGINS_GROUP, POD_METRICS, RAY_JOB, RAY_SERVICE, VOLCANO_GROUP};
@@ -10,7 +12,12 @@ const UNTYPED: [&str; 2] = ["minReadySeconds", "enableInTreeAutoscaling"];
 
 /// The CRDs in `deploy/crds`.
 pub fn ours() -> Vec<Value> {
-    checkout::read_folder(&checkout::path("deploy/crds")).into_iter().map(|(_, crd)| crd).collect()
+    read(&checkout::path("deploy/crds"))
+}
+
+/// The CRDs in a folder, one to a file.
+pub fn read(folder: &Path) -> Vec<Value> {
+    checkout::read_folder(folder).into_iter().map(|(_, crd)| crd).collect()
 }
 
 /// CRDs that take any object, for the kinds that the controllers and their peers meet.
@@ -31,10 +38,11 @@ pub fn stand_in(kind: Kind) -> Value {
     manifest::object(CRD, &kind.crd(), json!({"metadata": {"annotations": annotations}, "spec": spec}))
 }
 
-/// KubeRay's and AIBrix's CRDs from `RAYFLEET_UPSTREAM`. Without it, ours less their rules and our own fields.
+/// KubeRay's and AIBrix's CRDs from `RAYFLEET_UPSTREAM`. Without it, ours less their rules, `repair` and
+/// `terminatingReplicas`.
 pub fn foreign() -> Vec<Value> {
     if let Some(upstream) = checkout::variable("RAYFLEET_UPSTREAM") {
-        return checkout::read_folder(&upstream.join("crds")).into_iter().map(|(_, crd)| crd).collect();
+        return read(&upstream.join("crds"));
     }
     let mut crds = ours();
     for crd in &mut crds {

@@ -11,11 +11,7 @@
 //! assert_eq!(s.list(POD).len(), 4);
 //! ```
 //!
-//! | Variable | Meaning |
-//! |---|---|
-//! | `RAYFLEET_E2E_FLEET_CONTROLLER`, `..._REPLICASET_CONTROLLER`, `..._RAYCLUSTER_CONTROLLER` | Binaries to test, in place of those in the target folder |
-//! | `RAYFLEET_UPSTREAM` | A folder with KubeRay's sample manifests in `raycluster/` and AIBrix's in `fleet/`, and their CRDs in `crds/` |
-//! | `RAYFLEET_KUBERAY`, `RAYFLEET_KUBERAY_1_2`, `RAYFLEET_AIBRIX` | The peers' binaries |
+//! docs/development.md lists the variables that name other binaries and manifests to test with.
 
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic, reason = "a panic is how a test fails")]
 
@@ -77,5 +73,6 @@ pub mod prelude {
 
     pub use crate::kind::{CLUSTER, FLEET, Kind, POD, REPLICA_SET, SERVICE};
     pub use crate::kubelet::{Behaviour, Pods};
+    pub use crate::manifest::{V2, V3};
     pub use crate::{Cascade, ControlPlane, Daemon, Object, Scenario, eventually, kind, manifest, promptly, uids};
 }

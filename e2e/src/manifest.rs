@@ -7,6 +7,10 @@ use crate::kind::{CLUSTER, FLEET, Kind, POD, QUOTA, REPLICA_SET};
 
 /// The image of every container here. Only a simulated kubelet can run it.
 pub const IMAGE: &str = "example.invalid/ray:1";
+/// An image to roll out.
+pub const V2: &str = "example.invalid/ray:2";
+/// Another.
+pub const V3: &str = "example.invalid/ray:3";
 
 /// A value in the environment of every container here. No log may show it.
 pub const SECRET: &str = "a-secret-in-the-environment";

@@ -23,7 +23,7 @@ use contender::Contender;
 use report::{Results, Run};
 use workloads::Workload;
 
-use crate::{ControlPlane, checkout, crds};
+use crate::{ControlPlane, crds};
 
 /// The options that `hack/bench --help` describes.
 #[derive(Parser)]
@@ -101,10 +101,7 @@ impl Options {
     }
 
     fn control_plane(&self, for_peers: bool) -> std::sync::Arc<ControlPlane> {
-        let crds = match self.peer_crds.as_ref().filter(|_| for_peers) {
-            Some(folder) => checkout::read_folder(folder).into_iter().map(|(_, crd)| crd).collect(),
-            None => crds::ours(),
-        };
+        let crds = self.peer_crds.as_deref().filter(|_| for_peers).map_or_else(crds::ours, crds::read);
         ControlPlane::private(&[crds, crds::stand_ins()].concat())
     }
 }

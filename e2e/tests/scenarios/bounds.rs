@@ -5,9 +5,6 @@ use std::time::Duration;
 use e2e::History;
 use e2e::prelude::*;
 
-const V2: &str = "example.invalid/ray:2";
-const V3: &str = "example.invalid/ray:3";
-
 /// A fleet that is up, and whose workers are slow to start and to go.
 fn start(fleet: &Value) -> (Scenario, History) {
     let s = Scenario::start();

@@ -2,9 +2,6 @@
 
 use e2e::prelude::*;
 
-const V2: &str = "example.invalid/ray:2";
-const V3: &str = "example.invalid/ray:3";
-
 fn running(replicas: i64, rollout: Value) -> (Scenario, Value) {
     let s = Scenario::start();
     let fleet = manifest::with_bounds(&manifest::fleet("llm", replicas), 2, 0).with("/spec/rollout", rollout);

@@ -9,8 +9,6 @@ use e2e::kind::{CHAIN, CRD, ROLE};
 use e2e::prelude::*;
 use e2e::{Call, Controller, Fault, Launch, Proxy, crds};
 
-const V2: &str = "example.invalid/ray:2";
-
 /// How many of each kind there have been and are left, and the fleet's conditions.
 type Ending = (BTreeMap<&'static str, [usize; 2]>, BTreeMap<String, String>);
 

@@ -4,7 +4,6 @@ use e2e::Admission;
 use e2e::kind::{HPA, POD_METRICS};
 use e2e::prelude::*;
 
-const V2: &str = "example.invalid/ray:2";
 const HEAD: &str = "/spec/template/spec/headGroupSpec/template/spec/containers/0";
 
 fn running(fleet: &Value) -> Scenario {

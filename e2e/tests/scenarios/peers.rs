@@ -5,8 +5,6 @@ use std::path::Path;
 use e2e::prelude::*;
 use e2e::{Peer, checkout, crds};
 
-const V2: &str = "example.invalid/ray:2";
-
 fn kuberay(s: &Scenario, binary: &Path) -> Peer {
     Peer::kuberay(binary, s.plane(), &[format!("--watch-namespace={}", s.namespace())])
 }
@@ -169,7 +167,7 @@ fn what_aibrix_made_of_each_sample_is_taken_over_as_it_is_and_survives_the_chang
     else {
         return;
     };
-    let theirs = checkout::read_folder(&upstream.join("crds")).into_iter().map(|(_, crd)| crd).collect();
+    let theirs = crds::read(&upstream.join("crds"));
     let plane = ControlPlane::private(&[theirs, crds::stand_ins()].concat());
     let peers = (Peer::aibrix(&aibrix, &plane, &[]), Peer::kuberay(&kuberay, &plane, &[]));
     let samples = checkout::read_folder(&upstream.join("fleet")).into_iter().map(|(file, sample)| {

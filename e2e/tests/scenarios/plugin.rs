@@ -5,8 +5,6 @@ use std::process::Command;
 use e2e::checkout;
 use e2e::prelude::*;
 
-const V2: &str = "example.invalid/ray:2";
-
 #[track_caller]
 fn run(s: &Scenario, line: &str) -> String {
     let printed = s.kubectl().plugin(&line.split(' ').collect::<Vec<_>>(), "");

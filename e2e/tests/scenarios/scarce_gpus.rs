@@ -3,7 +3,6 @@
 use e2e::prelude::*;
 
 const GPU: &str = "nvidia.com/gpu";
-const V2: &str = "example.invalid/ray:2";
 const POD_SPECS: [&str; 2] =
     ["/spec/template/spec/headGroupSpec/template/spec", "/spec/template/spec/workerGroupSpecs/0/template/spec"];
 

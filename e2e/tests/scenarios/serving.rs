@@ -5,7 +5,6 @@ use e2e::{Answer, Engines, History, Peer, checkout};
 
 const LABEL: &str = "model.aibrix.ai/name";
 const DRAINING: &str = "/metadata/annotations/rayfleet.dev~1draining-since";
-const V2: &str = "example.invalid/ray:2";
 
 fn fleet(replicas: i64, serving: Value) -> Value {
     manifest::fleet("llm", replicas).with("/spec/serving", serving.with("/labels", json!({LABEL: "qwen"})))
