@@ -55,15 +55,15 @@ fn the_largest_value_of_every_other_number_is_harmless() {
         .with(&format!("/spec/template{GROUP}/template/spec/containers/0/resources/limits/memory"), "9e99");
     s.apply(&fleet);
     s.until_ready(FLEET, "llm", 2);
-    s.apply(&manifest::with_image(&fleet, "example.invalid/ray:2"));
+    s.apply(&manifest::with_image(&fleet, V2));
     s.until_condition(FLEET, "llm", "AwaitingPromotion", "True CanaryAvailable");
 
     // A pause shares out the whole surge.
     let fleet = manifest::with_bounds(&manifest::fleet("paused", 2), most.into(), 0);
     s.apply(&fleet);
     s.until_ready(FLEET, "paused", 2);
-    s.kubelet().rule(Pods::all().image("example.invalid/ray:3"), Behaviour::HoldStart);
-    s.apply(&manifest::with_image(&fleet, "example.invalid/ray:3"));
+    s.kubelet().rule(Pods::all().image(V3), Behaviour::HoldStart);
+    s.apply(&manifest::with_image(&fleet, V3));
     s.until(FLEET, "paused", "be midway", |fleet| fleet.count("replicas") == 4);
     s.set(FLEET, "paused", "/spec/paused", true);
     s.settle();

@@ -118,7 +118,7 @@ fn template_labels_and_annotations_reach_the_clusters_and_pods() {
 fn no_write_draws_an_api_warning_from_creation_to_deletion() {
     let s = Scenario::start();
     let fleet = manifest::fleet("llm", 1);
-    for step in [fleet.clone(), manifest::with_image(&fleet, "example.invalid/ray:2")] {
+    for step in [fleet.clone(), manifest::with_image(&fleet, V2)] {
         assert_eq!(s.try_apply(&step).warnings, [""; 0]);
         s.until_ready(FLEET, "llm", 1);
     }

@@ -89,9 +89,9 @@ fn recreate_follows_the_spec_and_not_a_build_with_another_hash_function() {
     assert_ne!(digest(&s), first_digest);
     assert_eq!(uids(&s.list(POD)), before);
 
-    s.apply(&manifest::with_image(&cluster, "example.invalid/ray:2"));
+    s.apply(&manifest::with_image(&cluster, V2));
     let pods = s.until_all(POD, "be replaced", |pods| pods.len() == 3 && uids(pods).is_disjoint(&before));
-    assert!(pods.iter().all(|pod| pod.text("/spec/containers/0/image") == "example.invalid/ray:2"));
+    assert!(pods.iter().all(|pod| pod.text("/spec/containers/0/image") == V2));
 }
 
 #[test]

@@ -31,7 +31,7 @@ fn a_fleet_rolls_within_its_bounds_and_says_that_repair_is_off() {
     let held = s.kubelet().rule(Pods::workers(), Behaviour::HoldTermination);
     let history = s.record(&[FLEET, CLUSTER, POD]);
 
-    s.apply(&manifest::with_image(&fleet, "example.invalid/ray:2"));
+    s.apply(&manifest::with_image(&fleet, V2));
     s.until(FLEET, "llm", "wait for pods to go", |fleet| fleet.is("ClustersTerminating"));
     s.settle();
     assert_eq!(history.ever(CLUSTER), 5);

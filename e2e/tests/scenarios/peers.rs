@@ -148,7 +148,7 @@ fn aibrix_rolls_over_our_raycluster_controller_and_swaps_with_ours_in_both_direc
     drop(peer);
 
     [Daemon::Fleet, Daemon::ReplicaSet].into_iter().for_each(|daemon| s.run(s.launch(daemon)).until_ready());
-    s.apply(&manifest::with_image(&fleet, "example.invalid/ray:3"));
+    s.apply(&manifest::with_image(&fleet, V3));
     s.until_ready(FLEET, "llm", 2);
     s.settle();
     [Daemon::Fleet, Daemon::ReplicaSet].into_iter().for_each(|daemon| _ = s.controller(daemon).terminate());

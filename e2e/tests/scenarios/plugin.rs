@@ -56,7 +56,7 @@ fn history_shows_what_changed_and_undo_goes_back_to_the_last_good_revision() {
     let (s, fleet) = running();
     refused(&s, "undo llm", "no earlier revision");
     let pods = uids(&s.list(POD));
-    for (count, image) in [(2, V2), (3, "example.invalid/ray:3")] {
+    for (count, image) in [(2, V2), (3, V3)] {
         s.kubelet().rule(Pods::all().image(image), Behaviour::ImagePullBackOff);
         s.apply(&manifest::with_image(&fleet, image));
         s.until_count(REPLICA_SET, count);

@@ -87,7 +87,7 @@ fn fleet_controller_killed_at_each_step_of_a_rollout_creates_and_deletes_nothing
     let old = s.only(REPLICA_SET);
     let history = s.record(&[REPLICA_SET, CLUSTER, POD]);
 
-    s.apply(&manifest::with_image(&fleet, "example.invalid/ray:2"));
+    s.apply(&manifest::with_image(&fleet, V2));
     for size in 1..=3 {
         history.until("the new ReplicaSet to grow", |now| {
             now.all(REPLICA_SET).any(|set| set.uid() != old.uid() && set["spec"]["replicas"].as_i64() >= Some(size))

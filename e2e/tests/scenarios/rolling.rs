@@ -5,8 +5,6 @@ use std::time::Duration;
 use e2e::Extremes;
 use e2e::prelude::*;
 
-const NEW_IMAGE: &str = "example.invalid/ray:2";
-
 /// Rolls three clusters whose pods are slow to start and to go.
 fn roll(max_surge: i64, max_unavailable: i64) -> Extremes {
     let s = Scenario::start();
@@ -17,12 +15,12 @@ fn roll(max_surge: i64, max_unavailable: i64) -> Extremes {
     s.kubelet().rule(Pods::workers(), Behaviour::TerminateAfter(Duration::from_millis(800)));
     let history = s.record(&[CLUSTER, POD]);
 
-    s.apply(&manifest::with_image(&fleet, NEW_IMAGE));
+    s.apply(&manifest::with_image(&fleet, V2));
     s.until_ready(FLEET, "llm", 3);
     s.settle();
 
     for pod in s.until_count(POD, 6) {
-        assert_eq!(pod.text("/spec/containers/0/image"), NEW_IMAGE);
+        assert_eq!(pod.text("/spec/containers/0/image"), V2);
     }
     assert_eq!((history.ever(CLUSTER), history.ever(POD)), (6, 12));
     history.extremes()
@@ -53,7 +51,7 @@ fn a_cluster_counts_against_the_surge_until_its_pods_are_gone() {
     let held = s.kubelet().rule(Pods::workers(), Behaviour::HoldTermination);
     let history = s.record(&[CLUSTER, POD]);
 
-    s.apply(&manifest::with_image(&fleet, NEW_IMAGE));
+    s.apply(&manifest::with_image(&fleet, V2));
     s.until(FLEET, "llm", "report a terminating cluster", |fleet| fleet.count("terminatingReplicas") == 1);
     s.settle();
     assert_eq!(history.ever(CLUSTER), 3);
@@ -70,9 +68,9 @@ fn a_template_that_never_starts_takes_no_old_cluster_and_going_back_reuses_the_r
     s.apply(&fleet);
     s.until_ready(FLEET, "llm", 2);
     let old = uids(&s.list(POD));
-    s.kubelet().rule(Pods::all().image(NEW_IMAGE), Behaviour::ImagePullBackOff);
+    s.kubelet().rule(Pods::all().image(V2), Behaviour::ImagePullBackOff);
 
-    s.apply(&manifest::with_image(&fleet, NEW_IMAGE));
+    s.apply(&manifest::with_image(&fleet, V2));
     s.until_count(POD, 6);
     s.settle();
     let stalled = s.only(FLEET);
@@ -90,7 +88,7 @@ fn a_rollout_keeps_the_old_replica_set_empty_and_numbers_the_revisions() {
     let fleet = manifest::fleet("llm", 1);
     s.apply(&fleet);
     s.until_ready(FLEET, "llm", 1);
-    s.apply(&manifest::with_image(&fleet, NEW_IMAGE));
+    s.apply(&manifest::with_image(&fleet, V2));
     s.until_ready(FLEET, "llm", 1);
     s.settle();
 
