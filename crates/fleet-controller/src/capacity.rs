@@ -6,7 +6,9 @@ use std::collections::BTreeSet;
 
 use jiff::Timestamp;
 use ray_api::pod::Cause;
-use ray_api::rollout::{CLUSTERS_UNPLACED, QUOTA_EXCEEDED, UNSCHEDULABLE, WAITING_FOR_CAPACITY, WhenNoCapacity};
+use ray_api::rollout::{
+    CLUSTERS_UNPLACED, INSUFFICIENT_RESOURCES, QUOTA_EXCEEDED, UNSCHEDULABLE, WAITING_FOR_CAPACITY, WhenNoCapacity,
+};
 use ray_api::{identity, keys};
 use reconcile_kit::conditions::{after, holding};
 use reconcile_kit::{Held, Plan};
@@ -78,6 +80,9 @@ fn consider<S>(revisions: &Revisions<'_>, step: Move<'_>, now: Timestamp, plan: 
         .all(|(set, next)| is_observed(set) && set.terminating() == 0 && *next == Some(size(set)));
     let way_out = match giver {
         _ if lack.reason == UNSCHEDULABLE => "more room would not help; mend the template or the nodes",
+        _ if ![INSUFFICIENT_RESOURCES, QUOTA_EXCEEDED].contains(&lack.reason.as_str()) => {
+            "it is not known that more room would help; check the scheduler, and the pods' schedulerName and gates"
+        }
         _ if step.is_canary => "add capacity, or promote the rollout: no old cluster is retired for a canary",
         None if revisions.spec.rollout.is_none() && incoming.status.unplaced_replicas > 1 => {
             "add capacity, or lower replicas; if the clusters each hold part of what one needs, set spec.rollout"

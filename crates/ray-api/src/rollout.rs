@@ -105,6 +105,8 @@ pub const CLUSTERS_UNPLACED: &str = "ClustersUnplaced";
 pub const INSUFFICIENT_RESOURCES: &str = "InsufficientResources";
 /// Its reason when a quota is.
 pub const QUOTA_EXCEEDED: &str = "QuotaExceeded";
+/// Its reason when nodes are full for one pod, and no scheduler has said whether room is all that another lacks.
+pub const AWAITING_SCHEDULER: &str = "AwaitingScheduler";
 /// Its reason when more room would not help.
 pub const UNSCHEDULABLE: &str = "Unschedulable";
 /// Condition on ReplicaSets: a cluster keeps crashing or breaking, or cannot get its image.

@@ -187,6 +187,11 @@ impl Member {
         Some(self.needs.as_ref()?.groups().map(|(_, needed)| needed).fold(1, usize::saturating_add))
     }
 
+    pub(crate) fn has_all_pods(&self) -> bool {
+        let has = |(group, needed)| self.live_pods().filter(|pod| pod.role.is_worker_of(group)).count() >= needed;
+        self.head().is_some() && self.needs.as_ref().is_some_and(|needs| needs.groups().all(has))
+    }
+
     pub(crate) fn is_scheduled(&self) -> bool {
         self.pods_needed().is_some_and(|all| self.live_pods().filter(|pod| !pod.state.node.is_empty()).count() >= all)
     }

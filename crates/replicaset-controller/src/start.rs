@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use ray_api::conditions::REPLICA_FAILURE;
 use ray_api::pod::Cause;
 use ray_api::repair::Repair;
-use ray_api::rollout::{IMAGE_PULL, INSUFFICIENT_RESOURCES, QUOTA_EXCEEDED, UNSCHEDULABLE};
+use ray_api::rollout::{AWAITING_SCHEDULER, IMAGE_PULL, INSUFFICIENT_RESOURCES, QUOTA_EXCEEDED, UNSCHEDULABLE};
 use reconcile_kit::conditions::{self, after};
 use reconcile_kit::{Held, Plan, summarise};
 
@@ -13,6 +13,8 @@ use crate::health::{engine_patience, evidence};
 use crate::observed::{Pod, Set};
 
 const PULL_TROUBLE: [&str; 4] = ["ErrImagePull", IMAGE_PULL, "InvalidImageName", "ErrImageNeverPull"];
+/// A pod with one of these has been tried on no node.
+const UNTRIED: [&str; 2] = ["SchedulingGated", "SchedulerError"];
 const OVER_QUOTA: &str = "exceeded quota";
 
 /// For the `ClustersLoading` condition.
@@ -49,13 +51,16 @@ pub(crate) fn lack(member: &Member) -> Option<Cause> {
     }
     let refusals = troubles(member).filter(|(_, cause)| cause.reason == UNSCHEDULABLE);
     let refusal = refusals.min_by_key(|(pod, cause)| (is_shortage(&cause.message), &pod.meta.name));
-    let quota = member.cluster.complaint.as_ref().filter(|complaint| complaint.message.contains(OVER_QUOTA));
-    let lack = match (refusal, quota) {
-        (Some((pod, cause)), _) => {
-            let reason = if is_shortage(&cause.message) { INSUFFICIENT_RESOURCES } else { UNSCHEDULABLE };
-            Cause::new(reason, format!("pod {}: {}", pod.meta.name, cause.message))
+    let lack = match refusal {
+        Some((pod, cause)) => {
+            let refusal = format!("pod {}: {}", pod.meta.name, cause.message);
+            match unjudged(member) {
+                _ if !is_shortage(&cause.message) => Cause::new(UNSCHEDULABLE, refusal),
+                None => Cause::new(INSUFFICIENT_RESOURCES, refusal),
+                Some(doubt) => Cause::new(doubt.reason, format!("{}; and {refusal}", doubt.message)),
+            }
         }
-        (None, quota) => Cause::new(QUOTA_EXCEEDED, &quota?.message),
+        None => over_quota(member)?,
     };
     // Room would be wasted on a cluster that cannot start anyway.
     Some(match pull_trouble(member) {
@@ -64,12 +69,34 @@ pub(crate) fn lack(member: &Member) -> Option<Cause> {
     })
 }
 
+/// One pod's shortage says nothing of the others, which may fit no node at all. Gives what is still unknown.
+fn unjudged(member: &Member) -> Option<Cause> {
+    let is_untried = |cause: &Cause| cause.is_routine() || UNTRIED.contains(&cause.reason.as_str());
+    let untried = troubles(member).filter(|(pod, cause)| pod.state.node.is_empty() && is_untried(cause));
+    if let Some(name) = untried.map(|(pod, _)| &pod.meta.name).min() {
+        return Some(Cause::new(AWAITING_SCHEDULER, format!("no scheduler has judged pod {name}")));
+    }
+    if member.has_all_pods() {
+        return None;
+    }
+    let why = member.cluster.complaint.as_ref().map(|it| format!(": {}", it.message)).unwrap_or_default();
+    over_quota(member).or_else(|| Some(Cause::new(AWAITING_SCHEDULER, format!("not all its pods exist{why}"))))
+}
+
+fn over_quota(member: &Member) -> Option<Cause> {
+    let complaint = member.cluster.complaint.as_ref().filter(|complaint| complaint.message.contains(OVER_QUOTA))?;
+    Some(Cause::new(QUOTA_EXCEEDED, &complaint.message))
+}
+
 /// The count and the cause for the `ClustersUnplaced` condition. `missing` clusters have not been created.
 pub(crate) fn unplaced(set: &Set, members: &[&Member], missing: usize) -> (usize, Option<Cause>) {
     let lacks: Vec<_> = members.iter().filter_map(|member| Some((member, lack(member)?))).collect();
     let refusal = conditions::holding(&set.status.conditions, REPLICA_FAILURE);
     let refusal = refusal.filter(|refusal| missing > 0 && refusal.message.contains(OVER_QUOTA));
-    let worst = lacks.iter().min_by_key(|(member, lack)| (lack.reason != UNSCHEDULABLE, member.gave_way()));
+    // They share a template, so one that has been judged whole speaks for all.
+    let worst = lacks.iter().min_by_key(|(member, lack)| {
+        (lack.reason != UNSCHEDULABLE, member.gave_way(), lack.reason == AWAITING_SCHEDULER)
+    });
     let cause =
         worst.map(|(member, lack)| Cause::new(&lack.reason, format!("cluster {}: {}", member.name(), lack.message)));
     let count = lacks.len().saturating_add(refusal.map_or(0, |_| missing));

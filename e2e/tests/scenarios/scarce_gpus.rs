@@ -83,7 +83,9 @@ fn the_only_replica_is_not_given_up_for_a_mistyped_selector_an_impossible_pod_or
     let (s, next) = running(1, in_place());
     let old = s.list(POD);
     let mistyped = next.with(&format!("{}/nodeSelector", POD_SPECS[1]), json!({"gpu": "h1000"}));
+    let never_judged = next.with(&format!("{}/schedulerName", POD_SPECS[1]), "nobody");
     for (fleet, reason, advice) in [
+        (never_judged, "AwaitingScheduler", "no scheduler has judged pod llm-"),
         (mistyped, "Unschedulable", "didn't match Pod's node affinity/selector"),
         (with_gpus(&next, 64), "Unschedulable", "Insufficient nvidia.com/gpu"),
         (

@@ -150,6 +150,8 @@ fn an_old_cluster_is_retired_only_for_a_lasting_shortage_that_holds_up_every_new
         ("a quota", &in_place, "QuotaExceeded", 2, 3, 1060, [2, 1]),
         ("too soon", &in_place, "InsufficientResources", 2, 3, 1059, [3, 2]),
         ("a selector", &in_place, "Unschedulable", 2, 3, 1500, [3, 2]),
+        ("a pod not yet judged", &in_place, "AwaitingScheduler", 2, 3, 1500, [3, 2]),
+        ("a later release's reason", &in_place, "Other", 2, 3, 1500, [3, 2]),
         ("one is loading", &in_place, "InsufficientResources", 1, 3, 1500, [3, 2]),
         ("an old one is down, and goes", &in_place, "InsufficientResources", 2, 2, 1500, [2, 1]),
         ("Wait", &json!({}), "InsufficientResources", 2, 3, 1500, [3, 2]),

@@ -11,6 +11,11 @@ fn unschedulable(message: &str) -> Value {
     json!({"spec": {"nodeName": null}, "status": {"phase": "Pending", "conditions": [refusal]}})
 }
 
+fn untried(reason: &str) -> Value {
+    let conditions = json!([{"type": "PodScheduled", "status": "False", "reason": reason}]);
+    json!({"spec": {"nodeName": null}, "status": {"phase": "Pending", "conditions": conditions}})
+}
+
 fn waiting(reason: &str, restarts: i32) -> Value {
     container(json!({"state": {"waiting": {"reason": reason}}, "restartCount": restarts}))
 }
@@ -24,7 +29,13 @@ fn a_shortage_is_told_from_what_more_room_would_not_mend() {
         (json!({}), unschedulable(FULL), "True InsufficientResources", ""),
         (json!({}), unschedulable("0/1 nodes are available: 1 Too many pods."), "True InsufficientResources", ""),
         (json!({}), unschedulable(too_large), "True Unschedulable", ""),
-        (unschedulable(FULL), selector, "True Unschedulable", ""),
+        (unschedulable(FULL), selector.clone(), "True Unschedulable", ""),
+        (untried(""), selector, "True Unschedulable", ""),
+        (unschedulable(FULL), untried(""), "True AwaitingScheduler", ""),
+        (untried("SchedulingGated"), unschedulable(FULL), "True AwaitingScheduler", ""),
+        (untried("SchedulerError"), unschedulable(FULL), "True AwaitingScheduler", ""),
+        (waiting("ContainerCreating", 0), unschedulable(FULL), "True InsufficientResources", ""),
+        (untried(""), untried(""), "", ""),
         (waiting("ErrImagePull", 0), unschedulable(FULL), "True Unschedulable", "True ImagePullBackOff"),
         (waiting("CrashLoopBackOff", 9), unschedulable(FULL), "True InsufficientResources", ""),
         (waiting("CrashLoopBackOff", 2), json!({}), "", ""),
@@ -41,6 +52,41 @@ fn a_shortage_is_told_from_what_more_room_would_not_mend() {
             [unplaced, failing],
             "{head} {worker}"
         );
+    }
+}
+
+#[test]
+fn one_pods_shortage_does_not_speak_for_a_pod_that_does_not_exist() {
+    let refused = |message: &str| json!({"status": {"reason": message}});
+    for (cluster, present, expected, said) in [
+        (json!({}), "head", "True AwaitingScheduler", "not all its pods exist"),
+        (json!({}), "worker", "True AwaitingScheduler", "not all its pods exist"),
+        (refused("denied by a policy"), "head", "True AwaitingScheduler", "denied by a policy"),
+        (refused("exceeded quota: gpus"), "head", "True QuotaExceeded", "exceeded quota: gpus"),
+    ] {
+        let mut world = World::new(json!({}));
+        world.cluster("c", cluster.clone());
+        world.pod("c", present, unschedulable(FULL));
+        world.pass();
+        assert_eq!(world.condition("ClustersUnplaced"), expected, "{cluster} {present}");
+        let conditions = world.set["status"]["conditions"].as_array().unwrap();
+        let message = conditions.iter().find(|it| it["type"] == "ClustersUnplaced").unwrap()["message"].to_string();
+        assert!(message.contains(said) && message.contains("Insufficient"), "{message}");
+    }
+}
+
+#[test]
+fn a_cluster_that_has_been_judged_whole_speaks_for_one_that_has_not() {
+    for (whole, partial) in [("a", "b"), ("b", "a")] {
+        let mut world = World::new(json!({"replicas": 2}));
+        for (name, worker) in [(whole, unschedulable(FULL)), (partial, untried(""))] {
+            world.cluster(name, json!({}));
+            world.pod(name, "head", unschedulable(FULL));
+            world.pod(name, "worker", worker);
+        }
+        world.pass();
+        assert_eq!(world.condition("ClustersUnplaced"), "True InsufficientResources");
+        assert_eq!(world.set["status"]["unplacedReplicas"], 2);
     }
 }
 
