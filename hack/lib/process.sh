@@ -2,12 +2,13 @@
 # Starting, recognising and ending processes. A process is known by "PID START-TIME", because a PID
 # alone may have passed to a stranger.
 
-# identify PID: sets $identity, or fails if the process has ended. A zombie has ended.
+# identify PID: sets $identity, or fails if the process has ended. A zombie has ended once it is
+# down to one thread: until then the others hold its ports and locks.
 identify() {
   local stat fields
   { read -r stat <"/proc/$1/stat"; } 2>/dev/null || return 1
   read -ra fields <<<"${stat##*) }"
-  [[ ${fields[0]} != Z ]] && identity="$1 ${fields[19]}"
+  [[ ${fields[0]} != Z || ${fields[17]} -gt 1 ]] && identity="$1 ${fields[19]}"
 }
 
 alive() {

@@ -36,6 +36,7 @@ mod restarts;
 mod rolling;
 mod scaling;
 mod scarce_gpus;
+mod scripts;
 mod serving;
 mod simulated_kubelet;
 mod startup;
