@@ -91,10 +91,11 @@ start_control_plane() {
   fi
 
   # Unix sockets need no ports; etcd insists that their names look like HOST:PORT. Version 3.4 cannot
-  # be asked for watch progress, and without the interval a watch from "now" times out.
+  # be asked for watch progress, and without the interval a watch from "now" times out. That waits
+  # for up to two intervals, of 3 s allowed; a shorter one keeps an idle control plane busy.
   daemon etcd etcd --data-dir etcd --unsafe-no-fsync --enable-grpc-gateway=false \
     --listen-peer-urls unix://etcd-peer:0 --listen-client-urls unix://etcd-client:0 \
-    --advertise-client-urls unix://etcd-client:0 --experimental-watch-progress-notify-interval 200ms
+    --advertise-client-urls unix://etcd-client:0 --experimental-watch-progress-notify-interval 500ms
   await etcd test -S etcd-client:0
 
   start_api_server

@@ -4,6 +4,8 @@ use raycluster_controller::ClusterController;
 use reconcile_kit::hash::Fingerprint;
 
 fn main() -> std::process::ExitCode {
-    let digest = |value| Fingerprint::of(serde_json::json!(["another hash function", value]));
-    raycluster_controller::run(|controller| ClusterController { digest, ..controller })
+    raycluster_controller::run(|controller| {
+        let digest = |value| Fingerprint::of(serde_json::json!(["another hash function", value]));
+        ClusterController { digest, ..controller }
+    })
 }

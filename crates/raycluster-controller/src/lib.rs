@@ -35,7 +35,7 @@ const IDENTITY: Identity = Identity {
 };
 
 /// Reads the command line and the environment, and runs the controller that `adjust` gives until it is stopped.
-pub fn run(adjust: impl FnOnce(ClusterController) -> ClusterController) -> ExitCode {
+pub fn run(adjust: fn(ClusterController) -> ClusterController) -> ExitCode {
     match settings::load() {
         Ok((flags, settings)) => daemon::run(&IDENTITY, &flags, adjust(ClusterController::new(settings))),
         Err(problem) => daemon::refuse(&IDENTITY, &problem),
