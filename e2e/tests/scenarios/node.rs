@@ -156,8 +156,9 @@ fn a_suspended_cluster_resumes_and_runs_a_job() {
     finish(&s, CLUSTER, "ray");
 }
 
+/// It mostly waits, so its name starts it beside the busy fleet.
 #[test]
-fn rays_autoscaler_adds_a_worker_for_pending_work_and_removes_it_when_idle() {
+fn a_cluster_that_autoscales_gains_a_worker_for_pending_work_and_loses_it_when_idle() {
     let s = start();
     for version in ["v1", "v2"] {
         let resources = json!({"requests": {"cpu": "100m"}});
@@ -170,6 +171,8 @@ fn rays_autoscaler_adds_a_worker_for_pending_work_and_removes_it_when_idle() {
                     json!({"version": version, "idleTimeoutSeconds": 5, "resources": resources}),
                 )
                 .with("/spec/headGroupSpec/rayStartParams/num-cpus", "0")
+                // With v2, the head would use up the default 30 s.
+                .with("/spec/headGroupSpec/template/spec/terminationGracePeriodSeconds", 5)
                 .with(&format!("{group}/replicas"), 0)
                 .with(&format!("{group}/minReplicas"), 0),
         );
