@@ -22,6 +22,17 @@ const MAKING_ROOM: &str = "MakingRoom";
 pub(crate) const ROOM_MADE: &str = "RoomMade";
 /// The scheduler, and a controller that a quota has refused, both back off before they try again.
 const LEAST_SECONDS_TO_FIT: i32 = 30;
+/// The fields of a pod, beside resources, that can keep it off every node.
+const PLACEMENT: [&str; 8] = [
+    "nodeSelector",
+    "nodeName",
+    "affinity",
+    "tolerations",
+    "topologySpreadConstraints",
+    "schedulerName",
+    "schedulingGates",
+    "runtimeClassName",
+];
 
 /// The step of a rollout that is about to be taken.
 pub(crate) struct Move<'a> {
@@ -81,7 +92,7 @@ fn consider<S>(revisions: &Revisions<'_>, step: Move<'_>, now: Timestamp, plan: 
     let way_out = match giver {
         _ if lack.reason == UNSCHEDULABLE => "more room would not help; mend the template or the nodes",
         _ if ![INSUFFICIENT_RESOURCES, QUOTA_EXCEEDED].contains(&lack.reason.as_str()) => {
-            "it is not known that more room would help; check the scheduler, and the pods' schedulerName and gates"
+            "it is not known that more room would help"
         }
         _ if step.is_canary => "add capacity, or promote the rollout: no old cluster is retired for a canary",
         None if revisions.spec.rollout.is_none() && incoming.status.unplaced_replicas > 1 => {
@@ -92,7 +103,7 @@ fn consider<S>(revisions: &Revisions<'_>, step: Move<'_>, now: Timestamp, plan: 
             "add capacity, or set spec.rollout.whenNoCapacity to ReplaceInPlace to retire one old cluster first"
         }
         Some(giver) if lack.reason == QUOTA_EXCEEDED && !placements(incoming).is_subset(&placements(&sets[giver])) => {
-            "raise the quota: it hides whether any node suits the new nodeSelector, affinity or tolerations"
+            "raise the quota: it hides whether any node suits the new nodeSelector, affinity or other scheduling fields"
         }
         _ if step.frozen => "no old cluster is retired while the rollout is held back",
         Some(giver) if is_below_floor && down(&sets[giver]) <= 0 => {
@@ -156,10 +167,9 @@ fn hold(revisions: &Revisions<'_>, step: Move<'_>, (giver, then): (usize, i32), 
 /// What each of its groups asks of a node, beside resources.
 fn placements(set: &Set) -> BTreeSet<String> {
     let mut template = identity::of_template(&set.spec.template).unwrap_or_default();
-    let fields = ["nodeSelector", "nodeName", "affinity", "tolerations", "schedulerName", "runtimeClassName"];
     let of_group = |group: &mut Value| {
         let value = |field| group.pointer(&format!("/template/spec/{field}")).unwrap_or(&Value::Null).to_string();
-        fields.map(value).join(" ")
+        PLACEMENT.map(value).join(" ")
     };
     identity::groups_mut(&mut template["spec"]).map(of_group).collect()
 }

@@ -7,7 +7,7 @@ use std::cmp::Reverse;
 
 use jiff::Timestamp;
 use ray_api::keys;
-use ray_api::rollout::{QUOTA_EXCEEDED, UNSCHEDULABLE};
+use ray_api::rollout::{AWAITING_SCHEDULER, INSUFFICIENT_RESOURCES, QUOTA_EXCEEDED};
 use reconcile_kit::conditions::after;
 use reconcile_kit::{Action, Cache, Event, Object, Plan, Reasons, Step, summarise};
 use serde_json::json;
@@ -68,9 +68,13 @@ pub(crate) fn plan<S>(
 }
 
 fn is_blocked(member: &Member) -> bool {
+    waits_for(member, &[INSUFFICIENT_RESOURCES, QUOTA_EXCEEDED])
+}
+
+fn waits_for(member: &Member, reasons: &[&str]) -> bool {
     let cluster = &member.cluster;
     !(cluster.suspended || cluster.on_hold || cluster.labels.contains_key(KUEUE_QUEUE))
-        && lack(member).is_some_and(|lack| lack.reason != UNSCHEDULABLE)
+        && lack(member).is_some_and(|lack| reasons.contains(&lack.reason.as_str()))
 }
 
 /// A pod takes up quota whether or not it has a node.
@@ -82,7 +86,9 @@ fn holds_something(member: &Member) -> bool {
 /// Whether it is blocked, or too new to tell.
 fn awaits_nodes(member: &Member) -> bool {
     let is_undecided = member.readiness.as_ref().is_err_and(|cause| ray_api::ready::urgency(cause) > 0);
-    is_blocked(member) || member.is_starting() && is_undecided && !member.is_scheduled()
+    is_blocked(member)
+        || waits_for(member, &[AWAITING_SCHEDULER])
+        || member.is_starting() && is_undecided && !member.is_scheduled()
 }
 
 fn suspend(members: &[&Member], elder: Option<&str>, (reason, verb, why): (&'static str, &str, &str)) -> Step {

@@ -13,6 +13,8 @@ use crate::health::{engine_patience, evidence};
 use crate::observed::{Pod, Set};
 
 const PULL_TROUBLE: [&str; 4] = ["ErrImagePull", IMAGE_PULL, "InvalidImageName", "ErrImageNeverPull"];
+/// Unlike a crash, these cannot come of missing workers.
+const CREATE_TROUBLE: [&str; 2] = ["CreateContainerConfigError", "CreateContainerError"];
 /// A pod with one of these has been tried on no node.
 const UNTRIED: [&str; 2] = ["SchedulingGated", "SchedulerError"];
 const OVER_QUOTA: &str = "exceeded quota";
@@ -63,7 +65,7 @@ pub(crate) fn lack(member: &Member) -> Option<Cause> {
         None => over_quota(member)?,
     };
     // Room would be wasted on a cluster that cannot start anyway.
-    Some(match pull_trouble(member) {
+    Some(match pod_with(&PULL_TROUBLE, member).or_else(|| pod_with(&CREATE_TROUBLE, member)) {
         Some(pod) => Cause::new(UNSCHEDULABLE, format!("{}; and {}", lack.message, evidence(pod))),
         None => lack,
     })
@@ -74,7 +76,8 @@ fn unjudged(member: &Member) -> Option<Cause> {
     let is_untried = |cause: &Cause| cause.is_routine() || UNTRIED.contains(&cause.reason.as_str());
     let untried = troubles(member).filter(|(pod, cause)| pod.state.node.is_empty() && is_untried(cause));
     if let Some(name) = untried.map(|(pod, _)| &pod.meta.name).min() {
-        return Some(Cause::new(AWAITING_SCHEDULER, format!("no scheduler has judged pod {name}")));
+        let message = format!("no scheduler has judged pod {name} (check its schedulerName and schedulingGates)");
+        return Some(Cause::new(AWAITING_SCHEDULER, message));
     }
     if member.has_all_pods() {
         return None;
@@ -116,15 +119,16 @@ pub(crate) fn failing(members: &[&Member]) -> Option<Cause> {
         };
         Some(cause("CrashLoopBackOff", member, &what))
     });
-    crashing.or_else(|| starting().find_map(|member| Some(cause(IMAGE_PULL, member, &evidence(pull_trouble(member)?)))))
+    let pulling = |member: &&Member| Some(cause(IMAGE_PULL, member, &evidence(pod_with(&PULL_TROUBLE, member)?)));
+    crashing.or_else(|| starting().find_map(pulling))
 }
 
 fn troubles(member: &Member) -> impl Iterator<Item = (&Held<Pod>, &Cause)> {
     member.live_pods().filter_map(|pod| Some((pod, &**pod.state.readiness.as_ref().err()?)))
 }
 
-fn pull_trouble(member: &Member) -> Option<&Held<Pod>> {
-    troubles(member).find(|(_, cause)| PULL_TROUBLE.contains(&cause.reason.as_str())).map(|(pod, _)| pod)
+fn pod_with<'a>(reasons: &[&str], member: &'a Member) -> Option<&'a Held<Pod>> {
+    troubles(member).find(|(_, cause)| reasons.contains(&cause.reason.as_str())).map(|(pod, _)| pod)
 }
 
 /// The scheduler tests a node's resources only once its labels and taints fit. It calls preemption "not helpful" on a

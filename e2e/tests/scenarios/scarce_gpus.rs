@@ -74,7 +74,11 @@ fn the_only_replica_is_replaced_in_place_for_a_quota_too() {
     let next = manifest::with_image(&fleet, V2).with("/spec/rollout/capacityWaitSeconds", 1);
     s.apply(&next);
     assert!(s.until_condition(FLEET, "llm", "WaitingForCapacity", "True QuotaExceeded").contains("exceeded quota"));
-    s.apply(&next.with("/spec/rollout/whenNoCapacity", "ReplaceInPlace"));
+    let in_place = next.with("/spec/rollout/whenNoCapacity", "ReplaceInPlace");
+    let old = s.list(POD);
+    s.apply(&in_place.with(&format!("{}/schedulingGates", POD_SPECS[1]), json!([{"name": "example.com/later"}])));
+    assert_waits(&s, "QuotaExceeded", "it hides whether any node suits", &old);
+    s.apply(&in_place);
     s.until_ready(FLEET, "llm", 1);
 }
 

@@ -63,14 +63,20 @@ fn a_scale_to_zero_and_back_is_no_promotion() {
 }
 
 #[test]
-fn under_a_quota_nothing_is_retired_for_a_selector_that_no_scheduler_has_seen() {
-    let mut world = World::new(json!({"rollout": {"whenNoCapacity": "ReplaceInPlace"}}));
-    let selector = json!({"spec": {"headGroupSpec": {"template": {"spec": {"nodeSelector": {"pool": "typo"}}}}}});
-    world.edit(json!({"template": selector}));
-    world.settle(false);
-    for (reason, sizes) in [("QuotaExceeded", [1, 1]), ("InsufficientResources", [0, 1])] {
-        world.lack(reason, 1);
-        assert_eq!(world.sizes_at(1100, false), sizes);
+fn under_a_quota_nothing_is_retired_for_a_placement_that_no_scheduler_has_seen() {
+    for placement in [
+        json!({"nodeSelector": {"pool": "typo"}}),
+        json!({"schedulerName": "nobody"}),
+        json!({"schedulingGates": [{"name": "example.com/later"}]}),
+        json!({"topologySpreadConstraints": [{"maxSkew": 1, "topologyKey": "typo"}]}),
+    ] {
+        let mut world = World::new(json!({"rollout": {"whenNoCapacity": "ReplaceInPlace"}}));
+        world.edit(json!({"template": {"spec": {"headGroupSpec": {"template": {"spec": placement}}}}}));
+        world.settle(false);
+        for (reason, sizes) in [("QuotaExceeded", [1, 1]), ("InsufficientResources", [0, 1])] {
+            world.lack(reason, 1);
+            assert_eq!(world.sizes_at(1100, false), sizes, "{placement}");
+        }
     }
 }
 

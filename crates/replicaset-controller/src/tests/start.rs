@@ -37,6 +37,8 @@ fn a_shortage_is_told_from_what_more_room_would_not_mend() {
         (waiting("ContainerCreating", 0), unschedulable(FULL), "True InsufficientResources", ""),
         (untried(""), untried(""), "", ""),
         (waiting("ErrImagePull", 0), unschedulable(FULL), "True Unschedulable", "True ImagePullBackOff"),
+        (waiting("CreateContainerConfigError", 0), unschedulable(FULL), "True Unschedulable", ""),
+        (waiting("CreateContainerError", 0), unschedulable(FULL), "True Unschedulable", ""),
         (waiting("CrashLoopBackOff", 9), unschedulable(FULL), "True InsufficientResources", ""),
         (waiting("CrashLoopBackOff", 2), json!({}), "", ""),
         (waiting("CrashLoopBackOff", 3), json!({}), "", "True CrashLoopBackOff"),
@@ -154,6 +156,7 @@ fn gives_way(seconds: Option<i32>, second: i64, states: &[&str]) -> String {
         let pods = match *state {
             "half" | "kueue" => vec![json!({}), unschedulable(FULL)],
             "none" => vec![unschedulable(FULL); 2],
+            "unjudged" => vec![unschedulable(FULL), untried("")],
             "loading" => vec![loading(0); 2],
             _ => Vec::new(),
         };
@@ -182,6 +185,9 @@ fn the_younger_give_way_in_a_deadlock_alone_and_come_back_one_at_a_time() {
         (Some(60), 9000, &["half", "yielded", "none"], "--S"),
         (Some(60), 9000, &["loading", "yielded", "yielded", "suspended"], "-R--"),
         (Some(60), 9000, &["loading", "no pods yet", "yielded"], "---"),
+        (Some(60), 9000, &["unjudged", "half", "half"], "--S"),
+        (Some(60), 9000, &["half", "yielded", "unjudged"], "---"),
+        (Some(60), 9000, &["unjudged", "yielded"], "--"),
         (None, 9000, &["half", "yielded", "yielded"], "-RR"),
     ] {
         assert_eq!(gives_way(seconds, second, states), expected, "{states:?}");
