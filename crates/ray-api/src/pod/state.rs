@@ -7,6 +7,11 @@ use serde::de::IgnoredAny;
 
 use crate::{StringMap, keys};
 
+/// The route of Ray's dashboard agent that checks all of a node, from Ray 2.53.
+pub const NODE_HEALTH_PATH: &str = "/api/healthz";
+/// The route of Ray's dashboard agent that checks the raylet.
+pub const RAYLET_HEALTH_PATH: &str = "api/local_raylet_healthz";
+
 /// A pod's part in its cluster.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Role {
@@ -122,7 +127,7 @@ impl PodState {
             phase: status.phase,
             readiness: match ready {
                 Some(ready) => Ok(ready.last_transition_time.unwrap_or_default()),
-                None => Err(Box::new(status.cause())),
+                None => Err(Box::new(status.cause(spec))),
             },
             ip: status.pod_ip.as_str().into(),
             node: spec.node_name.as_str().into(),
@@ -166,6 +171,33 @@ pub struct PodSpecView {
 struct ContainerView {
     name: String,
     startup_probe: Option<IgnoredAny>,
+    readiness_probe: ProbeView,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct ProbeView {
+    http_get: HttpGetView,
+    exec: ExecView,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct HttpGetView {
+    path: String,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct ExecView {
+    command: Vec<String>,
+}
+
+impl ProbeView {
+    /// Whether it asks Ray's dashboard agent, as the injected probes do.
+    fn asks_ray_agent(&self) -> bool {
+        self.http_get.path == NODE_HEALTH_PATH || self.exec.command.iter().any(|word| word.contains(RAYLET_HEALTH_PATH))
+    }
 }
 
 /// The part of a pod's status that [`PodState`] reads.
@@ -200,6 +232,7 @@ struct ContainerStatus {
     state: ContainerState,
     last_state: ContainerState,
     started: bool,
+    ready: bool,
     restart_count: i32,
 }
 
@@ -224,7 +257,7 @@ impl PodStatusView {
         self.conditions.iter().find(|condition| condition.kind == kind)
     }
 
-    fn cause(&self) -> Cause {
+    fn cause(&self, spec: &PodSpecView) -> Cause {
         let refused = |kind| self.condition(kind).filter(|condition| condition.status != "True");
         let of_condition = |condition: &PodCondition| cause(&condition.reason, condition.message.clone());
         let failed_inits = self.init_container_statuses.iter().filter(|init| !init.completed());
@@ -235,8 +268,26 @@ impl PodStatusView {
         cause(&self.reason, self.message.clone())
             .or_else(|| refused("PodScheduled").and_then(of_condition))
             .or_else(|| containers.into_iter().next())
+            .or_else(|| self.unanswered_ray_probe(spec))
             .or_else(|| refused("Ready").and_then(of_condition))
             .unwrap_or_else(|| Cause { reason: "Unknown".into(), message: "the pod has reported no cause".into() })
+    }
+
+    /// The kubelet says why a probe fails only in an event, and every start passes through this state. So the reason
+    /// stays the kubelet's, and the message names the usual cause.
+    fn unanswered_ray_probe(&self, spec: &PodSpecView) -> Option<Cause> {
+        let ray = spec.containers.first()?;
+        let status = self.container_statuses.iter().find(|status| status.name == ray.name)?;
+        let is_probed = status.state.running.is_some() && status.started;
+        if !is_probed || status.ready || !ray.readiness_probe.asks_ray_agent() {
+            return None;
+        }
+        let message = format!(
+            "container {} is running, and Ray does not answer its readiness probe. If the probe is refused for more \
+             than a minute, the image probably lacks Ray's dashboard agent: install ray[default]",
+            ray.name
+        );
+        Some(Cause::new("ContainersNotReady", message))
     }
 }
 
@@ -273,7 +324,23 @@ impl ContainerStatus {
 
 impl Stop {
     fn exit(&self) -> String {
-        detailed(format!("exited with code {}", self.exit_code), &self.message)
+        detailed(format!("exited with code {}", self.exit_code), &last_lines(&self.message))
+    }
+}
+
+/// The end of a termination message. With `FallbackToLogsOnError` it is 2 KiB of log with the error last, and
+/// conditions and events cut a long message at its end.
+fn last_lines(message: &str) -> String {
+    const MAX_BYTES: usize = 240;
+    let message = message.trim_end();
+    if message.len() <= MAX_BYTES {
+        return message.into();
+    }
+    let mut line_starts = message.match_indices('\n').map(|(position, _)| position + 1);
+    let last_line = line_starts.clone().next_back();
+    match line_starts.find(|start| message.len() - start <= MAX_BYTES).or(last_line) {
+        Some(start) => format!("... {}", &message[start..]),
+        None => message.into(),
     }
 }
 
@@ -319,6 +386,46 @@ mod tests {
             (json!({"containerStatuses": looping("OOMKilled")}), "OOMKilled"),
         ] {
             assert_eq!(state("Always", status.clone()).readiness.unwrap_err().reason, reason, "{status}");
+        }
+    }
+
+    #[test]
+    fn a_running_ray_container_that_fails_rays_own_probe_is_told_of_the_missing_agent() {
+        let (http, exec) = (
+            json!({"httpGet": {"path": "/api/healthz", "port": 52365}}),
+            json!({"exec": {"command": ["bash", "-c", "wget localhost:52365/api/local_raylet_healthz"]}}),
+        );
+        for (probe, started, ready, is_told) in [
+            (&http, true, false, true),
+            (&exec, true, false, true),
+            (&http, false, false, false),
+            (&http, true, true, false),
+            (&json!({"httpGet": {"path": "/health", "port": "serve"}}), true, false, false),
+        ] {
+            let spec = json!({"containers": [{"name": "ray", "readinessProbe": probe}]});
+            let status = json!({
+                "phase": "Running",
+                "conditions": [{"type": "Ready", "status": "False", "reason": "ContainersNotReady"}],
+                "containerStatuses": [{"name": "ray", "state": {"running": {}}, "started": started, "ready": ready}],
+            });
+            let cause = PodState::new(&from_value(spec).unwrap(), &from_value(status).unwrap()).readiness.unwrap_err();
+            assert_eq!(cause.reason, "ContainersNotReady");
+            assert_eq!(cause.message.contains("ray[default]"), is_told, "{probe} {started} {ready}");
+        }
+    }
+
+    #[test]
+    fn a_long_termination_message_keeps_its_last_lines() {
+        let long = "é".repeat(200);
+        for (message, expected) in [
+            ("no model\nat /model\n".to_owned(), "no model\nat /model".to_owned()),
+            (format!("{long}\nTraceback:\nValueError: no\n"), "... Traceback:\nValueError: no".to_owned()),
+            (format!("INFO\nValueError: {long}\n"), format!("... ValueError: {long}")),
+            (long.clone(), long),
+        ] {
+            let end = json!({"terminated": {"reason": "Error", "exitCode": 1, "message": message}});
+            let state = state("Always", json!({"containerStatuses": [{"name": "ray", "state": end}]}));
+            assert_eq!(state.readiness.unwrap_err().message, format!("container ray exited with code 1: {expected}"));
         }
     }
 

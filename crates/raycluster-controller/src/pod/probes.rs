@@ -1,5 +1,6 @@
 //! Probes that check Ray itself, for containers that have none.
 
+use ray_api::pod::{NODE_HEALTH_PATH, RAYLET_HEALTH_PATH};
 use ray_api::version::RayVersion;
 use serde_json::{Value, json};
 
@@ -18,14 +19,14 @@ impl Node<'_> {
             self.params.get(param).and_then(|port| port.parse::<u16>().ok()).map_or(default, i32::from)
         };
         let agent = port("dashboard-agent-listen-port", AGENT_PORT.into());
-        let mut checks = vec![format!("answers {agent} api/local_raylet_healthz 2")];
+        let mut checks = vec![format!("answers {agent} {RAYLET_HEALTH_PATH} 2")];
         if self.is_head() {
             checks.push(format!("answers {} api/gcs_healthz 10", port("dashboard-port", DASHBOARD_PORT)));
         }
         let exec = |checks: &[String]| json!({"exec": {"command": ["bash", "-c", format!("{ANSWERS}; {}", checks.join(" && "))]}});
         // From this version one route covers all of a node's checks.
         let handler = if self.of.cluster.spec.ray_at_least(RayVersion(2, 53, 0)) {
-            json!({"httpGet": {"path": "/api/healthz", "port": agent}})
+            json!({"httpGet": {"path": NODE_HEALTH_PATH, "port": agent}})
         } else {
             exec(&checks)
         };
