@@ -90,6 +90,19 @@ mod tests {
         assert!(found > 200);
     }
 
+    /// Captured from `deploy/examples/vllm/cpu`: before any request, and with six sent to a server that runs four.
+    #[test]
+    fn what_real_vllm_exports_is_read() {
+        for (text, expected) in [
+            (include_str!("captured/vllm-0.11.0-idle.txt"), (Some(0), Some(0))),
+            (include_str!("captured/vllm-0.11.0-busy.txt"), (Some(4 + 2), Some(209 + 91))),
+        ] {
+            for piece in [1, 1400, usize::MAX] {
+                assert_eq!(read(text, piece), expected);
+            }
+        }
+    }
+
     #[test]
     fn both_engines_are_read_however_the_text_is_cut() {
         let vllm = "# HELP vllm:num_requests_running Requests.\nvllm:num_requests_running{engine=\"0\"} 2.0\n\
