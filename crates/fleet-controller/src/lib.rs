@@ -1,6 +1,5 @@
 //! Rolls out RayClusterFleets, as Kubernetes does Deployments.
 
-mod advice;
 mod capacity;
 mod conditions;
 mod course;

@@ -12,7 +12,7 @@ use serde_json::json;
 use crate::course::Course;
 use crate::observed::{Fleet, Set};
 use crate::revisions::Revisions;
-use crate::{FleetController, advice, history, rollback, status};
+use crate::{FleetController, history, rollback, status};
 
 pub(crate) fn plan(
     controller: &FleetController,
@@ -122,9 +122,7 @@ fn advance(
         let revision = revisions.new_set().and_then(|new| new.annotations.get(keys::REVISION));
         if revision.is_some() && revision != fleet.annotations.get(keys::REVISION) {
             let patch = Action::merge(fleet, json!({"metadata": {"annotations": {keys::REVISION: revision}}}));
-            let step = Step::new(Reasons::new("", "RevisionUpdateError"), [patch]);
-            // This happens once for each revision.
-            plan.push(Step { event: advice::unprobed_engine(revisions), ..step });
+            plan.push(Step::new(Reasons::new("", "RevisionUpdateError"), [patch]));
         }
     }
     false

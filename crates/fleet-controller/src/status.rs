@@ -9,7 +9,7 @@ use ray_api::repair::{self, CLUSTERS_BROKEN, REPAIR_DISABLED};
 use ray_api::replica_set::{ALL_READY, CLUSTERS_LOADING, CLUSTERS_READY, CLUSTERS_TERMINATING, TERMINATION_STUCK};
 use ray_api::rollout::{AWAITING_PROMOTION, ROLLOUT_FAILED, WAITING_FOR_CAPACITY};
 use ray_api::serving::CLUSTERS_DRAINING;
-use ray_api::{keys, names};
+use ray_api::{keys, names, warnings};
 use reconcile_kit::conditions::{after, find, holding, valid_message};
 use reconcile_kit::{Event, Failure, Held, Object, Plan};
 
@@ -91,6 +91,7 @@ pub(crate) fn report(
 
     let (mut stalled, mut reconciling) = (refusal.cloned(), None);
     if let Ok(revisions) = checked {
+        plan.events.extend(warning_events(revisions));
         let floor = revisions.bounds.floor(replicas);
         let (is_available, reason) = if status.available_replicas >= floor {
             (TRUE, "MinimumReplicasAvailable")
@@ -125,6 +126,17 @@ pub(crate) fn report(
     editor.flag(RECONCILING, reconciling.as_ref());
     let rollout = if fleet.lacks_our_fields() { Default::default() } else { course.record };
     Plan { status: Some(FleetStatus { conditions, rollout, ..status }), ..plan }
+}
+
+/// Events for the likely mistakes in a spec that is new or has been edited, until its template has rolled out.
+fn warning_events(revisions: &Revisions<'_>) -> Vec<Event> {
+    let fleet = revisions.fleet;
+    let has_rolled_out = revisions.new_set().is_some_and(|new| *new.meta.name == fleet.status.rollout.last_good);
+    if has_rolled_out || fleet.status.observed_generation == fleet.meta.generation {
+        return Vec::new();
+    }
+    let found = warnings::fleet(revisions.spec, &fleet.labels);
+    found.iter().map(|warning| Event::warning(warning.reason, warning.to_string())).collect()
 }
 
 fn count(fleet: &Object<Fleet>, sets: &[Held<Set>]) -> FleetStatus {

@@ -108,6 +108,9 @@ pub(crate) struct Files {
     /// Look into folders within folders
     #[arg(short = 'R', long)]
     pub(crate) recursive: bool,
+    /// Exit with 1 on a warning too
+    #[arg(long)]
+    pub(crate) strict: bool,
     /// The largest file to read, in MiB
     #[arg(long, value_name = "MIB", default_value_t = 16)]
     pub(crate) max_size: u32,

@@ -34,6 +34,11 @@ pub const ORIGIN_NAME: &str = "ray.io/originated-from-cr-name";
 pub const SERVE: &str = "ray.io/serve";
 /// The only label of the workers' headless Service: the cluster's name.
 pub const HEADLESS_SERVICE: &str = "ray.io/headless-worker-svc";
+/// On fleets and pods: the model's name, by which AIBrix routes requests.
+pub const MODEL_NAME: &str = "model.aibrix.ai/name";
+
+/// Environment variable of the Ray container: the whole `ray start` command for its node, with `--block`.
+pub const RAY_START_VARIABLE: &str = "KUBERAY_GEN_RAY_START_CMD";
 
 /// Annotation on a cluster or pod template: `true` leaves the Ray container's command as written.
 pub const OVERWRITE_COMMAND: &str = "ray.io/overwrite-container-cmd";

@@ -22,6 +22,7 @@ pub mod strategy;
 pub mod template;
 pub mod validate;
 pub mod version;
+pub mod warnings;
 pub mod yaml;
 
 mod object;

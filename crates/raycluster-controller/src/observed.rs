@@ -125,6 +125,8 @@ pub struct ServiceSpec {
     #[serde(rename = "clusterIP")]
     pub(crate) cluster_ip: String,
     pub(crate) ports: Box<[ServicePort]>,
+    #[serde(rename = "publishNotReadyAddresses")]
+    pub(crate) publishes_unready: Option<bool>,
     pub(crate) selector: StringMap,
 }
 

@@ -110,6 +110,11 @@ pub(crate) fn report(
             conditions::news(&status.conditions, &stored.conditions, kind).map(|note| Event::warning(kind, note)),
         );
     }
+    // A fleet reports these itself.
+    if set.meta.controller.is_none() && stored.observed_generation != set.meta.generation {
+        let found = ray_api::warnings::template(&spec.template);
+        plan.events.extend(found.iter().map(|warning| Event::warning(warning.reason, warning.to_string())));
+    }
     if let Some(findings) = findings {
         status.repair = findings.record;
     }

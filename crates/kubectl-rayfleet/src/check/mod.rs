@@ -30,6 +30,7 @@ struct Report {
     checked: usize,
     skipped: usize,
     problems: Vec<Problem>,
+    warnings: Vec<Problem>,
 }
 
 pub(crate) fn run(files: &Files, out: &Output) -> Result<()> {
@@ -40,23 +41,36 @@ pub(crate) fn run(files: &Files, out: &Output) -> Result<()> {
             Err(problem) => report.problems.push(Problem { file, problem, ..Problem::default() }),
         }
     }
-    let Report { checked, skipped, problems } = &report;
+    let Report { checked, skipped, problems, warnings } = &report;
     if out.json {
-        out.document(&json!({"checked": checked, "skipped": skipped, "problems": problems}));
+        out.document(&json!({"checked": checked, "skipped": skipped, "problems": problems, "warnings": warnings}));
     } else {
-        for Problem { file, object, field, problem } in problems {
-            let field = if field.is_empty() { String::new() } else { out.paint(Colour::Red, &plain(field)) };
-            let parts = [plain(file), plain(object), field, plain(problem)];
-            out.line(&parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join(": "));
+        for problem in problems {
+            out.line(&problem.line(out, Colour::Red));
+        }
+        for warning in warnings {
+            out.line(&format!("warning: {}", warning.line(out, Colour::Yellow)));
         }
     }
-    let tally = format!("checked: {checked}, of other kinds: {skipped}");
+    let mut tally = format!("checked: {checked}, of other kinds: {skipped}");
+    if !warnings.is_empty() {
+        tally = format!("warnings: {}, {tally}", warnings.len());
+    }
     ensure!(problems.is_empty(), "problems: {}, {tally}", problems.len());
+    ensure!(warnings.is_empty() || !files.strict, "{tally}");
     ensure!(checked + skipped > 0, "there is no object to check");
     if !out.json {
         out.line(&format!("{}; {tally}", out.paint(Colour::Green, "no problems")));
     }
     Ok(())
+}
+
+impl Problem {
+    fn line(&self, out: &Output, colour: Colour) -> String {
+        let field = if self.field.is_empty() { String::new() } else { out.paint(colour, &plain(&self.field)) };
+        let parts = [plain(&self.file), plain(&self.object), field, plain(&self.problem)];
+        parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join(": ")
+    }
 }
 
 impl Report {
@@ -76,7 +90,8 @@ impl Report {
                 self.checked += 1;
                 let named = object["kind"].as_str().zip(object["metadata"]["name"].as_str());
                 let name = named.map_or_else(place, |(kind, name)| format!("{kind} {name}"));
-                self.problems.extend(found.into_iter().map(|it| problem(name.clone(), it.field, it.problem)));
+                self.problems.extend(found.problems.into_iter().map(|it| problem(name.clone(), it.field, it.problem)));
+                self.warnings.extend(found.warnings.into_iter().map(|it| problem(name.clone(), it.field, it.problem)));
             }
         }
     }

@@ -3,6 +3,7 @@
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use ray_api::limits::Limits;
 use ray_api::validate::{self, Invalid};
+use ray_api::warnings::{self, Warning};
 use ray_api::{RayCluster, RayClusterFleet, RayClusterReplicaSet, crd, names};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
@@ -16,14 +17,23 @@ pub(super) struct Checker {
     limits: Limits,
 }
 
+/// What was found in one object. An object that has problems is not searched for warnings.
+#[derive(Default)]
+pub(super) struct Findings {
+    pub(super) problems: Vec<Invalid>,
+    pub(super) warnings: Vec<Warning>,
+}
+
 impl Checker {
     pub(super) fn new(limits: Limits) -> Self {
         Self { crds: [crd::fleet(), crd::replica_set(), crd::cluster()], metadata: metadata_schema(), limits }
     }
 
     /// None for an object of another kind.
-    pub(super) fn check(&self, object: &Value) -> Option<Vec<Invalid>> {
-        let refuse = |field, problem: String| Some(vec![Invalid::new(field, problem)]);
+    pub(super) fn check(&self, object: &Value) -> Option<Findings> {
+        let refuse = |field, problem: String| {
+            Some(Findings { problems: vec![Invalid::new(field, problem)], warnings: Vec::new() })
+        };
         let Some(kind) = object["kind"].as_str() else {
             return refuse("kind", "is missing; a manifest has an apiVersion, a kind and metadata".into());
         };
@@ -43,12 +53,15 @@ impl Checker {
         object.as_object_mut()?.remove("status");
         let mut schema = spec["versions"][0]["schema"]["openAPIV3Schema"].clone();
         schema["properties"]["metadata"] = self.metadata.clone();
-        let mut problems = Vec::new();
-        schema::check(&schema, &mut object, "", &mut problems);
-        if problems.is_empty() {
-            problems.extend(name(&object["metadata"]).and_then(|()| rules(kind, &object, self.limits)).err());
+        let mut findings = Findings::default();
+        schema::check(&schema, &mut object, "", &mut findings.problems);
+        if findings.problems.is_empty() {
+            match name(&object["metadata"]).and_then(|()| rules(kind, &object, self.limits)) {
+                Ok(warnings) => findings.warnings = warnings,
+                Err(problem) => findings.problems.push(problem),
+            }
         }
-        Some(problems)
+        Some(findings)
     }
 }
 
@@ -76,23 +89,27 @@ fn name(metadata: &Value) -> Result<(), Invalid> {
     Err(Invalid::new("metadata.name", problem))
 }
 
-fn rules(kind: &str, object: &Value, limits: Limits) -> Result<(), Invalid> {
+fn rules(kind: &str, object: &Value, limits: Limits) -> Result<Vec<Warning>, Invalid> {
     let metadata: ObjectMeta = typed(&object["metadata"], "metadata")?;
     let (labels, annotations) = (metadata.labels.unwrap_or_default(), metadata.annotations.unwrap_or_default());
     validate::labels(&labels, "metadata.labels")?;
     match kind {
         "RayClusterFleet" => {
             let spec = typed::<RayClusterFleet>(object, "spec")?.spec;
-            validate::fleet(&spec).and(limits.replicas(spec.replicas())).and(limits.template(&spec.template))
+            validate::fleet(&spec).and(limits.replicas(spec.replicas())).and(limits.template(&spec.template))?;
+            Ok(warnings::fleet(&spec, &labels))
         }
         "RayClusterReplicaSet" => {
             let spec = typed::<RayClusterReplicaSet>(object, "spec")?.spec;
-            validate::replica_set(&spec).and(limits.replicas(spec.replicas())).and(limits.template(&spec.template))
+            validate::replica_set(&spec).and(limits.replicas(spec.replicas())).and(limits.template(&spec.template))?;
+            Ok(warnings::template(&spec.template))
         }
         _ => {
             metadata.name.iter().try_for_each(|name| validate::cluster_name(name))?;
             let spec = typed::<RayCluster>(object, "spec")?.spec;
-            validate::cluster(&spec, &labels, &annotations).and(limits.cluster(&spec))
+            let cluster = validate::cluster(&spec, &labels, &annotations)?;
+            limits.cluster(&spec)?;
+            Ok(warnings::cluster(&cluster))
         }
     }
 }

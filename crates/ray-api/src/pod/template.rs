@@ -161,6 +161,9 @@ impl Resources {
     }
 }
 
+/// Kubernetes' name for each accelerator that is not a GPU, and Ray's.
+pub const ACCELERATORS: [(&str, &str); 2] = [("aws.amazon.com/neuroncore", "neuron_cores"), ("google.com/tpu", "TPU")];
+
 /// Whether a resource name counts as a GPU: it ends in `gpu`, or is an NVIDIA MIG profile.
 pub fn is_gpu(resource: &str) -> bool {
     let is_number = |text: &str| !text.is_empty() && text.bytes().all(|c| c.is_ascii_digit());

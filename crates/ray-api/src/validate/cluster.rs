@@ -35,6 +35,13 @@ impl<'a> CheckedCluster<'a> {
         self.spec.worker_group_specs.iter().zip(&self.workers)
     }
 
+    /// Whether a group's Ray container keeps the command that it was given. Otherwise `ray start` is appended to it.
+    pub fn keeps_command(&self, group: &CheckedGroup<'_>) -> bool {
+        keys::is_true(self.annotations, keys::OVERWRITE_COMMAND)
+            || keys::is_true(&group.rest.metadata.annotations, keys::OVERWRITE_COMMAND)
+            || group.ray.command.iter().chain(&group.ray.args).any(|word| word.contains("ray start"))
+    }
+
     /// Whether GCS fault tolerance is on, by options or by annotation.
     pub fn is_fault_tolerant(&self) -> bool {
         self.spec.gcs_fault_tolerance_options.is_some() || keys::is_true(self.annotations, keys::FAULT_TOLERANCE)

@@ -4,6 +4,7 @@
 mod crds;
 mod identity;
 mod validation;
+mod warnings;
 
 use serde_json::{Value, json};
 

@@ -64,6 +64,9 @@ pub(crate) fn plan(
         phase = phase.next(blueprint.cluster.spec.suspend, &seen);
         act(blueprint, phase, &seen, &mut draft);
     }
+    if let Ok(blueprint) = &checked {
+        draft.plan.events.extend(support::warning_events(blueprint, &seen));
+    }
     if controller.settings.resync_seconds > 0 {
         draft.plan.wake_at(after(seen.now, controller.settings.resync_seconds.into()));
     }

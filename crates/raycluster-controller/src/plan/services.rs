@@ -4,7 +4,7 @@ use k8s_openapi::api::core::v1::ServicePort;
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use ray_api::pod::Cause;
 use ray_api::template::EmbeddedMeta;
-use ray_api::{StringMap, keys, names};
+use ray_api::{StringMap, keys, names, warnings};
 use reconcile_kit::conditions::after;
 use reconcile_kit::{Action, NewObject, Projection, Reasons, Source, Step};
 use serde::Deserialize;
@@ -66,6 +66,10 @@ fn head(blueprint: &Blueprint<'_>, seen: &Snapshot<'_>) -> NewObject {
     if own.is_null() && matches!(&*group.service_type, "" | "ClusterIP") && !seen.settings.head_cluster_ip {
         // Workers must find a head that is not ready yet.
         (spec["clusterIP"], spec["publishNotReadyAddresses"]) = (HEADLESS.into(), true.into());
+    }
+    if spec["publishNotReadyAddresses"].is_null() && warnings::head_may_wait_for_workers(&blueprint.cluster) {
+        // The head would wait for its workers, and they for an address.
+        spec["publishNotReadyAddresses"] = true.into();
     }
     spec["ports"] = json!(head_ports(blueprint));
 
@@ -200,6 +204,12 @@ fn changes(live: &ServiceSpec, wanted: &ServiceSpec, name: &str, draft: &mut Dra
     let ports: Vec<_> = wanted.ports.iter().map(stored).collect();
     if ports.len() != live.ports.len() || ports.iter().any(|port| !live.ports.contains(port)) {
         spec.insert("ports".into(), json!(ports));
+    }
+    // The API server leaves out a false.
+    if let Some(publishes) = wanted.publishes_unready
+        && publishes != live.publishes_unready.unwrap_or(false)
+    {
+        spec.insert("publishNotReadyAddresses".into(), publishes.into());
     }
     let selector = converge::difference(&live.selector, &wanted.selector, SELECTED.into_iter());
     if !selector.is_empty() {

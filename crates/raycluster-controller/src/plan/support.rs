@@ -2,7 +2,8 @@
 
 use ray_api::cluster::{AuthMode, AutoscalerVersion, ClusterSpec, StorageBackend};
 use ray_api::pod::Cause;
-use ray_api::{keys, validate};
+use ray_api::{keys, validate, warnings};
+use reconcile_kit::Event;
 
 use super::{Draft, Snapshot};
 use crate::ClusterController;
@@ -68,6 +69,16 @@ fn unsupported(spec: &ClusterSpec, seen: &Snapshot<'_>) -> Option<(&'static str,
         ),
     ];
     features.into_iter().find_map(|(asked, field, feature)| asked.then_some((field, feature)))
+}
+
+/// Events for the likely mistakes in a spec that is new or has been edited.
+pub(super) fn warning_events(blueprint: &Blueprint<'_>, seen: &Snapshot<'_>) -> Vec<Event> {
+    if seen.cluster.status.observed_generation == seen.meta.generation {
+        return Vec::new();
+    }
+    let mut found = warnings::cluster(&blueprint.cluster);
+    found.retain(|warning| warning.reason != warnings::UNREADY_HEAD_NOT_PUBLISHED_BY_KUBERAY);
+    found.iter().map(|warning| Event::warning(warning.reason, warning.to_string())).collect()
 }
 
 /// Notes what is valid, and yet does not do what it seems to.

@@ -10,9 +10,10 @@ const VALUED: [&str; 3] = ["log-color", "include-dashboard", "include-log-monito
 impl Node<'_> {
     pub(super) fn set_command_and_env(&mut self) {
         let start = ray_start(self.is_head(), &self.params);
-        let own: Vec<&str> = self.ray.command.iter().chain(&self.ray.args).map(String::as_str).collect();
-        let starts_ray_itself = own.iter().any(|word| word.contains("ray start"));
-        if !starts_ray_itself && !keys::is_true(&self.pod.metadata.annotations, keys::OVERWRITE_COMMAND) {
+        // The annotation may also come from the controller's default pod annotations.
+        let is_annotated = keys::is_true(&self.pod.metadata.annotations, keys::OVERWRITE_COMMAND);
+        if !is_annotated && !self.of.cluster.keeps_command(self.group) {
+            let own: Vec<&str> = self.ray.command.iter().chain(&self.ray.args).map(String::as_str).collect();
             let before = if own.is_empty() { String::new() } else { own.join(" ") + " && " };
             self.ray.args = vec![format!("{before}ulimit -n ${{RAY_START_ULIMIT_OPEN_FILES:-65536}}; {start}")];
             self.ray.command = self.of.shell();

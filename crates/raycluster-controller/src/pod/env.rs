@@ -21,7 +21,7 @@ impl Node<'_> {
         ray.env.extend([
             EnvVar::from_field("RAY_CLOUD_INSTANCE_ID", "metadata.name"),
             from_label("RAY_NODE_TYPE_NAME", keys::GROUP),
-            EnvVar::new("KUBERAY_GEN_RAY_START_CMD", ray_start),
+            EnvVar::new(keys::RAY_START_VARIABLE, ray_start),
         ]);
         if self.group.spec.is_head {
             let tags = format!("kuberay_version={OPERATOR};kuberay_crd={origin}");

@@ -2,15 +2,13 @@
 //! node's capacity by the same rules, and the two must agree.
 
 use ray_api::StringMap;
-use ray_api::pod::{Resources, is_gpu};
+use ray_api::pod::{ACCELERATORS, Resources, is_gpu};
 use ray_api::quantity::Amount;
 use serde_json::{Map, Value};
 
 use super::{METRICS_PORT, Node};
 
 pub(super) const AGENT_PORT: u16 = 52365;
-/// Kubernetes' name for each accelerator that is not a GPU, and Ray's.
-const ACCELERATORS: [(&str, &str); 2] = [("aws.amazon.com/neuroncore", "neuron_cores"), ("google.com/tpu", "TPU")];
 
 impl Node<'_> {
     pub(super) fn set_params(&mut self) {

@@ -90,3 +90,32 @@ fn what_is_still_exposed_after_an_edit_is_said() {
     world.pass();
     assert_eq!(world.condition("SettingIgnored"), "True AuthNotInEffect");
 }
+
+fn with_model_probe(head: Value) -> Value {
+    let probed = json!({"spec": {"containers": [{"name": "ray", "readinessProbe": {"httpGet": {"port": 8000}}}]}});
+    json!({"headGroupSpec": merged(json!({"template": probed}), head), "workerGroupSpecs": [group(json!({}))]})
+}
+
+#[test]
+fn a_head_that_may_wait_for_its_workers_is_published_while_unready_unless_the_spec_forbids_it() {
+    let forbidden = json!({"headService": {"spec": {"publishNotReadyAddresses": false}}});
+    let rays_probes = json!({"serviceType": "NodePort", "template": template()});
+    for (head, expected, warnings) in [
+        (json!({"serviceType": "NodePort"}), json!(true), vec![]),
+        (json!({"serviceType": "LoadBalancer"}), json!(true), vec![]),
+        (json!({"headService": {"metadata": {"name": "front"}}}), json!(true), vec![]),
+        (forbidden, json!(false), vec!["UnreadyHeadNotPublished"]),
+        (rays_probes, Value::Null, vec![]),
+    ] {
+        let plan = World::new(with_model_probe(head.clone())).pass();
+        assert_eq!(created(&plan, "Service")[0].fields["spec"]["publishNotReadyAddresses"], expected, "{head}");
+        assert_eq!(plan.events.iter().map(|event| event.reason).collect::<Vec<_>>(), warnings, "{head}");
+    }
+}
+
+#[test]
+fn an_existing_service_that_keeps_the_workers_out_is_mended() {
+    let spec = with_model_probe(json!({"serviceType": "NodePort"}));
+    let mut world = with_service(spec, json!({"spec": {"publishNotReadyAddresses": null}}));
+    assert_eq!(patch_of(&world.pass(), "c-head-svc")["spec"], json!({"publishNotReadyAddresses": true}));
+}

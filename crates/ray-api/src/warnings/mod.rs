@@ -1,0 +1,76 @@
+//! Warnings about specs that are valid, and that will probably not do what their author meant.
+//!
+//! They rest on guesses about images and shell scripts, so nothing is ever refused for one. `kubectl rayfleet check`
+//! prints them, and the controllers record them as events.
+
+mod command;
+mod probes;
+mod sidecar;
+
+use std::fmt;
+
+use crate::fleet::FleetSpec;
+use crate::template::ClusterTemplate;
+use crate::validate::{self, CheckedCluster};
+use crate::{StringMap, keys};
+
+pub use probes::{UNREADY_HEAD_NOT_PUBLISHED_BY_KUBERAY, head_may_wait_for_workers};
+
+/// A likely mistake in a spec.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Warning {
+    /// The reason of its event.
+    pub reason: &'static str,
+    /// The field's path from the top of the object.
+    pub field: String,
+    /// What will happen, and how to fix it.
+    pub problem: String,
+}
+
+impl fmt::Display for Warning {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}: {}", self.field, self.problem)
+    }
+}
+
+/// The warnings about a RayCluster.
+pub fn cluster(cluster: &CheckedCluster<'_>) -> Vec<Warning> {
+    let mut warnings = Vec::new();
+    for group in cluster.groups() {
+        warnings.extend(sidecar::listed_first(group));
+        warnings.extend(command::server_without_ray(cluster, group));
+        warnings.extend(command::ray_blocks_server(cluster, group));
+        warnings.extend(command::start_command_without_eval(group));
+    }
+    warnings.extend(probes::unready_head_not_published(cluster));
+    warnings
+}
+
+/// The warnings about the template of a fleet or ReplicaSet. An invalid template has none.
+pub fn template(template: &ClusterTemplate) -> Vec<Warning> {
+    in_template(template, cluster)
+}
+
+/// The warnings about a fleet that has these labels.
+pub fn fleet(spec: &FleetSpec, labels: &StringMap) -> Vec<Warning> {
+    let has_metrics_port = spec.serving.as_ref().is_some_and(|serving| serving.metrics_port.is_some());
+    in_template(&spec.template, |checked| {
+        let mut warnings = cluster(checked);
+        if !has_metrics_port {
+            warnings.extend(probes::no_serving_probe(checked, labels.contains_key(keys::MODEL_NAME)));
+        }
+        warnings
+    })
+}
+
+fn in_template(template: &ClusterTemplate, find: impl Fn(&CheckedCluster<'_>) -> Vec<Warning>) -> Vec<Warning> {
+    let Some(Ok(spec)) = template.spec.as_ref().map(|spec| spec.view()) else { return Vec::new() };
+    let Ok(checked) = validate::cluster(&spec, &template.metadata.labels, &template.metadata.annotations) else {
+        return Vec::new();
+    };
+    let mut warnings = find(&checked);
+    for warning in &mut warnings {
+        warning.field.insert_str(0, "spec.template.");
+    }
+    warnings
+}
