@@ -64,13 +64,16 @@ impl ControlPlane {
     /// The cluster with a real node, our CRDs and the Ray and Redis images. It needs root, and is shared
     /// because a machine runs one node at a time.
     pub fn with_node() -> Arc<Self> {
-        static NODE: LazyLock<Arc<ControlPlane>> = LazyLock::new(|| {
-            let images = ["ray", "redis"].map(|image| must(hack("image", &[image])));
-            let plane = ControlPlane::up(Some(&checkout::path("deploy/crds")), Some(NODE_OPTION));
-            images.iter().for_each(|image| plane.load(image));
-            plane
-        });
+        static NODE: LazyLock<Arc<ControlPlane>> = LazyLock::new(|| ControlPlane::with_images(&["ray", "redis"]));
         NODE.clone()
+    }
+
+    /// A cluster with a real node, our CRDs and these images of `hack/image`.
+    pub fn with_images(images: &[&str]) -> Arc<Self> {
+        let archives: Vec<_> = images.iter().map(|image| must(hack("image", &[image]))).collect();
+        let plane = Self::up(Some(&checkout::path("deploy/crds")), Some(NODE_OPTION));
+        archives.iter().for_each(|archive| plane.load(archive));
+        plane
     }
 
     fn up(crds: Option<&Path>, option: Option<&str>) -> Arc<Self> {

@@ -1,22 +1,37 @@
 # shellcheck shell=bash
 # Image archives, made without Docker.
 
-# pack_image ROOT NAME CONFIG-JSON ARCHIVE: one layer, uncompressed because that loads fastest.
+# pack_image ROOT NAME CONFIG-JSON ARCHIVE: an image of one layer.
 pack_image() {
-  local parts=$4.parts digest architecture
+  pack_layer "$1" "$4.layer"
+  pack_layers "$2" "$3" "$4" "$4.layer"
+  rm "$4.layer"
+}
+
+# pack_layer ROOT FILE: uncompressed, because that loads fastest.
+pack_layer() { tar --create --numeric-owner --file "$2" --directory "$1" .; }
+
+# pack_layers NAME CONFIG-JSON ARCHIVE LAYER...: the lowest layer comes first.
+pack_layers() {
+  local parts=$3.parts architecture layer digest files='' digests='' history=''
   case $(uname -m) in
     x86_64) architecture=amd64 ;;
     aarch64) architecture=arm64 ;;
     *) architecture=$(uname -m) ;;
   esac
   mkdir -p "$parts"
-  tar --create --numeric-owner --file "$parts/layer.tar" --directory "$1" .
-  digest=$(openssl dgst -sha256 -r "$parts/layer.tar")
-  # Buildah builds on an image only if its history accounts for every layer.
-  printf '{"architecture": "%s", "os": "linux", "config": %s, "history": [{"created": "1970-01-01T00:00:00Z"}],
-    "rootfs": {"type": "layers", "diff_ids": ["sha256:%s"]}}' "$architecture" "$3" "${digest%% *}" >"$parts/config.json"
-  printf '[{"Config": "config.json", "RepoTags": ["%s"], "Layers": ["layer.tar"]}]' "$2" >"$parts/manifest.json"
-  tar --create --file "$4" --directory "$parts" manifest.json config.json layer.tar
+  for layer in "${@:4}"; do
+    digest=$(openssl dgst -sha256 -r "$layer")
+    digest=${digest%% *}
+    ln -s "$(realpath "$layer")" "$parts/$digest.tar"
+    files+=", \"$digest.tar\"" digests+=", \"sha256:$digest\""
+    # Buildah builds on an image only if its history accounts for every layer.
+    history+=', {"created": "1970-01-01T00:00:00Z"}'
+  done
+  printf '{"architecture": "%s", "os": "linux", "config": %s, "history": [%s], "rootfs": {"type": "layers", "diff_ids": [%s]}}' \
+    "$architecture" "$2" "${history#, }" "${digests#, }" >"$parts/config.json"
+  printf '[{"Config": "config.json", "RepoTags": ["%s"], "Layers": [%s]}]' "$1" "${files#, }" >"$parts/manifest.json"
+  (cd "$parts" && tar --create --dereference manifest.json config.json -- *.tar) >"$3"
   rm -r "$parts"
 }
 

@@ -5,12 +5,20 @@ background_job=''
 
 # prepare_node_in_background IMAGE...
 prepare_node_in_background() {
-  local image
   # Not in the background, where a compile error would stop the package manager half-way.
   "$hack/tools" --node
+  in_background build_images "$@"
+}
+
+build_images() {
+  local image
+  for image; do "$hack/image" "$image"; done
+}
+
+in_background() {
   # In a process group of its own, so that all of it can be stopped.
   set -m
-  for image; do "$hack/image" "$image"; done </dev/null >/dev/null &
+  "$@" </dev/null >/dev/null &
   background_job=$!
   set +m
 }

@@ -41,6 +41,17 @@ quietly() {
   die "failed: $*"
 }
 
+# with_progress WHAT CMD...: as quietly, for a long command. It says WHAT, and again every 30 s.
+with_progress() {
+  local what=$1 started=$SECONDS ticker
+  shift
+  say "$what"
+  # The ticker ends when its input closes, which is also when this script dies.
+  exec {ticker}> >(while read -r -t 30 || (($? > 128)); do say "$what ($((SECONDS - started)) s so far)"; done)
+  quietly "$@" {ticker}>&-
+  exec {ticker}>&-
+}
+
 # sources FIND-TESTS...: the project's files, also in a download that has no .git.
 sources() {
   (cd "$repo" && find . \( -name .git -o -name target -o -name '.*_cache' \) -prune -o -type f "$@" -printf '%P\n' | sort)

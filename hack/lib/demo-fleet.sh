@@ -1,8 +1,6 @@
-# shellcheck shell=bash disable=SC2154 # hack/demo sets $dir, $namespace and $mode
-# What the demo does with its fleet, on whichever cluster.
+# shellcheck shell=bash disable=SC2154,SC2034 # hack/demo sets $dir, $namespace and $patience, and the story sets $fleet
+# What both of the demo's stories do with their fleet, on whichever cluster.
 
-fleet=stand-in
-example=$repo/deploy/examples/stand-in
 fleets=rayclusterfleets.orchestration.aibrix.ai
 replica_sets=rayclusterreplicasets.orchestration.aibrix.ai
 clusters=rayclusters.ray.io
@@ -13,22 +11,7 @@ show_fleet() {
   "$CARGO_TARGET_DIR/debug/kubectl-rayfleet" status "$fleet" --kubeconfig "$dir/kubeconfig" --namespace "$namespace" | indent
 }
 
-apply_fleet() {
-  if [[ $mode == node ]]; then
-    k apply --kustomize "$example" | indent
-    return
-  fi
-  echo "    the controllers cannot reach the pods from here, so a probe and a fixed drain take the metrics' place"
-  k create configmap "$fleet" --from-file "$example/server.py" --from-file "$example/client.py" | indent
-  sed -e '/metricsPort:\|stallSeconds:/d' -e 's/drainSeconds: .*/drainSeconds: 15/' \
-    -e 's|^\( *\)volumeMounts:|\1readinessProbe: {httpGet: {path: /metrics, port: 8000}, periodSeconds: 2}\n&|' \
-    "$example/fleet.yaml" | k apply -f - | indent
-}
-
-start_load() {
-  k apply -f "$example/client.yaml" | indent
-  k wait --for condition=Ready --timeout "$1s" pod/client >/dev/null
-}
+await_client() { k wait --for condition=Ready --timeout "${patience}s" pod/client >/dev/null; }
 
 # Sets $requests, and succeeds if some were answered and none was lost.
 read_requests() {
@@ -39,6 +22,7 @@ read_requests() {
 
 end_load() {
   local requests
+  step "Counting the requests"
   read_requests || die "requests were lost: $requests"
   echo "    $requests"
   k delete pod client >/dev/null
@@ -59,7 +43,6 @@ read_progress() {
   ((observed == generation && total == desired && updated == desired && available == desired && terminating == 0))
 }
 
-# await_rollout SECONDS
 await_rollout() {
   local started=$SECONDS progress requests shown='' shown_at=0 complete=false
   until [[ $complete == true ]]; do
@@ -70,41 +53,9 @@ await_rollout() {
       printf '    %3d s  %s\n' $((SECONDS - started)) "$progress${requests:+; requests: $requests}"
       shown=$progress shown_at=$SECONDS
     fi
-    ((SECONDS - started < $1)) || die "the fleet did not become ready in $1 s"
+    ((SECONDS - started < patience)) || die "the fleet did not become ready in $patience s"
     [[ $complete == true ]] || sleep 1
   done
   echo
   show_fleet
-}
-
-set_version() {
-  local group patch=''
-  for group in headGroupSpec workerGroupSpecs/0; do
-    patch+=",{\"op\": \"replace\", \"value\": \"$1\","
-    patch+=" \"path\": \"/spec/template/spec/$group/template/spec/containers/0/env/0/value\"}"
-  done
-  k patch "$fleets" "$fleet" --type json --patch "[${patch#,}]" | indent
-}
-
-# Prints a cluster of the revision whose template has APP_VERSION set to $1.
-cluster_at() {
-  local version='{.spec.template.spec.headGroupSpec.template.spec.containers[0].env[0].value}' hash
-  hash=$(k get "$replica_sets" -o "jsonpath={range .items[*]}$version {.metadata.labels.pod-template-hash}{'\n'}{end}" |
-    sed -n "s/^$1 //p")
-  [[ -n $hash ]] || die "the fleet has no ReplicaSet at $1"
-  k get "$clusters" --selector "pod-template-hash=$hash" -o 'jsonpath={.items[0].metadata.name}'
-}
-
-pods_of() { k get pods --selector "ray.io/cluster=$1" -o "jsonpath={range .items[*]}{.metadata.name}{'\n'}{end}"; }
-
-# run_job VERSION
-run_job() {
-  local cluster head used
-  cluster=$(cluster_at "$1")
-  head=$(pods_of "$cluster,ray.io/node-type=head")
-  echo "    on cluster $cluster"
-  k exec --stdin "$head" --container ray -- python - <"$hack/lib/demo_job.py" | tee "$dir/job.out" | indent ||
-    die "the Ray job failed"
-  used=$(sed -n "s/^part .* ran on pod \(.*\) at $1 .*/\1/p" "$dir/job.out" | sort -u | grep -cxFf <(pods_of "$cluster")) || true
-  ((used == 2)) || die "the job should have run on 2 pods of $cluster at $1, and ran on $used"
 }

@@ -9,6 +9,13 @@ conda_packages() {
   if [[ -n $(sources -name '*.py') ]]; then printf '%s\n' ruff mypy; fi
 }
 
+# run_conda create|install PREFIX PACKAGE...
+run_conda() {
+  "$(conda_installer)" "$1" --yes --quiet --prefix "$2" --override-channels --channel conda-forge "${@:3}"
+}
+
+conda_installer() { type -P micromamba mamba conda | sed -n 1p || true; }
+
 cni_plugins() {
   local folder
   for folder in /usr/lib/cni /usr/libexec/cni /opt/cni/bin; do

@@ -1,41 +1,77 @@
-"""Keeps a steady load on the stand-in at the given host, and never retries.
+"""Keeps a steady streaming load on an OpenAI-compatible server, and never retries.
 
-Each request ends in one line: `ok VERSION POD POD`, `failed WHY` or `cut WHY`.
+Each request ends in one line: `ok ANSWER`, `failed WHY` if no token came, or `cut WHY`.
 """
 
+import argparse
 import http.client
+import json
 import os
 import sys
 import threading
 import time
+from collections.abc import Iterable
 
-PORT = 8000
-USERS = 12
-PATIENCE_SECONDS = 30
+PATIENCE_SECONDS = 120
+LOAD_QUESTION = "Tell me a long story about a lighthouse."
+LOAD_TOKENS = 16
+ANSWER_TOKENS = 60
 
 
-def request(host: str) -> str:
-    connection = http.client.HTTPConnection(host, PORT, timeout=PATIENCE_SECONDS)
-    lines: list[str] = []
+def ask(service: str, port: int, question: str, max_tokens: int) -> str:
+    """Sends one request to the Service, whose name is also the model's."""
+    body = {
+        "model": service,
+        "messages": [{"role": "user", "content": question}],
+        "max_tokens": max_tokens,
+        "temperature": 0,
+        "stream": True,
+    }
+    headers = {"Content-Type": "application/json"}
+    connection = http.client.HTTPConnection(service, port, timeout=PATIENCE_SECONDS)
+    tokens: list[str] = []
     try:
-        connection.request("POST", "/v1/completions")
-        lines.extend(
-            line.decode().strip().removeprefix("data: ")
-            for line in connection.getresponse()
-        )
-        trouble = "the answer broke off"
-    except (OSError, http.client.HTTPException) as error:
+        connection.request("POST", "/v1/chat/completions", json.dumps(body), headers)
+        response = connection.getresponse()
+        if response.status != 200:
+            return f"failed with status {response.status}"
+        trouble = read_stream(response, tokens)
+    except (OSError, http.client.HTTPException, ValueError) as error:
         trouble = repr(error)
     finally:
         connection.close()
-    if lines[-1:] == ["[DONE]"]:
-        return f"ok {lines[0]}"
-    return f"cut after {len(lines)} tokens: {trouble}" if lines else f"failed {trouble}"
+    if trouble is None:
+        return "ok " + " ".join("".join(tokens).split())
+    if tokens:
+        return f"cut after {len(tokens)} tokens: {trouble}"
+    return f"failed {trouble}"
 
 
-def keep_asking(host: str) -> None:
+def read_stream(lines: Iterable[bytes], tokens: list[str]) -> str | None:
+    """Collects the tokens, and says what went wrong, if anything.
+
+    Only a finish reason shows a whole answer: a dying vLLM still sends 200 and [DONE].
+    """
+    trouble: str | None = "the stream ended with no finish reason"
+    for line in lines:
+        data = line.decode().strip().removeprefix("data: ")
+        if data in ("", "[DONE]"):
+            continue
+        event = json.loads(data)
+        if "error" in event:
+            return f"the server sent the error {json.dumps(event['error'])}"
+        for choice in event.get("choices", []):
+            if token := choice["delta"].get("content"):
+                tokens.append(token)
+            # The other reasons, such as "abort", are the server giving up.
+            if choice.get("finish_reason") in ("stop", "length"):
+                trouble = None
+    return trouble
+
+
+def keep_asking(service: str, port: int) -> None:
     while True:
-        outcome = request(host)
+        outcome = ask(service, port, LOAD_QUESTION, LOAD_TOKENS)
         # One write, so that lines do not mix.
         os.write(sys.stdout.fileno(), f"{outcome}\n".encode())
         if not outcome.startswith("ok"):
@@ -43,8 +79,18 @@ def keep_asking(host: str) -> None:
 
 
 def main() -> None:
-    for _ in range(USERS):
-        threading.Thread(target=keep_asking, args=sys.argv[1:]).start()
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("service", help="the server's host, and the model's name")
+    parser.add_argument("--port", type=int, default=8000)
+    parser.add_argument("--users", type=int, default=12, help="requests at a time")
+    parser.add_argument("--ask", metavar="QUESTION", help="send just this one request")
+    args = parser.parse_args()
+    if args.ask:
+        outcome = ask(args.service, args.port, args.ask, ANSWER_TOKENS)
+        print(outcome)
+        sys.exit(0 if outcome.startswith("ok") else 1)
+    for _ in range(args.users):
+        threading.Thread(target=keep_asking, args=(args.service, args.port)).start()
         time.sleep(0.3)
 
 

@@ -13,4 +13,4 @@ spec:
       volumeMounts:
         - {name: app, mountPath: /app}
   volumes:
-    - {name: app, configMap: {name: stand-in}}
+    - {name: app, configMap: {name: client}}

@@ -33,7 +33,12 @@ spec:
             labels:
               # So that the Service also works without `serving`, which otherwise controls this label.
               model.aibrix.ai/name: stand-in
+            annotations:
+              # The command below starts Ray itself.
+              ray.io/overwrite-container-cmd: "true"
           spec:
+            # On SIGTERM the server only hangs, as vLLM does. `serving` drains it before that.
+            terminationGracePeriodSeconds: 5
             containers:
               - name: ray
                 image: rayproject/ray:2.58.2
@@ -41,7 +46,6 @@ spec:
                 args:
                   - |
                     set -e
-                    # ray start, but without blocking
                     eval "${KUBERAY_GEN_RAY_START_CMD/ --block/}"
                     exec python /app/server.py
                 env:

@@ -1,8 +1,8 @@
 # A fleet that serves through rollouts, with a stand-in for vLLM that needs no GPU and no model.
 #
 #   kubectl apply -k deploy/examples/stand-in
-resources: [fleet.yaml]
+resources: [fleet.yaml, ../client]
 configMapGenerator:
   - name: stand-in
-    files: [server.py, client.py]
+    files: [server.py]
     options: {disableNameSuffixHash: true}

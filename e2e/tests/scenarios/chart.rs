@@ -132,7 +132,8 @@ fn the_vllm_example_comes_up_with_simulated_pods_and_keeps_its_command() {
     assert!(s.kubectl().attempt(&["apply", "-f", "-"], &example).succeeded);
     s.until_ready(FLEET, "vllm", 1);
     let head = s.pods("head").remove(0);
-    assert!(head.text("/spec/containers/0/args/0").starts_with("set -e"));
+    assert!(head.text("/spec/containers/0/command/2").starts_with("eval "));
+    assert_eq!(head.text("/spec/containers/0/args/0"), "Qwen/Qwen3-235B-A22B");
     let selector = s.get(SERVICE, "qwen")["spec"]["selector"].take();
     s.until(POD, head.name(), "be selected", |head| {
         head.label("model.aibrix.ai/name") == selector["model.aibrix.ai/name"].as_str()

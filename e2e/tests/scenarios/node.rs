@@ -58,8 +58,8 @@ pub fn every_cluster_runs_a_job(s: &Scenario, clusters: usize, version: &str) {
     }
 }
 
-/// The lines that the stand-in's client has logged.
-fn outcomes(s: &Scenario) -> Vec<String> {
+/// The lines that the client has logged.
+pub fn outcomes(s: &Scenario) -> Vec<String> {
     s.kubectl().run(&["logs", "client"]).lines().map(Into::into).collect()
 }
 
@@ -72,7 +72,9 @@ fn until_all_answer(s: &Scenario, version: &str) {
         clusters.map(|pods| BTreeSet::from([version, pods[0].name(), pods[1].name()].map(String::from))).collect();
     eventually_within(Duration::from_secs(300), "answers from every cluster", || {
         let later = outcomes(s).into_iter().skip(earlier);
-        let answers = later.filter_map(|line| Some(line.strip_prefix("ok ")?.split(' ').map(String::from).collect()));
+        // An answer is a row of dots, the version and the two pods.
+        let answers =
+            later.filter_map(|line| Some(line.strip_prefix("ok ")?.split(' ').skip(1).map(String::from).collect()));
         let answers: BTreeSet<_> = answers.collect();
         ensure!(answers == expected, "{answers:?}");
         Ok(())
@@ -114,10 +116,46 @@ fn a_busy_fleet_loses_no_request_in_a_rollout_and_a_scale_down_with_serving_and_
     s.scale(FLEET, "stand-in", 2);
     s.until_ready(FLEET, "stand-in", 2);
     s.patch(FLEET, "stand-in", &json!({"spec": {"serving": null}}));
-    let [_, failed, cut] = roll_and_scale_down(&s, "v3");
-    assert!(failed + cut > 0);
+    let [_, _, cut] = roll_and_scale_down(&s, "v3");
+    assert!(cut > 0);
     s.delete(POD, "client", Cascade::Background);
     finish(&s, FLEET, "stand-in");
+}
+
+#[test]
+fn the_stand_in_stops_as_vllm_does() {
+    crate::model_server::stops_as_vllm_does(&start(), "stand-in", "stand-in");
+}
+
+#[test]
+fn a_worker_whose_ray_has_no_dashboard_agent_says_so() {
+    let s = start();
+    // Ray without this library is what `pip install ray` gives. The command runs before `ray start`.
+    let remove = json!(["rm -r /usr/local/lib/python3.11/dist-packages/aiohttp"]);
+    s.apply(&cluster().with("/spec/workerGroupSpecs/0/template/spec/containers/0/args", remove));
+    let worker = s.until_all(POD, "include a worker", |pods| pods.len() == 2).remove(1);
+    s.until(POD, worker.name(), "run Ray", |pod| {
+        pod["status"]["phase"] == "Running"
+            && s.kubectl().run(&["logs", "-c=ray", pod.name()]).contains("Ray runtime started")
+    });
+    assert!(s.until_event(&worker, "Unhealthy").contains("connection refused"));
+    let message = s.until_condition(CLUSTER, "ray", "WorkersReady", "False ContainersNotReady");
+    assert!(message.contains(worker.name()) && message.contains("install ray[default]"), "{message}");
+    finish(&s, CLUSTER, "ray");
+}
+
+#[test]
+fn workers_join_a_head_that_waits_for_them_behind_a_node_port() {
+    let s = start();
+    let has_a_worker = "import ray, sys; ray.init(); sys.exit(len(ray.nodes()) < 2)";
+    let probe = json!({"exec": {"command": ["python", "-c", has_a_worker]}, "timeoutSeconds": 60});
+    s.apply(
+        &cluster()
+            .with("/spec/headGroupSpec/serviceType", "NodePort")
+            .with("/spec/headGroupSpec/template/spec/containers/0/readinessProbe", probe),
+    );
+    s.until_ready(CLUSTER, "ray", 1);
+    finish(&s, CLUSTER, "ray");
 }
 
 #[test]
