@@ -19,7 +19,7 @@ pub(super) struct Checker {
 
 /// What was found in one object. An object that has problems is not searched for warnings.
 #[derive(Default)]
-pub(super) struct Findings {
+pub(super) struct Verdict {
     pub(super) problems: Vec<Invalid>,
     pub(super) warnings: Vec<Warning>,
 }
@@ -30,9 +30,9 @@ impl Checker {
     }
 
     /// None for an object of another kind.
-    pub(super) fn check(&self, object: &Value) -> Option<Findings> {
+    pub(super) fn check(&self, object: &Value) -> Option<Verdict> {
         let refuse = |field, problem: String| {
-            Some(Findings { problems: vec![Invalid::new(field, problem)], warnings: Vec::new() })
+            Some(Verdict { problems: vec![Invalid::new(field, problem)], warnings: Vec::new() })
         };
         let Some(kind) = object["kind"].as_str() else {
             return refuse("kind", "is missing; a manifest has an apiVersion, a kind and metadata".into());
@@ -53,15 +53,15 @@ impl Checker {
         object.as_object_mut()?.remove("status");
         let mut schema = spec["versions"][0]["schema"]["openAPIV3Schema"].clone();
         schema["properties"]["metadata"] = self.metadata.clone();
-        let mut findings = Findings::default();
-        schema::check(&schema, &mut object, "", &mut findings.problems);
-        if findings.problems.is_empty() {
+        let mut verdict = Verdict::default();
+        schema::check(&schema, &mut object, "", &mut verdict.problems);
+        if verdict.problems.is_empty() {
             match name(&object["metadata"]).and_then(|()| rules(kind, &object, self.limits)) {
-                Ok(warnings) => findings.warnings = warnings,
-                Err(problem) => findings.problems.push(problem),
+                Ok(warnings) => verdict.warnings = warnings,
+                Err(problem) => verdict.problems.push(problem),
             }
         }
-        Some(findings)
+        Some(verdict)
     }
 }
 

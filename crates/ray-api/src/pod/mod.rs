@@ -1,7 +1,9 @@
 //! Typed views of pod templates and of running pods.
 
+mod probe;
 mod state;
 mod template;
 
+pub use probe::{NODE_HEALTH_PATH, RAYLET_HEALTH_PATH};
 pub use state::*;
 pub use template::*;

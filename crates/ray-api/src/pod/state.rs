@@ -5,12 +5,8 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
+use super::probe::{NODE_HEALTH_PATH, RAYLET_HEALTH_PATH, script_checks_only_ray};
 use crate::{StringMap, keys};
-
-/// The route of Ray's dashboard agent that checks all of a node, from Ray 2.53.
-pub const NODE_HEALTH_PATH: &str = "/api/healthz";
-/// The route of Ray's dashboard agent that checks the raylet.
-pub const RAYLET_HEALTH_PATH: &str = "api/local_raylet_healthz";
 
 /// A pod's part in its cluster.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -194,9 +190,10 @@ struct ExecView {
 }
 
 impl ProbeView {
-    /// Whether it asks Ray's dashboard agent, as the injected probes do.
+    /// Whether it asks Ray's dashboard agent and no model server, as the injected probes do.
     fn asks_ray_agent(&self) -> bool {
-        self.http_get.path == NODE_HEALTH_PATH || self.exec.command.iter().any(|word| word.contains(RAYLET_HEALTH_PATH))
+        let script = self.exec.command.join(" ");
+        self.http_get.path == NODE_HEALTH_PATH || script.contains(RAYLET_HEALTH_PATH) && script_checks_only_ray(&script)
     }
 }
 
@@ -398,6 +395,7 @@ mod tests {
         for (probe, started, ready, is_told) in [
             (&http, true, false, true),
             (&exec, true, false, true),
+            (&json!({"exec": {"command": ["wget api/local_raylet_healthz && curl :8000/health"]}}), true, false, false),
             (&http, false, false, false),
             (&http, true, true, false),
             (&json!({"httpGet": {"path": "/health", "port": "serve"}}), true, false, false),

@@ -82,6 +82,12 @@ impl Container {
     pub fn variable(&self, name: &str) -> Option<&EnvVar> {
         self.env.iter().rfind(|variable| variable.name == name)
     }
+
+    /// Whether its image, command or arguments name vLLM or SGLang.
+    pub fn mentions_model_server(&self) -> bool {
+        let mut words = self.command.iter().chain(&self.args).chain([&self.image]);
+        words.any(|word| word.contains("vllm") || word.contains("sglang"))
+    }
 }
 
 /// An environment variable.

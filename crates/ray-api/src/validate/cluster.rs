@@ -42,6 +42,14 @@ impl<'a> CheckedCluster<'a> {
             || group.ray.command.iter().chain(&group.ray.args).any(|word| word.contains("ray start"))
     }
 
+    /// Whether the head may stay unready until its workers have joined, as it does when a probe waits for a model that
+    /// spans them. The workers must then be able to reach an unready head.
+    pub fn head_may_wait_for_workers(&self) -> bool {
+        let can_have_workers = self.spec.worker_group_specs.iter().any(|group| group.size().max_pods() > 0);
+        let servers = self.head.rest.spec.containers.iter().filter(|container| container.mentions_model_server());
+        can_have_workers && std::iter::once(&self.head.ray).chain(servers).any(Container::probes_more_than_ray)
+    }
+
     /// Whether GCS fault tolerance is on, by options or by annotation.
     pub fn is_fault_tolerant(&self) -> bool {
         self.spec.gcs_fault_tolerance_options.is_some() || keys::is_true(self.annotations, keys::FAULT_TOLERANCE)

@@ -5,6 +5,7 @@
 
 mod command;
 mod probes;
+mod script;
 mod sidecar;
 
 use std::fmt;
@@ -14,7 +15,7 @@ use crate::template::ClusterTemplate;
 use crate::validate::{self, CheckedCluster};
 use crate::{StringMap, keys};
 
-pub use probes::{UNREADY_HEAD_NOT_PUBLISHED_BY_KUBERAY, head_may_wait_for_workers};
+pub use probes::UNREADY_HEAD_NOT_PUBLISHED_BY_KUBERAY;
 
 /// A likely mistake in a spec.
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -1,12 +1,13 @@
 //! A pod whose first container is not the one that was meant to run Ray.
 
-use super::{Warning, command};
+use super::Warning;
+use super::script::Script;
 use crate::pod::{Container, is_gpu};
 use crate::validate::CheckedGroup;
 
-const RAY_CONTAINER_NAMES: [&str; 6] = ["ray", "ray-head", "ray-worker", "ray-node", "head", "worker"];
-/// Words in the names of images that can run Ray.
-const RAY_IMAGE_WORDS: [&str; 4] = ["ray", "rayproject", "vllm", "sglang"];
+const RAY_CONTAINER_NAMES: [&str; 4] = ["ray", "ray-head", "ray-worker", "ray-node"];
+/// The last part of the names of images that can run Ray.
+const RAY_IMAGES: [&str; 7] = ["ray", "ray-ml", "ray-llm", "vllm", "vllm-openai", "vllm-ray", "sglang"];
 
 pub(super) fn listed_first(group: &CheckedGroup<'_>) -> Option<Warning> {
     if looks_like_ray(&group.ray) {
@@ -24,9 +25,12 @@ pub(super) fn listed_first(group: &CheckedGroup<'_>) -> Option<Warning> {
 }
 
 fn looks_like_ray(container: &Container) -> bool {
-    let mut image_words = container.image.split(|c: char| !c.is_ascii_alphanumeric());
-    RAY_CONTAINER_NAMES.contains(&container.name.as_str())
-        || image_words.any(|word| RAY_IMAGE_WORDS.contains(&word))
-        || container.resources.limits.keys().any(|resource| is_gpu(resource))
-        || command::mentions_ray_start(container)
+    if RAY_CONTAINER_NAMES.contains(&container.name.as_str()) || Script::of(container).starts_ray() {
+        return true;
+    }
+    let image = container.image.rsplit('/').next().and_then(|name| name.split([':', '@']).next());
+    let could_run_ray = image.is_some_and(|image| RAY_IMAGES.contains(&image))
+        || container.resources.limits.keys().any(|resource| is_gpu(resource));
+    // One with a command of its own is doing something else, such as serving the model beside Ray.
+    could_run_ray && container.command.is_empty()
 }

@@ -33,8 +33,11 @@ fn a_server_that_ray_start_would_be_appended_to_is_named_with_its_field() {
         (json!(["vllm", "serve", "qwen"]), json!([]), Some("command")),
         (json!(["vllm"]), json!(["serve", "qwen"]), Some("command")),
         (json!(["python3", "-m", "vllm.entrypoints.openai.api_server"]), json!([]), Some("command")),
-        (json!(["sh", "-c"]), json!(["pip install x && python -m sglang.launch_server 2>&1"]), Some("command")),
-        (json!(["bash", "-c"]), json!(["$KUBERAY_GEN_RAY_START_CMD & vllm serve qwen"]), Some("command")),
+        (json!(["sh", "-c"]), json!(["pip install x && python -m sglang.launch_server 2>&1"]), Some("args")),
+        (json!(["bash", "-c"]), json!(["$KUBERAY_GEN_RAY_START_CMD & vllm serve qwen"]), Some("args")),
+        (json!(["bash", "-c", "vllm serve qwen &\nwait"]), json!([]), Some("command")),
+        (json!([]), json!(["Qwen/Qwen3", "--port", "8000"]), Some("args")),
+        (json!(["python", "-c"]), json!(["import vllm.entrypoints.openai"]), None),
         (json!([]), json!(["vllm serve qwen"]), Some("args")),
         (json!([]), json!(["--model", "qwen"]), Some("args")),
         (json!([]), json!([]), None),
@@ -42,7 +45,11 @@ fn a_server_that_ray_start_would_be_appended_to_is_named_with_its_field() {
         (json!([]), json!(["(vllm serve qwen &)"]), None),
         (json!(["bash", "-c"]), json!(["ray start --head && vllm serve qwen"]), None),
     ] {
-        let found = warnings_of(&[("HEAD/command", command.clone()), ("HEAD/args", args.clone())]);
+        let found = warnings_of(&[
+            ("HEAD/image", json!("vllm/vllm-openai")),
+            ("HEAD/command", command.clone()),
+            ("HEAD/args", args.clone()),
+        ]);
         let found: Vec<_> = found.into_iter().map(|warning| (warning.reason, warning.field)).collect();
         let expected =
             field.map(|field| ("ServerBeforeRay", format!("spec.headGroupSpec.template.spec.containers[0].{field}")));
@@ -54,6 +61,12 @@ fn a_server_that_ray_start_would_be_appended_to_is_named_with_its_field() {
 fn a_script_that_is_kept_must_start_ray_and_then_reach_the_server() {
     for (script, expected) in [
         ("exec vllm serve qwen", "ServerBeforeRay"),
+        ("set -e\nulimit -n 65536; exec vllm serve qwen", "ServerBeforeRay"),
+        ("vllm serve qwen && ray start --head", "ServerBeforeRay"),
+        ("\"$KUBERAY_GEN_RAY_START_CMD\"", "StartCommandNeedsEval"),
+        ("if [ -n \"$W\" ]; then ray start --block; else ray start --head; vllm serve qwen; fi", ""),
+        ("(ray start --head --block; echo died) &\nvllm serve qwen", ""),
+        ("ray start --head --block || exit 1 &\nvllm serve qwen", ""),
         ("./start-cluster.sh && vllm serve qwen", ""),
         ("$KUBERAY_GEN_RAY_START_CMD; vllm serve qwen", "RayBlocksServer"),
         ("eval \"$KUBERAY_GEN_RAY_START_CMD\" && vllm serve qwen", "RayBlocksServer"),
@@ -98,6 +111,9 @@ fn a_sidecar_is_noticed_only_before_a_container_that_looks_more_like_ray() {
         (json!([logs, named]), true),
         (json!([logs, by_image]), true),
         (json!([logs, by_gpu]), true),
+        (json!([{"name": "logs", "image": "example.com/ray/fluent-bit"}, named]), true),
+        (json!([{"name": "router", "image": "vllm/vllm-router"}, named]), true),
+        (json!([{"name": "main"}, {"name": "server", "image": "vllm/vllm-openai", "command": ["vllm"]}]), false),
         (json!([named, logs]), false),
         (json!([named, by_image]), false),
         (json!([{"name": "main", "image": "example.com/ml"}, logs]), false),
@@ -115,6 +131,12 @@ fn a_probe_that_may_wait_for_workers_needs_a_service_that_publishes_an_unready_h
     let model = ("HEAD/startupProbe", json!({"httpGet": {"path": "/health", "port": 8000}}));
     let ray = ("HEAD/readinessProbe", json!({"tcpSocket": {"port": 6379}}));
     let node_port = ("headGroupSpec/serviceType", json!("NodePort"));
+    let script = |text| ("HEAD/readinessProbe", json!({"exec": {"command": ["bash", "-c", text]}}));
+    let dashboard = ("HEAD/ports", json!([{"name": "ui", "containerPort": 8265}]));
+    let sidecar = |image| {
+        let container = json!({"name": "other", "image": image, "readinessProbe": {"tcpSocket": {"port": 2020}}});
+        ("headGroupSpec/template/spec/containers/1", container)
+    };
     let publishes = |value| ("headGroupSpec/headService/spec/publishNotReadyAddresses", json!(value));
     for (edits, expected) in [
         (vec![model.clone(), node_port.clone()], "UnreadyHeadNotPublishedByKubeRay"),
@@ -123,6 +145,17 @@ fn a_probe_that_may_wait_for_workers_needs_a_service_that_publishes_an_unready_h
         (vec![model.clone(), node_port.clone(), publishes(true)], ""),
         (vec![model.clone(), node_port.clone(), ("workerGroupSpecs", json!([]))], ""),
         (vec![model], ""),
+        (vec![script("wget localhost:52365/api/local_raylet_healthz"), node_port.clone()], ""),
+        (
+            vec![
+                script("wget localhost:52365/api/local_raylet_healthz && curl localhost:8000/health"),
+                node_port.clone(),
+            ],
+            "UnreadyHeadNotPublishedByKubeRay",
+        ),
+        (vec![dashboard, ("HEAD/readinessProbe", json!({"tcpSocket": {"port": "ui"}})), node_port.clone()], ""),
+        (vec![sidecar("fluent-bit"), node_port.clone()], ""),
+        (vec![sidecar("vllm-openai"), node_port.clone()], "UnreadyHeadNotPublishedByKubeRay"),
         (vec![ray, node_port], ""),
     ] {
         assert_eq!(reasons(&edits), expected, "{edits:?}");

@@ -74,7 +74,7 @@ pub(crate) fn plan(
 }
 
 fn act(blueprint: &Blueprint<'_>, phase: Phase, seen: &Snapshot<'_>, draft: &mut Draft<'_>) {
-    support::warn(blueprint, seen, draft);
+    support::note_ignored_settings(blueprint, seen, draft);
     // First, so that no failure below keeps GPUs from being freed.
     if phase == Phase::Suspending {
         suspend::remove_pods(seen, draft);

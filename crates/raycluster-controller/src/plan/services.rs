@@ -4,7 +4,7 @@ use k8s_openapi::api::core::v1::ServicePort;
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use ray_api::pod::Cause;
 use ray_api::template::EmbeddedMeta;
-use ray_api::{StringMap, keys, names, warnings};
+use ray_api::{StringMap, keys, names};
 use reconcile_kit::conditions::after;
 use reconcile_kit::{Action, NewObject, Projection, Reasons, Source, Step};
 use serde::Deserialize;
@@ -67,7 +67,7 @@ fn head(blueprint: &Blueprint<'_>, seen: &Snapshot<'_>) -> NewObject {
         // Workers must find a head that is not ready yet.
         (spec["clusterIP"], spec["publishNotReadyAddresses"]) = (HEADLESS.into(), true.into());
     }
-    if spec["publishNotReadyAddresses"].is_null() && warnings::head_may_wait_for_workers(&blueprint.cluster) {
+    if spec["publishNotReadyAddresses"].is_null() && blueprint.cluster.head_may_wait_for_workers() {
         // The head would wait for its workers, and they for an address.
         spec["publishNotReadyAddresses"] = true.into();
     }

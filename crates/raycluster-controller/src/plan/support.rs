@@ -82,7 +82,7 @@ pub(super) fn warning_events(blueprint: &Blueprint<'_>, seen: &Snapshot<'_>) -> 
 }
 
 /// Notes what is valid, and yet does not do what it seems to.
-pub(super) fn warn(blueprint: &Blueprint<'_>, seen: &Snapshot<'_>, draft: &mut Draft<'_>) {
+pub(super) fn note_ignored_settings(blueprint: &Blueprint<'_>, seen: &Snapshot<'_>, draft: &mut Draft<'_>) {
     let spec = blueprint.cluster.spec;
     if spec.auth_options.as_ref().is_some_and(|auth| auth.mode.is_none()) {
         let message = "spec.authOptions.mode is not set, so requests need no token; set it to token or disabled";
