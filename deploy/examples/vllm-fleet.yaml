@@ -91,18 +91,26 @@ spec:
                   cpu: 32
                   memory: 512Gi
                   nvidia.com/gpu: 8
+                requests:
+                  ephemeral-storage: 500Gi
               startupProbe:
-                failureThreshold: 720
+                failureThreshold: 2880
                 httpGet:
                   path: /health
                   port: serve
                 periodSeconds: 5
                 timeoutSeconds: 5
               terminationMessagePolicy: FallbackToLogsOnError
+              volumeMounts:
+              - mountPath: /root/.cache/huggingface
+                name: models
             enableServiceLinks: false
+            volumes:
+            - emptyDir: {}
+              name: models
       rayVersion: 2.56.1
       workerGroupSpecs:
-      - groupName: gpu
+      - groupName: workers
         maxReplicas: 1
         minReplicas: 1
         rayStartParams: {}
@@ -120,5 +128,13 @@ spec:
                   cpu: 32
                   memory: 512Gi
                   nvidia.com/gpu: 8
+                requests:
+                  ephemeral-storage: 500Gi
               terminationMessagePolicy: FallbackToLogsOnError
+              volumeMounts:
+              - mountPath: /root/.cache/huggingface
+                name: models
             enableServiceLinks: false
+            volumes:
+            - emptyDir: {}
+              name: models

@@ -43,13 +43,14 @@ quietly() {
 
 # with_progress WHAT CMD...: as quietly, for a long command. It says WHAT, and again every 30 s.
 with_progress() {
-  local what=$1 started=$SECONDS ticker
+  local what=$1 started=$SECONDS ticker status=0
   shift
   say "$what"
   # The ticker ends when its input closes, which is also when this script dies.
   exec {ticker}> >(while read -r -t 30 || (($? > 128)); do say "$what ($((SECONDS - started)) s so far)"; done)
-  quietly "$@" {ticker}>&-
+  (quietly "$@") {ticker}>&- || status=$?
   exec {ticker}>&-
+  ((status == 0)) || exit "$status"
 }
 
 # sources FIND-TESTS...: the project's files, also in a download that has no .git.

@@ -1,5 +1,5 @@
-# shellcheck shell=bash disable=SC2154,SC2034 # hack/demo sets $dir, $namespace and $patience, and the story sets $fleet
-# What both of the demo's stories do with their fleet, on whichever cluster.
+# shellcheck shell=bash disable=SC2154,SC2034 # hack/demo sets $dir, $namespace and $timeout, and show_vllm or show_stand_in sets $fleet
+# What the demo does with either of its fleets, on whichever cluster.
 
 fleets=rayclusterfleets.orchestration.aibrix.ai
 replica_sets=rayclusterreplicasets.orchestration.aibrix.ai
@@ -11,7 +11,7 @@ show_fleet() {
   "$CARGO_TARGET_DIR/debug/kubectl-rayfleet" status "$fleet" --kubeconfig "$dir/kubeconfig" --namespace "$namespace" | indent
 }
 
-await_client() { k wait --for condition=Ready --timeout "${patience}s" pod/client >/dev/null; }
+await_client() { k wait --for condition=Ready --timeout "${timeout}s" pod/client >/dev/null; }
 
 # Sets $requests, and succeeds if some were answered and none was lost.
 read_requests() {
@@ -22,7 +22,9 @@ read_requests() {
 
 end_load() {
   local requests
-  step "Counting the requests"
+  step "Letting the last requests end, and counting"
+  k exec client -- bash -c 'kill -USR1 1'
+  k wait --for 'jsonpath={.status.phase}=Succeeded' --timeout "${timeout}s" pod/client >/dev/null
   read_requests || die "requests were lost: $requests"
   echo "    $requests"
   k delete pod client >/dev/null
@@ -53,7 +55,7 @@ await_rollout() {
       printf '    %3d s  %s\n' $((SECONDS - started)) "$progress${requests:+; requests: $requests}"
       shown=$progress shown_at=$SECONDS
     fi
-    ((SECONDS - started < patience)) || die "the fleet did not become ready in $patience s"
+    ((SECONDS - started < timeout)) || die "the fleet did not become ready in $timeout s"
     [[ $complete == true ]] || sleep 1
   done
   echo

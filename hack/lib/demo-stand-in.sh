@@ -1,9 +1,9 @@
 # shellcheck shell=bash disable=SC2154,SC2034 # shares its variables with hack/demo and demo-fleet.sh
-# The demo's quicker story, with a stand-in for vLLM.
+# The demo's steps with a stand-in for vLLM.
 
 stand_in=$repo/deploy/examples/stand-in
 
-tell_stand_in_story() {
+show_stand_in() {
   fleet=stand-in
   step "Applying deploy/examples/stand-in: 2 Ray clusters, each a head and a worker, with a stand-in for vLLM"
   apply_stand_in

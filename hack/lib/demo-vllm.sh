@@ -1,7 +1,7 @@
 # shellcheck shell=bash disable=SC2154,SC2034 # shares its variables with hack/demo and demo-fleet.sh
-# The demo's main story, with real vLLM.
+# The demo's steps with real vLLM.
 
-tell_vllm_story() {
+show_vllm() {
   local arguments=/spec/template/spec/headGroupSpec/template/spec/containers/0/args
   fleet=vllm
   step "Applying deploy/examples/vllm/cpu: a Ray head and a worker, which each load half of $model"

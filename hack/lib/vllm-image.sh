@@ -8,10 +8,19 @@ default_model=HuggingFaceTB/SmolLM2-135M-Instruct
 
 has_avx2() { grep -qw avx2 /proc/cpuinfo; }
 
+# The memory that is free, or a container's limit if that is less.
+available_memory_gib() {
+  {
+    awk '$1 == "MemAvailable:" { print int($2 / 2^20) }' /proc/meminfo
+    cat /sys/fs/cgroup/memory.max /sys/fs/cgroup/memory/memory.limit_in_bytes 2>/dev/null |
+      awk '/^[0-9]+$/ { printf "%.0f\n", int($1 / 2^30) }' || true
+  } | sort -n | sed -n 1p
+}
+
 # Prints why two clusters of vLLM, as in a rollout, cannot run on this machine's node, or nothing.
-vllm_obstacle() {
+why_no_vllm() {
   local needed_gib=14 available_gib
-  available_gib=$(awk '$1 == "MemAvailable:" { print int($2 / 2^20) }' /proc/meminfo)
+  available_gib=$(available_memory_gib)
   if ! has_avx2; then
     echo "vLLM needs an x86-64 processor with AVX2"
   elif ((available_gib < needed_gib)); then
@@ -126,7 +135,7 @@ build_vllm_image() {
   } | cksum)
   archive=$cache/images/vllm-$vllm_version-${contents%% *}.tar
   build_once "$layer" "vLLM $vllm_version for the CPU; this takes 5 to 10 minutes, once" pack_vllm_layer
-  build_once "$archive" "$vllm_image with the model $1" pack_vllm_image
+  build_once "$archive" "$vllm_image with the model $1" pack_vllm_image "$layer" "$model"
   echo "$archive"
 }
 
@@ -135,7 +144,9 @@ pack_vllm_layer() {
   pack_layer "$root" "$1"
 }
 
+# pack_vllm_image ARCHIVE VLLM-LAYER MODEL-FOLDER
 pack_vllm_image() {
+  local layer=$2 model=$3
   mkdir "$root/model"
   find -L "$model" -maxdepth 1 -type f -exec cp --no-preserve=mode --target-directory "$root/model" {} +
   cp -r "$hack/lib/cpu-on-ray" "$work/plugin" # a build writes beside its source

@@ -1,12 +1,14 @@
 """Keeps a steady streaming load on an OpenAI-compatible server, and never retries.
 
 Each request ends in one line: `ok ANSWER`, `failed WHY` if no token came, or `cut WHY`.
+On SIGUSR1 it lets the requests in flight end, and exits, so that none goes uncounted.
 """
 
 import argparse
 import http.client
 import json
 import os
+import signal
 import sys
 import threading
 import time
@@ -36,7 +38,7 @@ def ask(service: str, port: int, question: str, max_tokens: int) -> str:
         if response.status != 200:
             return f"failed with status {response.status}"
         trouble = read_stream(response, tokens)
-    except (OSError, http.client.HTTPException, ValueError) as error:
+    except (OSError, http.client.HTTPException, ValueError, KeyError) as error:
         trouble = repr(error)
     finally:
         connection.close()
@@ -69,8 +71,8 @@ def read_stream(lines: Iterable[bytes], tokens: list[str]) -> str | None:
     return trouble
 
 
-def keep_asking(service: str, port: int) -> None:
-    while True:
+def keep_asking(service: str, port: int, stop: threading.Event) -> None:
+    while not stop.is_set():
         outcome = ask(service, port, LOAD_QUESTION, LOAD_TOKENS)
         # One write, so that lines do not mix.
         os.write(sys.stdout.fileno(), f"{outcome}\n".encode())
@@ -89,9 +91,13 @@ def main() -> None:
         outcome = ask(args.service, args.port, args.ask, ANSWER_TOKENS)
         print(outcome)
         sys.exit(0 if outcome.startswith("ok") else 1)
+    stop = threading.Event()
+    signal.signal(signal.SIGUSR1, lambda *_: stop.set())
     for _ in range(args.users):
-        threading.Thread(target=keep_asking, args=(args.service, args.port)).start()
+        user = (args.service, args.port, stop)
+        threading.Thread(target=keep_asking, args=user).start()
         time.sleep(0.3)
+    stop.wait()
 
 
 if __name__ == "__main__":

@@ -63,6 +63,16 @@ pub fn outcomes(s: &Scenario) -> Vec<String> {
     s.kubectl().run(&["logs", "client"]).lines().map(Into::into).collect()
 }
 
+/// Lets the client's requests end, so that one that hangs is counted too, and removes it. Gives all that it logged.
+pub fn stop_client(s: &Scenario) -> Vec<String> {
+    s.kubectl().run(&["exec", "client", "--", "bash", "-c", "kill -USR1 1"]);
+    s.until(POD, "client", "end", |pod| pod["status"]["phase"] == "Succeeded");
+    let outcomes = outcomes(s);
+    s.delete(POD, "client", Cascade::Background);
+    s.until_all(POD, "lack the client", |pods| pods.iter().all(|pod| pod.name() != "client"));
+    outcomes
+}
+
 /// Waits until requests that began after this call have been answered by every cluster, each through both its pods.
 fn until_all_answer(s: &Scenario, version: &str) {
     // The client has 12 requests in flight.
@@ -81,9 +91,13 @@ fn until_all_answer(s: &Scenario, version: &str) {
     });
 }
 
-/// Rolls two clusters to `version` and scales down to one. Gives the requests that were answered, failed and cut.
-fn roll_and_scale_down(s: &Scenario, version: &str) -> [usize; 3] {
-    let (earlier, history) = (outcomes(s).len(), s.record(&[CLUSTER, POD]));
+/// Rolls two clusters from one version to another under load, and scales down to one. Gives the requests that were
+/// answered, failed and cut.
+fn roll_and_scale_down(s: &Scenario, former: &str, version: &str) -> [usize; 3] {
+    s.apply(&checkout::read_yaml(&checkout::path("deploy/examples/stand-in/client.yaml")));
+    s.until(POD, "client", "run", |pod| pod.is("Ready"));
+    until_all_answer(s, former);
+    let history = s.record(&[CLUSTER, POD]);
     let env = "/spec/template/spec/headGroupSpec/template/spec/containers/0/env/0/value";
     s.set(FLEET, "stand-in", env, version);
     s.until_ready(FLEET, "stand-in", 2);
@@ -92,7 +106,7 @@ fn roll_and_scale_down(s: &Scenario, version: &str) -> [usize; 3] {
     s.scale(FLEET, "stand-in", 1);
     s.until_ready(FLEET, "stand-in", 1);
     until_all_answer(s, version);
-    let lines = outcomes(s).split_off(earlier);
+    let lines = stop_client(s);
     let counts = ["ok", "failed", "cut"].map(|word| lines.iter().filter(|line| line.starts_with(word)).count());
     eprintln!(
         "to {version}: answered, failed and cut: {counts:?}; {:?}",
@@ -107,18 +121,14 @@ fn a_busy_fleet_loses_no_request_in_a_rollout_and_a_scale_down_with_serving_and_
     let example = checkout::path("deploy/examples/stand-in").display().to_string();
     s.kubectl().run(&["apply", "--kustomize", &example]);
     s.until_ready(FLEET, "stand-in", 2);
-    s.kubectl().run(&["apply", "--filename", &format!("{example}/client.yaml")]);
-    s.until(POD, "client", "run", |pod| pod.is("Ready"));
-    until_all_answer(&s, "v1");
-    let [answered, failed, cut] = roll_and_scale_down(&s, "v2");
+    let [answered, failed, cut] = roll_and_scale_down(&s, "v1", "v2");
     assert!(answered > 0 && failed + cut == 0);
 
     s.scale(FLEET, "stand-in", 2);
     s.until_ready(FLEET, "stand-in", 2);
     s.patch(FLEET, "stand-in", &json!({"spec": {"serving": null}}));
-    let [_, _, cut] = roll_and_scale_down(&s, "v3");
+    let [_, _, cut] = roll_and_scale_down(&s, "v2", "v3");
     assert!(cut > 0);
-    s.delete(POD, "client", Cascade::Background);
     finish(&s, FLEET, "stand-in");
 }
 

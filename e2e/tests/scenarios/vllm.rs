@@ -1,18 +1,15 @@
 //! Real vLLM on the real node, with a small model split between a head and a worker. These run one at a time.
 
 use std::sync::{Arc, LazyLock};
-use std::time::Duration;
 
 use e2e::prelude::*;
-use e2e::{Extremes, checkout, eventually_within};
+use e2e::{Extremes, checkout};
 
 use crate::model_server::{example, stops_as_vllm_does};
-use crate::node::outcomes;
+use crate::node::{outcomes, stop_client};
 
 const NAME: &str = "vllm";
 const ARGS: &str = "/spec/template/spec/headGroupSpec/template/spec/containers/0/args";
-/// As in the client's manifest.
-const USERS: usize = 3;
 
 fn start() -> Scenario {
     static NODE: LazyLock<Arc<ControlPlane>> = LazyLock::new(|| ControlPlane::with_images(&["vllm"]));
@@ -39,18 +36,14 @@ fn assert_answers(s: &Scenario) {
     });
 }
 
-/// Runs `change` under load, until requests that began after it have ended too. None may fail or be cut.
+/// Runs `change` under load, and then lets the requests in flight end. None may fail or be cut.
 fn loses_no_request(s: &Scenario, what: &str, change: impl FnOnce()) {
-    let before = outcomes(s).len();
+    apply(s, "vllm/client");
+    s.until(POD, "client", "get an answer", |pod| pod.is("Ready") && !outcomes(s).is_empty());
     change();
-    let enough = outcomes(s).len() + 2 * USERS;
-    let outcomes = eventually_within(Duration::from_secs(300), "later requests to end", || {
-        let outcomes = outcomes(s);
-        ensure!(outcomes.len() >= enough, "{} of {enough}", outcomes.len());
-        Ok(outcomes)
-    });
+    let outcomes = stop_client(s);
     let lost: Vec<_> = outcomes.iter().filter(|line| !line.starts_with("ok ")).collect();
-    eprintln!("{what}: {} requests, {} failed or cut", outcomes.len() - before, lost.len());
+    eprintln!("{what}: {} requests, {} failed or cut", outcomes.len(), lost.len());
     assert!(lost.is_empty(), "{what}: {lost:?}");
 }
 
@@ -63,8 +56,6 @@ fn a_fleet_loses_no_request_in_a_rollout_a_scale_down_or_a_rollback_and_repairs_
     assert_answers(&s);
     let events = s.events(&s.only(FLEET));
     assert!(events.iter().all(|event| event["type"] == "Normal"), "{events:?}");
-    apply(&s, "vllm/client");
-    s.until(POD, "client", "run", |pod| pod.is("Ready"));
 
     loses_no_request(&s, "a rollout", || {
         let (old, history) = (s.only(CLUSTER), s.record(&[CLUSTER, POD]));
@@ -90,7 +81,6 @@ fn a_fleet_loses_no_request_in_a_rollout_a_scale_down_or_a_rollback_and_repairs_
         assert!(failure.contains("unrecognized arguments: --no-such-flag"), "{failure}");
         assert_eq!(s.until_count(CLUSTER, 1)[0].uid(), good.uid());
     });
-    s.delete(POD, "client", Cascade::Background);
 
     // The spec still has the bad flag, so this also shows that a replacement is of the last good revision.
     s.delete(POD, s.pods("worker")[0].name(), Cascade::Background);

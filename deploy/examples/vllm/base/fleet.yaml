@@ -60,18 +60,19 @@ spec:
                   - |
                     eval "${KUBERAY_GEN_RAY_START_CMD/ --block/}"
                     exec vllm serve "$@" --port=8000 --pipeline-parallel-size=2 --distributed-executor-backend=ray
-                  - bash
+                  - bash # the script's $0, so that `args` become its "$@"
                 # These follow `vllm serve`: the model, and then any flags.
                 args: []
                 ports:
                   - {name: gcs-server, containerPort: 6379}
                   - {name: serve, containerPort: 8000}
-                # Allows an hour to load. The rollout's deadline does not run meanwhile.
+                # Allows four hours to download and load the model.
+                # The rollout's deadline does not run meanwhile.
                 startupProbe:
                   httpGet: {path: /health, port: serve}
                   periodSeconds: 5
                   timeoutSeconds: 5
-                  failureThreshold: 720
+                  failureThreshold: 2880
                 readinessProbe:
                   httpGet: {path: /health, port: serve}
                   timeoutSeconds: 5
@@ -81,8 +82,13 @@ spec:
                   failureThreshold: 6
                 # When vLLM fails, the end of its log appears in the fleet's conditions.
                 terminationMessagePolicy: FallbackToLogsOnError
+                volumeMounts:
+                  - {name: models, mountPath: /root/.cache/huggingface}
+            volumes:
+              # A download survives a restart of the container here. A shared volume would also spare each new pod one.
+              - {name: models, emptyDir: {}}
       workerGroupSpecs:
-        - groupName: gpu
+        - groupName: workers
           replicas: 1
           minReplicas: 1
           maxReplicas: 1
@@ -97,3 +103,7 @@ spec:
                 - name: ray
                   image: vllm
                   terminationMessagePolicy: FallbackToLogsOnError
+                  volumeMounts:
+                    - {name: models, mountPath: /root/.cache/huggingface}
+              volumes:
+                - {name: models, emptyDir: {}}

@@ -18,10 +18,10 @@ patches:
       # Each pod downloads the model, of about 470 GB, to its node's disk.
       - op: add
         path: /spec/template/spec/headGroupSpec/template/spec/containers/0/resources
-        value: {limits: {nvidia.com/gpu: 8, cpu: 32, memory: 512Gi}}
+        value: {limits: {nvidia.com/gpu: 8, cpu: 32, memory: 512Gi}, requests: {ephemeral-storage: 500Gi}}
       - op: add
         path: /spec/template/spec/workerGroupSpecs/0/template/spec/containers/0/resources
-        value: {limits: {nvidia.com/gpu: 8, cpu: 32, memory: 512Gi}}
+        value: {limits: {nvidia.com/gpu: 8, cpu: 32, memory: 512Gi}, requests: {ephemeral-storage: 500Gi}}
   - target: {kind: Service}
     patch: |
       - {op: add, path: /metadata/name, value: qwen}
