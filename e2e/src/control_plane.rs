@@ -44,8 +44,13 @@ impl ControlPlane {
     /// A fourth shared one, with our CRDs and the real scheduler.
     pub fn with_scheduler() -> Arc<Self> {
         static SCHEDULED: LazyLock<Arc<ControlPlane>> =
-            LazyLock::new(|| ControlPlane::up(Some(&checkout::path("deploy/crds")), Some("--scheduler")));
+            LazyLock::new(|| ControlPlane::with_scheduler_and(&checkout::path("deploy/crds")));
         SCHEDULED.clone()
+    }
+
+    /// A control plane for the caller alone, with the real scheduler and the CRDs in this folder.
+    pub fn with_scheduler_and(crds: &Path) -> Arc<Self> {
+        Self::up(Some(crds), Some("--scheduler"))
     }
 
     /// A control plane for the caller alone, with just these CRDs. Each costs seconds of both cores.

@@ -111,11 +111,16 @@ impl Launch {
         self
     }
 
+    /// Runs another build of the controller.
+    pub fn with_binary(self, binary: PathBuf) -> Self {
+        Self { binary, ..self }
+    }
+
     /// Runs a build with another hash function.
     pub fn with_other_hash(self) -> Self {
         let binary =
             checkout::binary(&format!("examples/{}", self.daemon.binary().replace("controller", "other-hash")));
-        Self { binary, ..self }
+        self.with_binary(binary)
     }
 
     /// Sets an environment variable.

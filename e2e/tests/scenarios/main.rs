@@ -42,5 +42,6 @@ mod serving;
 mod simulated_kubelet;
 mod startup;
 mod suspension;
+mod upgrade;
 mod vllm;
 mod warnings;
