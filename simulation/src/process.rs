@@ -139,7 +139,7 @@ impl Process {
             0 => Self::new("fleet", fleet_controller::FleetController::default(), now),
             1 => Self {
                 hides_deleted: mutant == Some(Mutant::TerminatingCount),
-                ..Self::new("replicaset", replicaset_controller::SetController::default(), now)
+                ..Self::new("replicaset", replicaset_controller::ReplicaSetController::default(), now)
             },
             _ => Self::new("raycluster", raycluster_controller::ClusterController::new(settings), now),
         }

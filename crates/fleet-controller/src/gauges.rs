@@ -5,11 +5,10 @@ use ray_api::fleet::{RECONCILING, STALLED};
 use ray_api::rollout::AWAITING_PROMOTION;
 use reconcile_kit::{Cache, Gauge, Object};
 
-use crate::conditions::stored;
-use crate::observed::{Fleet, Set, size};
+use crate::model::{Fleet, ReplicaSet};
 
 pub(crate) fn of(fleet: &Object<Fleet>, cache: &Cache, now: Timestamp) -> Vec<Gauge> {
-    let (spec, status, sets) = (fleet.spec.as_ref().ok(), &fleet.status, cache.controlled::<Set>(&fleet.meta));
+    let (spec, status, sets) = (fleet.spec.as_ref().ok(), &fleet.status, cache.controlled::<ReplicaSet>(&fleet.meta));
     let replicas = spec.map_or(0, |spec| spec.replicas());
     let mut gauges = Vec::new();
     let mut add = |name, help, labels: &[(&'static str, &str)], value: f64| {
@@ -25,22 +24,14 @@ pub(crate) fn of(fleet: &Object<Fleet>, cache: &Cache, now: Timestamp) -> Vec<Ga
         ("ready", status.ready_replicas),
         ("available", status.available_replicas),
         ("updated", status.updated_replicas),
-        ("terminating", sets.iter().map(|set| set.terminating()).fold(0, i32::saturating_add)),
+        ("terminating", sets.iter().map(|set| set.terminating).fold(0, i32::saturating_add)),
     ] {
         add("rayfleet_fleet_clusters", "A fleet's clusters.", &[("state", state)], count.into());
     }
     if let Some(bounds) = spec.and_then(|spec| spec.strategy.bounds(replicas).ok()) {
-        add("rayfleet_fleet_min_available", "replicas less maxUnavailable.", &[], bounds.floor(replicas).into());
+        add("rayfleet_fleet_min_available", "replicas less maxUnavailable.", &[], bounds.min_available(replicas).into());
     }
-    let rollout = match () {
-        () if stored(fleet, STALLED).is_some() => "stalled",
-        () if spec.is_some_and(|spec| spec.paused) => "paused",
-        () if stored(fleet, AWAITING_PROMOTION).is_some() => "canary",
-        () if stored(fleet, RECONCILING).is_some() || status.observed_generation < fleet.meta.generation => {
-            "progressing"
-        }
-        () => "complete",
-    };
+    let rollout = rollout_state(fleet);
     for state in ["complete", "progressing", "paused", "canary", "stalled"] {
         add(
             "rayfleet_fleet_rollout",
@@ -49,7 +40,7 @@ pub(crate) fn of(fleet: &Object<Fleet>, cache: &Cache, now: Timestamp) -> Vec<Ga
             (state == rollout).into(),
         );
     }
-    let relapses = sets.iter().filter(|set| size(set) > 0).map(|set| set.status.repair.relapses_at(now)).max();
+    let relapses = sets.iter().filter(|set| set.desired > 0).map(|set| set.status.repair.relapses_at(now)).max();
     add(
         "rayfleet_fleet_repair_relapses",
         "Replacements that have lately broken in turn.",
@@ -64,4 +55,19 @@ pub(crate) fn of(fleet: &Object<Fleet>, cache: &Cache, now: Timestamp) -> Vec<Ga
         }
     }
     gauges
+}
+
+fn rollout_state(fleet: &Object<Fleet>) -> &'static str {
+    let has = |condition| fleet.stored_condition(condition).is_some();
+    if has(STALLED) {
+        "stalled"
+    } else if fleet.spec.as_ref().is_ok_and(|spec| spec.paused) {
+        "paused"
+    } else if has(AWAITING_PROMOTION) {
+        "canary"
+    } else if has(RECONCILING) || fleet.status.observed_generation < fleet.meta.generation {
+        "progressing"
+    } else {
+        "complete"
+    }
 }

@@ -1,23 +1,14 @@
 //! Deleting the ReplicaSets that are beyond `revisionHistoryLimit`.
 
-use ray_api::replica_set::TERMINATION_STUCK;
-use reconcile_kit::{Action, Held, Reasons, Step, conditions, length};
+use reconcile_kit::{Action, Reasons, Step, length};
 
-use crate::observed::{Set, is_observed, size};
-use crate::revisions::Revisions;
+use crate::state::FleetState;
 
-pub(crate) fn prune(revisions: &Revisions<'_>, last_good: &str) -> Step {
-    let mut old: Vec<_> = revisions.old_sets().filter(|set| !set.meta.is_terminating()).collect();
+/// The last good ReplicaSet is always kept, as a rollback needs it.
+pub(crate) fn prune(state: &FleetState<'_>, last_good: &str) -> Step {
+    let mut old: Vec<_> = state.old().filter(|set| !set.meta.is_terminating()).collect();
     old.sort_by_key(|set| set.revision());
-    old.truncate(old.len().saturating_sub(length(revisions.spec.history_limit())));
-    old.retain(|set| *set.meta.name != *last_good);
-    let deletes = old.into_iter().filter(|set| is_vacant(set)).map(|set| Action::Delete((&**set).into()));
-    Step::new(Reasons::new("", "ReplicaSetDeleteError"), deletes)
-}
-
-/// Whether it has no pod left, and wants none. Until then it is the only record that those pods count.
-pub(crate) fn is_vacant(set: &Held<Set>) -> bool {
-    [size(set), set.status.replicas, set.terminating()] == [0; 3]
-        && is_observed(set)
-        && !conditions::holds(&set.status.conditions, TERMINATION_STUCK)
+    old.truncate(old.len().saturating_sub(length(state.spec.history_limit())));
+    old.retain(|set| *set.meta.name != *last_good && set.is_fully_scaled_down());
+    Step::new(Reasons::new("", "ReplicaSetDeleteError"), old.into_iter().map(|set| Action::Delete((&**set).into())))
 }

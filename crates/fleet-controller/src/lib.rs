@@ -1,27 +1,27 @@
 //! Rolls out RayClusterFleets, as Kubernetes does Deployments.
+//!
+//! Start at `reconcile.rs`.
 
-mod capacity;
-mod conditions;
-mod course;
-mod failure;
+mod compat;
 mod gauges;
 mod history;
-pub mod observed;
-mod plan;
-mod progress;
-mod replica_set;
-mod revisions;
-mod rollback;
-pub mod sizing;
+pub mod model;
+mod ownership;
+mod reconcile;
+mod replica_set_writer;
+mod rollout;
+mod sizing;
+mod state;
 mod status;
 #[cfg(test)]
 mod tests;
+mod validate;
 
 use std::process::ExitCode;
 
 use clap::Parser;
 use jiff::Timestamp;
-use observed::{Fleet, Set};
+use model::{Fleet, ReplicaSet};
 use ray_api::fleet::FleetStatus;
 use ray_api::limits::Limits;
 use reconcile_kit::daemon::{self, Flags, Identity};
@@ -73,11 +73,11 @@ impl Controller for FleetController {
     type Status = FleetStatus;
 
     fn watches(&self) -> Vec<Watch> {
-        vec![Watch::of::<Set>()]
+        vec![Watch::of::<ReplicaSet>()]
     }
 
     fn concerned(&self, _: Source, changed: &Meta, cache: &Cache) -> Vec<Uid> {
-        let Some(orphan) = cache.get::<Set>(&changed.uid).filter(|set| set.meta.controller.is_none()) else {
+        let Some(orphan) = cache.get::<ReplicaSet>(&changed.uid).filter(|set| set.meta.controller.is_none()) else {
             return Vec::new();
         };
         let fleets = cache.within::<Fleet>(&changed.namespace).filter(|fleet| fleet.selects(&orphan.labels));
@@ -85,7 +85,7 @@ impl Controller for FleetController {
     }
 
     fn plan(&self, fleet: &Object<Fleet>, cache: &Cache, context: &mut Context) -> Plan<FleetStatus> {
-        plan::plan(self, fleet, cache, context)
+        reconcile::reconcile(fleet, self.limits, self.digest, cache, context)
     }
 
     fn conclude(
@@ -95,11 +95,11 @@ impl Controller for FleetController {
         failures: &[Failure],
         now: Timestamp,
     ) -> Option<FleetStatus> {
-        status::conclude(fleet, planned, failures, now)
+        status::finalize(fleet, planned, failures, now)
     }
 
     fn is_interim(&self, fleet: &Object<Fleet>, status: &FleetStatus) -> bool {
-        status::is_interim(&fleet.status, status)
+        status::can_be_deferred(&fleet.status, status)
     }
 
     fn gauges(&self, fleet: &Object<Fleet>, cache: &Cache, now: Timestamp) -> Vec<Gauge> {

@@ -1,6 +1,7 @@
 //! A fleet's revisions, and how they differ.
 
 use anyhow::{Context, Result};
+use ray_api::annotations::CurrentFor;
 use ray_api::{RayClusterFleet, RayClusterReplicaSet, identity, keys, yaml};
 use serde_json::json;
 use similar::TextDiff;
@@ -52,7 +53,7 @@ pub(crate) fn current<'a>(
     fleet: &RayClusterFleet,
     sets: &'a [RayClusterReplicaSet],
 ) -> Option<&'a RayClusterReplicaSet> {
-    let mark = keys::current_for(fleet.metadata.uid.as_ref()?, fleet.metadata.generation?);
+    let mark = CurrentFor { fleet_uid: fleet.metadata.uid.clone()?, generation: fleet.metadata.generation? }.to_string();
     let template = identity::of_template(&fleet.spec.template).ok();
     let marked = sets.iter().find(|set| annotation(&set.metadata, keys::CURRENT_FOR) == Some(&mark));
     marked.or_else(|| sets.iter().find(|set| identity::of_template(&set.spec.template).ok() == template))

@@ -5,7 +5,7 @@ use k8s_openapi::api::core::v1 as core;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use ray_api::cluster::PROVISIONED;
 use ray_api::pod::{Cause, PodSpecView, PodState, PodStatusView, Role};
-use ray_api::ready::{Member, Needs, TERMINATING, urgency};
+use ray_api::ready::{Member, Needs, Severity, TERMINATING};
 use ray_api::replica_set::CLUSTERS_READY;
 use ray_api::serving::{ENGINE_NOT_ANSWERING, ENGINE_STALLED};
 use ray_api::{RayCluster, RayClusterFleet, RayClusterReplicaSet, fleet, keys};
@@ -171,7 +171,7 @@ impl Node {
             _ => format!("pod {}", self.name),
         };
         let summary = if self.ready { out.paint(Colour::Green, &self.summary) } else { self.summary.clone() };
-        let is_trouble = urgency(&Cause::new(&self.reason, "")) == 0 && self.reason != "Draining";
+        let is_trouble = Severity::of_reason(&self.reason) == Severity::Trouble && self.reason != "Draining";
         let reason = out.paint(if is_trouble { Colour::Red } else { Colour::Yellow }, &plain(&self.reason));
         let is_below = |node: &Self| node.reason == self.reason && self.message.ends_with(&node.message);
         let cause = match () {

@@ -108,6 +108,9 @@ pub struct FleetStatus {
     /// What a rollback goes by.
     #[serde(skip_serializing_if = "is_default")]
     pub rollout: RolloutStatus,
+    /// The ReplicaSet whose rollout the Progressing condition describes.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub progressing_replica_set: String,
 }
 
 /// One aspect of a fleet's state.

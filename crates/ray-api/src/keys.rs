@@ -105,12 +105,5 @@ pub const RETRY: &str = "rayfleet.dev/retry";
 /// kubectl's record of the last applied manifest.
 pub const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
-/// The value of [`CURRENT_FOR`].
-pub fn current_for(fleet_uid: &str, generation: i64) -> String {
-    format!("{fleet_uid}/{generation}")
-}
-
-/// Whether `key` is `true` in any letter case, which is how KubeRay reads its switches.
-pub fn is_true(map: &crate::StringMap, key: &str) -> bool {
-    map.get(key).is_some_and(|value| value.eq_ignore_ascii_case("true"))
-}
+#[expect(deprecated)]
+pub use crate::deprecated::current_for;

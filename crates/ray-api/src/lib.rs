@@ -1,6 +1,7 @@
 //! The RayClusterFleet, RayClusterReplicaSet and RayCluster APIs: types, CRDs, validation, names and what
 //! "ready" means. Nothing here does I/O.
 
+pub mod annotations;
 pub mod cluster;
 pub mod conditions;
 pub mod crd;
@@ -25,6 +26,7 @@ pub mod version;
 pub mod warnings;
 pub mod yaml;
 
+mod deprecated;
 mod object;
 
 pub use object::{RayCluster, RayClusterFleet, RayClusterReplicaSet};

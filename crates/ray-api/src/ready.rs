@@ -5,6 +5,8 @@
 use jiff::Timestamp;
 
 use crate::cluster::ClusterSpec;
+#[expect(deprecated)]
+pub use crate::deprecated::urgency;
 use crate::pod::{Cause, PodState, Role};
 use crate::serving::ENGINE_NOT_ANSWERING;
 
@@ -95,7 +97,7 @@ fn group(name: &str, needed: i32, pods: &[Member<'_>]) -> Readiness {
     ready.get(last_needed).copied().ok_or_else(|| {
         let count = format!("group {name} has {} of {needed} workers ready", ready.len());
         let unready = members().filter_map(|pod| Some((pod.name, of_pod(pod).err()?)));
-        match unready.min_by_key(|(pod, cause)| (urgency(cause), *pod)) {
+        match unready.min_by_key(|(pod, cause)| (Severity::of(cause), *pod)) {
             Some((pod, cause)) => Cause { message: format!("{count}; pod {pod}: {}", cause.message), ..cause },
             None => Cause { reason: WORKERS_MISSING.into(), message: format!("{count}; the others do not exist") },
         }
@@ -109,22 +111,40 @@ fn of_pod(pod: &Member<'_>) -> Readiness {
     pod.state.readiness.clone().map_err(|cause| *cause)
 }
 
-/// Ready since the later time, or else the more pressing cause.
+/// Ready since the later time, or else the more severe cause.
 pub fn both(first: Readiness, second: Readiness) -> Readiness {
     match (first, second) {
         (Ok(first), Ok(second)) => Ok(first.max(second)),
-        (Err(first), Err(second)) if urgency(&second) < urgency(&first) => Err(second),
+        (Err(first), Err(second)) if Severity::of(&second) < Severity::of(&first) => Err(second),
         (Err(cause), _) | (_, Err(cause)) => Err(cause),
     }
 }
 
-/// Lower is more pressing: trouble, then a missing pod, then an ordinary start.
-pub fn urgency(cause: &Cause) -> u8 {
-    match cause.reason.as_str() {
-        HEAD_NOT_FOUND | WORKERS_MISSING | TERMINATING => 1,
-        ENGINE_NOT_ANSWERING => 2,
-        _ if cause.is_routine() => 2,
-        _ => 0,
+/// How much a cause of unreadiness matters. The most severe sorts first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Severity {
+    /// Something is wrong, or the reason is one that we do not know.
+    Trouble,
+    /// A pod does not exist yet, or is being deleted.
+    MissingPod,
+    /// A step of an ordinary start.
+    Starting,
+}
+
+impl Severity {
+    /// The severity of a cause.
+    pub fn of(cause: &Cause) -> Self {
+        match cause.reason.as_str() {
+            HEAD_NOT_FOUND | WORKERS_MISSING | TERMINATING => Self::MissingPod,
+            ENGINE_NOT_ANSWERING => Self::Starting,
+            _ if cause.is_routine() => Self::Starting,
+            _ => Self::Trouble,
+        }
+    }
+
+    /// The severity of a condition's reason.
+    pub fn of_reason(reason: &str) -> Self {
+        Self::of(&Cause::new(reason, ""))
     }
 }
 

@@ -1,8 +1,11 @@
 //! What a rollout does about a lack of capacity, a canary and a failure.
 
+use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::pod::Cause;
+use crate::replica_set::ReplicaSetStatus;
 use crate::{StringMap, is_default, keys};
 
 /// What a rollout does beyond its strategy.
@@ -87,6 +90,65 @@ impl RolloutFailure {
     /// Whether a fleet with these annotations has since been told to try again.
     pub fn is_retried(&self, annotations: &StringMap) -> bool {
         annotations.get(keys::RETRY).is_some_and(|token| *token != self.retry)
+    }
+}
+
+/// What a ReplicaSet reports to its fleet in the condition [`CLUSTERS_UNPLACED`].
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Unplaced {
+    /// Why its clusters have no nodes.
+    pub reason: UnplacedReason,
+    /// Since when some have had none.
+    pub since: Timestamp,
+    /// The condition's own reason and message, for people.
+    pub cause: Cause,
+}
+
+impl Unplaced {
+    /// None unless the condition is True.
+    pub fn reported_in(status: &ReplicaSetStatus) -> Option<Self> {
+        let condition = status.conditions.iter().find(|it| it.type_ == CLUSTERS_UNPLACED && it.status == "True")?;
+        let reason = UnplacedReason::parse(&condition.reason);
+        Some(Self { reason, since: condition.last_transition_time.0, cause: condition.into() })
+    }
+}
+
+/// Why a starting cluster cannot get all its pods onto nodes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum UnplacedReason {
+    /// The scheduler has tried every pod, and the nodes that would suit are full.
+    InsufficientResources,
+    /// A quota is full.
+    QuotaExceeded,
+    /// Nodes are full for one pod, and the scheduler has not tried another.
+    AwaitingScheduler,
+    /// More room would not help.
+    Unschedulable,
+    /// A later version of replicaset-controller has given a reason that this one does not know.
+    Unknown,
+}
+
+impl UnplacedReason {
+    /// The condition's reason.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::InsufficientResources => INSUFFICIENT_RESOURCES,
+            Self::QuotaExceeded => QUOTA_EXCEEDED,
+            Self::AwaitingScheduler => AWAITING_SCHEDULER,
+            Self::Unschedulable => UNSCHEDULABLE,
+            Self::Unknown => "Unknown",
+        }
+    }
+
+    fn parse(reason: &str) -> Self {
+        let known = [Self::InsufficientResources, Self::QuotaExceeded, Self::AwaitingScheduler, Self::Unschedulable];
+        known.into_iter().find(|known| known.as_str() == reason).unwrap_or(Self::Unknown)
+    }
+
+    /// Whether it is known that deleting or suspending another cluster could let this one start.
+    pub fn more_room_would_help(self) -> bool {
+        matches!(self, Self::InsufficientResources | Self::QuotaExceeded)
     }
 }
 

@@ -43,12 +43,12 @@ pub struct Bounds {
 
 impl Bounds {
     /// The most clusters that may exist.
-    pub fn ceiling(self, replicas: i32) -> i32 {
+    pub fn max_total(self, replicas: i32) -> i32 {
         replicas.saturating_add(self.surge)
     }
 
     /// The fewest clusters that must be available.
-    pub fn floor(self, replicas: i32) -> i32 {
+    pub fn min_available(self, replicas: i32) -> i32 {
         replicas.saturating_sub(self.unavailable)
     }
 }

@@ -1,80 +1,86 @@
-//! Lets a cluster finish its requests before it is deleted.
+//! Lets a cluster finish its requests before a scale-down deletes it.
 //!
 //! A drain is an annotation on the cluster, so it survives a restart, and a scale-up can call it off.
 
 use jiff::Timestamp;
 use ray_api::keys;
 use ray_api::pod::Cause;
-use ray_api::repair::RepairStatus;
-use ray_api::replica_set::ReplicaSetSpec;
+use ray_api::replica_set::{ReplicaSetSpec, ReplicaSetStatus};
 use reconcile_kit::conditions::after;
 use reconcile_kit::{Action, Event, Plan, Reasons, Step, length, summarise};
 use serde_json::json;
 
-use crate::census::{Census, Member};
+use crate::assess::Assessment;
+use crate::snapshot::Snapshot;
 
-/// Drains or deletes the members at `leaving`, and ends the drains that are over.
-pub(crate) fn retire<S>(
+/// Drains or deletes the clusters that are `leaving`, and ends the drains that are over or no longer wanted.
+pub(crate) fn drain_and_delete(
+    snapshot: &Snapshot<'_>,
     spec: &ReplicaSetSpec,
-    (census, leaving): (&Census, &[usize]),
-    record: &RepairStatus,
-    now: Timestamp,
-    plan: &mut Plan<S>,
+    leaving: &[&Assessment],
+    plan: &mut Plan<ReplicaSetStatus>,
 ) {
     let seconds = spec.serving.as_ref().map_or(0, |serving| serving.drain_seconds);
-    let (starting, mut gone): (Vec<_>, Vec<_>) = leaving
-        .iter()
-        .map(|&at| &census.members[at])
-        .partition(|member| seconds > 0 && may_have_requests(member, record));
-    let mut wanted = length(spec.replicas()).saturating_sub(census.members.len());
-    let mut revived = Vec::new();
-    for member in &census.draining {
-        let end = end(member, seconds);
-        if wanted > 0 && member.readiness.is_ok() {
-            wanted -= 1;
-            revived.push(member);
-        } else if end <= now || member.head().is_none() || member.reading.as_ref().is_some_and(|it| it.is_drained()) {
-            gone.push(member);
+    let (to_drain, mut to_delete): (Vec<_>, Vec<_>) =
+        leaving.iter().copied().partition(|assessed| seconds > 0 && may_have_requests(assessed));
+
+    let missing = length(spec.replicas()).saturating_sub(snapshot.active.len());
+    let mut to_restore = Vec::new();
+    for assessed in &snapshot.draining {
+        let deadline = deadline(assessed, seconds);
+        if to_restore.len() < missing && assessed.is_ready() {
+            to_restore.push(assessed);
+        } else if deadline <= snapshot.now || has_finished_requests(assessed) {
+            to_delete.push(assessed);
         } else {
-            plan.wake_at(end);
+            plan.wake_at(deadline);
         }
     }
-    plan.push(mark(&revived, None, ("DrainCancelled", "Put back in service")));
-    plan.push(mark(&starting, Some(now), ("Draining", "Began to drain")));
-    let deletes = gone.iter().map(|member| Action::DeleteInForeground((&*member.cluster).into()));
-    let busy = gone.iter().filter(|member| member.cluster.draining_since.is_some() && member.requests() > Some(0));
-    let step = Step::new(Reasons::new("SuccessfulDelete", "FailedDelete"), deletes);
-    plan.push(match summarise(busy.map(|member| member.name())) {
-        names if names.is_empty() => step,
-        names => step.because(format!("{names} still had requests after serving.drainSeconds")),
-    });
+    plan.push(annotate(&to_restore, None, "DrainCancelled", "Put back in service"));
+    plan.push(annotate(&to_drain, Some(snapshot.now), "Draining", "Began to drain"));
+    plan.push(delete(&to_delete));
 }
 
 /// For the `ClustersDraining` condition.
-pub(crate) fn summary(spec: &ReplicaSetSpec, census: &Census) -> Option<Cause> {
-    let serving = spec.serving.as_ref()?;
-    let last = census.draining.iter().map(|member| end(member, serving.drain_seconds)).max()?;
-    let names = summarise(census.draining.iter().map(Member::name));
-    Some(Cause::new(
-        "FinishingRequests",
-        format!("waiting for the requests of {names} to end, until {last:.0} at most"),
-    ))
+pub(crate) fn cause(spec: &ReplicaSetSpec, draining: &[Assessment]) -> Option<Cause> {
+    let seconds = spec.serving.as_ref()?.drain_seconds;
+    let last = draining.iter().map(|assessed| deadline(assessed, seconds)).max()?;
+    let names = summarise(draining.iter().map(Assessment::name));
+    let message = format!("waiting for the requests of {names} to end, until {last:.0} at most");
+    Some(Cause::new("FinishingRequests", message))
 }
 
-fn may_have_requests(member: &Member, record: &RepairStatus) -> bool {
-    let health = record.clusters.get(&*member.cluster.meta.uid);
-    // A readiness probe can fail from sheer load.
-    let has_served = member.readiness.is_ok() || health.is_some_and(|health| health.ready.is_some() && !health.broken);
-    has_served && member.awaits_engine.is_none() && member.head().is_some()
+fn may_have_requests(assessed: &Assessment) -> bool {
+    // An unready cluster may still be serving, as a readiness probe can fail from sheer load.
+    let health = assessed.health.as_ref().map_or(&assessed.cluster.stored_health, |health| &health.record);
+    let may_be_serving = assessed.is_ready() || health.ready.is_some() && !health.broken;
+    may_be_serving && assessed.server.awaited_since.is_none() && assessed.cluster.head().is_some()
 }
 
-fn end(member: &Member, seconds: i32) -> Timestamp {
-    after(member.cluster.draining_since.unwrap_or_default(), seconds.into())
+fn has_finished_requests(assessed: &Assessment) -> bool {
+    assessed.cluster.head().is_none() || assessed.server.scrape.as_ref().is_some_and(|scrape| scrape.is_drained())
 }
 
-fn mark(members: &[&Member], since: Option<Timestamp>, (reason, what): (&'static str, &str)) -> Step {
+fn deadline(assessed: &Assessment, seconds: i32) -> Timestamp {
+    after(assessed.cluster.object.draining_since.unwrap_or_default(), seconds.into())
+}
+
+/// Sets the annotation to `since`, or removes it.
+fn annotate(clusters: &[&Assessment], since: Option<Timestamp>, reason: &'static str, verb: &str) -> Step {
     let patch = json!({"metadata": {"annotations": {keys::DRAINING_SINCE: since.map(|time| format!("{time:.3}"))}}});
-    let patches = members.iter().map(|member| Action::merge(&member.cluster, patch.clone()));
-    let event = Event::normal(reason, format!("{what} RayCluster {}", summarise(members.iter().map(|it| it.name()))));
+    let patches = clusters.iter().map(|assessed| Action::merge(&assessed.cluster.object, patch.clone()));
+    let names = summarise(clusters.iter().map(|assessed| assessed.name()));
+    let event = Event::normal(reason, format!("{verb} RayCluster {names}"));
     Step::new(Reasons::new("", "FailedToDrain"), patches).scoped(reason).announced(event)
+}
+
+fn delete(clusters: &[&Assessment]) -> Step {
+    let deletes = clusters.iter().map(|assessed| Action::DeleteInForeground((&*assessed.cluster.object).into()));
+    let step = Step::new(Reasons::new("SuccessfulDelete", "FailedDelete"), deletes);
+    let is_cut_short = |it: &&&Assessment| it.cluster.object.draining_since.is_some() && it.server.requests() > Some(0);
+    let cut_short = summarise(clusters.iter().filter(is_cut_short).map(|assessed| assessed.name()));
+    if cut_short.is_empty() {
+        return step;
+    }
+    step.because(format!("{cut_short} still had requests after serving.drainSeconds"))
 }

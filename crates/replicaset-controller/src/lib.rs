@@ -1,28 +1,34 @@
 //! Keeps the RayClusters of each RayClusterReplicaSet, and judges each cluster as a whole.
+//!
+//! Start at `reconcile.rs`.
 
-mod census;
+mod assess;
+mod deadlock;
 mod drain;
-pub mod engine;
-mod give_way;
-mod health;
-mod labels;
-pub mod observed;
-mod plan;
+pub mod model;
+mod ownership;
+mod reconcile;
 mod repair;
-mod start;
+mod scale;
+mod scrape;
+mod snapshot;
 mod status;
+mod stuck;
 #[cfg(test)]
 mod tests;
+mod traffic;
+mod validate;
 
 use std::cell::RefCell;
 use std::process::ExitCode;
 
 use clap::Parser;
 use jiff::Timestamp;
-use observed::{Cluster, Pod, Set};
+use model::{Cluster, Pod, ReplicaSet};
 use ray_api::limits::Limits;
 use ray_api::replica_set::ReplicaSetStatus;
 use reconcile_kit::daemon::{self, Flags, Identity};
+use reconcile_kit::engine::Engine;
 use reconcile_kit::{Cache, Context, Controller, Failure, Meta, Object, Plan, Projection, Source, Uid, Watch};
 
 const IDENTITY: Identity = Identity {
@@ -47,20 +53,24 @@ struct Arguments {
 /// Reads the command line, and runs until stopped.
 pub fn run() -> ExitCode {
     let Arguments { flags, limits } = Arguments::parse();
-    daemon::run_with(&IDENTITY, &flags, SetController { limits, ..SetController::default() }, engine::run)
+    daemon::run_with(&IDENTITY, &flags, ReplicaSetController { limits, ..ReplicaSetController::default() }, scrape_model_servers)
+}
+
+async fn scrape_model_servers(engine: &Engine<ReplicaSetController>, wake: &dyn Fn(Uid)) {
+    scrape::run(engine, &engine.controller().scrapes, wake).await;
 }
 
 /// The decisions for RayClusterReplicaSets.
 #[derive(Default)]
-pub struct SetController {
-    /// What has been scraped from the engines, by their cluster's UID. A plan only reads it.
-    pub readings: RefCell<engine::Readings>,
+pub struct ReplicaSetController {
+    /// What has been scraped from the model servers. A reconcile only reads it.
+    scrapes: RefCell<scrape::Scrapes>,
     /// How large an object may be.
     pub limits: Limits,
 }
 
-impl Controller for SetController {
-    type Primary = Set;
+impl Controller for ReplicaSetController {
+    type Primary = ReplicaSet;
     type Status = ReplicaSetStatus;
 
     fn watches(&self) -> Vec<Watch> {
@@ -68,8 +78,8 @@ impl Controller for SetController {
     }
 
     fn concerned(&self, source: Source, changed: &Meta, cache: &Cache) -> Vec<Uid> {
-        let sets_where = |concerns: &dyn Fn(&Set) -> bool| {
-            let sets = cache.within::<Set>(&changed.namespace);
+        let sets_where = |concerns: &dyn Fn(&ReplicaSet) -> bool| {
+            let sets = cache.within::<ReplicaSet>(&changed.namespace);
             sets.filter(|set| concerns(set)).map(|set| set.meta.uid.clone()).collect()
         };
         match (&changed.controller, &changed.label) {
@@ -85,21 +95,21 @@ impl Controller for SetController {
         }
     }
 
-    fn plan(&self, set: &Object<Set>, cache: &Cache, context: &mut Context) -> Plan<ReplicaSetStatus> {
-        plan::plan(self, set, cache, context)
+    fn plan(&self, set: &Object<ReplicaSet>, cache: &Cache, context: &mut Context) -> Plan<ReplicaSetStatus> {
+        reconcile::reconcile(set, self.limits, &self.scrapes.borrow(), cache, context)
     }
 
     fn conclude(
         &self,
-        set: &Object<Set>,
+        set: &Object<ReplicaSet>,
         planned: ReplicaSetStatus,
         failures: &[Failure],
         now: Timestamp,
     ) -> Option<ReplicaSetStatus> {
-        status::conclude(set, planned, failures, now)
+        status::finalize(set, planned, failures, now)
     }
 
-    fn is_interim(&self, set: &Object<Set>, status: &ReplicaSetStatus) -> bool {
-        status::is_interim(set, status)
+    fn is_interim(&self, set: &Object<ReplicaSet>, status: &ReplicaSetStatus) -> bool {
+        status::can_be_deferred(set, status)
     }
 }

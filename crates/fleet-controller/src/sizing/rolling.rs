@@ -4,44 +4,46 @@
 //! revision starts at 3. The old one drops to 8, and once those two clusters' pods are gone the new one grows to 5. From
 //! then on each new cluster that turns available costs an old one, whose place goes to another new one.
 
-use super::{Sizing, clamp, sum};
+use super::revisions::{Growth, Revision, Sizing, to_count};
 
-/// In an ordinary rollout the goals are `replicas` for the new revision, and none for the others.
-pub(super) fn sizes(fleet: &Sizing, goals: &[i32]) -> Vec<i32> {
-    let wanted = fleet.loads.iter().zip(goals).map(|(load, goal)| match goal {
-        0 => load.size,
-        goal => load.size.max(*goal).min(fleet.replicas),
-    });
-    let mut sizes = fleet.within_surge(wanted.collect());
+/// Sets each `next` one step nearer to its `target`. A step either grows or shrinks, and never both.
+pub(super) fn step(fleet: &mut Sizing<'_>) {
+    for revision in &mut fleet.revisions {
+        let desired = revision.counts.desired;
+        revision.next = if revision.target == 0 { desired } else { desired.max(revision.target).min(fleet.replicas) };
+    }
+    fleet.limit_growth(Growth::AsFarAsFits);
     // Availability is spent only when every ReplicaSet has acted on its last resize.
-    if sizes != fleet.sizes() || fleet.loads.iter().any(|load| load.unobserved) {
-        return sizes;
+    let is_settled = |revision: &Revision<'_>| revision.next == revision.counts.desired && !revision.counts.is_stale;
+    if fleet.revisions.iter().all(is_settled) {
+        scale_down(fleet);
     }
-    let available = |position: usize| fleet.loads[position].available.min(fleet.loads[position].size);
-    let floor = i64::from(fleet.bounds.floor(fleet.replicas));
-    let all = || 0..fleet.loads.len();
-
-    // Old clusters that are down cost nothing, but they may come back, so they go only as the new ones come up.
-    let starting = sum(all().map(|position| (sizes[position].min(goals[position]) - available(position)).max(0)));
-    let budget = sum(sizes.iter().copied()) - floor - starting;
-    if budget > 0 {
-        // The last good revision's are the likeliest to.
-        let order = all().filter(|position| Some(*position) != fleet.good).chain(fleet.good);
-        let down =
-            order.map(|position| (position, fleet.loads[position].size - available(position).max(goals[position])));
-        take(&mut sizes, down, budget);
-        let spare = sum(all().map(available)) - floor;
-        let rest: Vec<_> = all().map(|position| (position, sizes[position] - goals[position])).collect();
-        take(&mut sizes, rest, spare);
-    }
-    sizes
 }
 
-/// Takes up to `total` off the sizes, and off each position at most the number beside it.
-fn take(sizes: &mut [i32], limits: impl IntoIterator<Item = (usize, i32)>, mut total: i64) {
-    for (position, limit) in limits {
-        let taken = clamp(total).min(limit).max(0);
-        sizes[position] -= taken;
-        total -= i64::from(taken);
+fn scale_down(fleet: &mut Sizing<'_>) {
+    // Old clusters that are down cost no availability, but they may come back, so they go only as new ones come up.
+    let starting = fleet.sum(|revision| (revision.next.min(revision.target) - revision.counts.staying_available()).max(0));
+    let mut may_remove = fleet.sum(|revision| revision.next) - fleet.min_available() - starting;
+    if may_remove <= 0 {
+        return;
     }
+    // The last good revision's are the likeliest to come back, so they go last.
+    let mut in_order: Vec<_> = fleet.revisions.iter_mut().collect();
+    in_order.sort_by_key(|revision| revision.is_last_good);
+    for revision in in_order {
+        let keep = revision.counts.staying_available().max(revision.target);
+        shrink_towards(revision, keep, &mut may_remove);
+    }
+
+    let mut spare_available = fleet.sum(|revision| revision.counts.staying_available()) - fleet.min_available();
+    for revision in &mut fleet.revisions {
+        shrink_towards(revision, revision.target, &mut spare_available);
+    }
+}
+
+/// Lowers `next` towards `size` by at most `budget`, and takes that off the budget.
+fn shrink_towards(revision: &mut Revision<'_>, size: i32, budget: &mut i64) {
+    let removed = (revision.next - size).clamp(0, to_count(*budget));
+    revision.next -= removed;
+    *budget -= i64::from(removed);
 }

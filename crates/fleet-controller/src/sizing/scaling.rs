@@ -1,73 +1,104 @@
 //! A change of `replicas`, shared out among the revisions in proportion, so that it does not move a rollout on.
 //!
-//! With sizes 8 and 5 and a surge of 3, going from 10 replicas to 15 raises the ceiling from 13 to 18. That gives
+//! With sizes 8 and 5 and a surge of 3, going from 10 replicas to 15 raises the maximum from 13 to 18. That gives
 //! 8 × 18 / 13 ≈ 11 and 5 × 18 / 13 ≈ 7.
 
 use std::cmp::Reverse;
 
-use super::{Sizing, clamp, sum};
+use super::revisions::{Growth, ReplicaCounts, Revision, Sizing, to_count};
 
-pub(super) fn sizes(fleet: &Sizing) -> Vec<i32> {
-    let mut sizes = fleet.sizes();
-    let mut active: Vec<usize> = (0..sizes.len()).filter(|position| sizes[*position] > 0).collect();
-    let is_saturated = |new: &usize| {
-        let load = fleet.loads[*new];
-        [Some(load.size), load.sized_for, Some(load.available)] == [Some(fleet.replicas); 3]
-    };
-    if active.len() <= 1 {
-        if let Some(only) = active.first().copied().or(fleet.new).or(sizes.len().checked_sub(1)) {
-            sizes[only] = fleet.replicas;
+/// Sets each `next`.
+pub(super) fn share_out(fleet: &mut Sizing<'_>) {
+    for revision in &mut fleet.revisions {
+        revision.next = revision.counts.desired;
+    }
+    let active = |fleet: &Sizing<'_>| fleet.revisions.iter().filter(|revision| revision.next > 0).count();
+    if active(fleet) <= 1 {
+        give_all_to_one(fleet);
+    } else if new_revision_is_saturated(fleet) {
+        for old in fleet.revisions.iter_mut().filter(|revision| !revision.is_new) {
+            old.next = 0;
         }
-    } else if let Some(new) = fleet.new.filter(is_saturated) {
-        active.into_iter().filter(|position| *position != new).for_each(|old| sizes[old] = 0);
     } else if !fleet.bounds.recreate {
-        let ceiling = if fleet.replicas > 0 { fleet.ceiling() } else { 0 };
-        let mut left = i64::from(ceiling) - sum(sizes.iter().copied());
-        let growing = left > 0;
-        // Largest first. Among equals the newer grows first, and the elder shrinks first.
-        active.sort_by_key(|&position| {
-            (Reverse(sizes[position]), if growing { sizes.len() - position } else { position })
-        });
-        for &position in &active {
-            let change = share(fleet, position, ceiling) - i64::from(sizes[position]);
-            let change = match left {
-                0 => 0,
-                _ if growing => change.min(left),
-                _ => change.max(left),
-            };
-            sizes[position] = clamp(i64::from(sizes[position]) + change);
-            left -= change;
-        }
-        sizes[active[0]] = clamp(i64::from(sizes[active[0]]) + left);
-        // No revision has a use for more than `replicas`, however large the surge.
-        sizes.iter_mut().zip(&fleet.loads).for_each(|(size, load)| *size = (*size).min(fleet.replicas.max(load.size)));
-        keep_available(fleet, &mut sizes);
+        share_in_proportion(fleet);
+        keep_min_available(fleet);
     }
-    sizes
+    // If one revision took less than its share, the rollout would give the rest to another, which may be broken.
+    let growth = if active(fleet) > 1 { Growth::AllOrNothing } else { Growth::AsFarAsFits };
+    fleet.limit_growth(growth);
 }
 
-/// Moves cuts from available clusters to unavailable ones until the floor holds. A Deployment does not, but its pods
-/// come back in seconds.
-fn keep_available(fleet: &Sizing, sizes: &mut [i32]) {
-    let available = |position: usize| fleet.loads[position].available.min(fleet.loads[position].size);
-    let kept = sum(sizes.iter().enumerate().map(|(position, size)| available(position).min(*size)));
-    let mut lacking = clamp(i64::from(fleet.bounds.floor(fleet.replicas)) - kept);
-    for to in 0..sizes.len() {
-        for from in 0..sizes.len() {
-            let moved = lacking.min(available(to) - sizes[to]).min(sizes[from] - available(from)).max(0);
-            (sizes[to], sizes[from], lacking) = (sizes[to] + moved, sizes[from] - moved, lacking - moved);
-        }
+/// To the revision that has clusters, or else to the new one, or else to the latest.
+fn give_all_to_one(fleet: &mut Sizing<'_>) {
+    // Of equals, `max_by_key` gives the last.
+    if let Some(chosen) = fleet.revisions.iter_mut().max_by_key(|revision| (revision.next > 0, revision.is_new)) {
+        chosen.next = fleet.replicas;
     }
 }
 
-/// Its size under the new ceiling, with halves rounded up.
-fn share(fleet: &Sizing, position: usize, ceiling: i32) -> i64 {
-    let load = fleet.loads[position];
-    let (size, former) = (i128::from(load.size), i128::from(load.sized_within.unwrap_or(fleet.last_total)));
-    let share = match ceiling {
-        0 => 0,
-        _ if former <= 0 => size,
-        _ => (2 * size * i128::from(ceiling) + former) / (2 * former),
-    };
-    i32::try_from(share).unwrap_or(i32::MAX).into()
+fn new_revision_is_saturated(fleet: &Sizing<'_>) -> bool {
+    let Some(new) = fleet.revisions.iter().find(|revision| revision.is_new) else { return false };
+    let ReplicaCounts { desired, available, desired_annotation, .. } = new.counts;
+    desired == fleet.replicas && available == fleet.replicas && desired_annotation == Some(fleet.replicas)
+}
+
+fn share_in_proportion(fleet: &mut Sizing<'_>) {
+    let max_total = if fleet.replicas > 0 { fleet.max_total() } else { 0 };
+    // Negative in a scale-down.
+    let mut left = i64::from(max_total) - fleet.sum(|revision| revision.next);
+    let is_growing = left > 0;
+
+    // The largest goes first. Among equals, the newer grows first and the older shrinks first.
+    let mut active: Vec<&mut Revision<'_>> = fleet.revisions.iter_mut().filter(|revision| revision.next > 0).collect();
+    if is_growing {
+        active.reverse();
+    }
+    active.sort_by_key(|revision| Reverse(revision.next));
+    for revision in &mut active {
+        if left == 0 {
+            break;
+        }
+        let wanted = i64::from(share(&revision.counts, max_total, fleet.last_total)) - i64::from(revision.next);
+        let change = if is_growing { wanted.min(left) } else { wanted.max(left) };
+        revision.next = to_count(i64::from(revision.next) + change);
+        left -= change;
+    }
+    // What rounding has left over.
+    if let Some(largest) = active.first_mut() {
+        largest.next = to_count(i64::from(largest.next) + left);
+    }
+    // No revision has a use for more than `replicas`, however large the surge.
+    for revision in active {
+        revision.next = revision.next.min(fleet.replicas.max(revision.counts.desired));
+    }
+}
+
+/// A revision's size under the new maximum, with halves rounded up.
+fn share(counts: &ReplicaCounts, max_total: i32, last_total: i32) -> i32 {
+    let former_max = i128::from(counts.max_annotation.unwrap_or(last_total));
+    if max_total == 0 {
+        return 0;
+    }
+    if former_max <= 0 {
+        return counts.desired;
+    }
+    let share = (2 * i128::from(counts.desired) * i128::from(max_total) + former_max) / (2 * former_max);
+    i32::try_from(share).unwrap_or(i32::MAX)
+}
+
+/// Moves cuts from available clusters to unavailable ones, until enough stay available. A Deployment does not, but
+/// its pods come back in seconds.
+fn keep_min_available(fleet: &mut Sizing<'_>) {
+    let available_cut = |revision: &Revision<'_>| (revision.counts.staying_available() - revision.next).max(0);
+    let unavailable_kept = |revision: &Revision<'_>| (revision.next - revision.counts.staying_available()).max(0);
+    let lacking = fleet.min_available() - fleet.sum(|revision| revision.counts.staying_available().min(revision.next));
+    let moved = to_count(lacking.min(fleet.sum(available_cut)).min(fleet.sum(unavailable_kept)));
+
+    let (mut to_restore, mut to_cut) = (moved, moved);
+    for revision in &mut fleet.revisions {
+        let (restored, cut) = (available_cut(revision).min(to_restore), unavailable_kept(revision).min(to_cut));
+        revision.next += restored - cut;
+        to_restore -= restored;
+        to_cut -= cut;
+    }
 }

@@ -37,7 +37,7 @@ fn the_owner_is_confirmed_before_a_lost_replica_set_is_replaced_although_the_sta
     for has_acted in [false, true] {
         let mut world = new_fleet(json!({}));
         let set = world.sets.remove(0);
-        world.bench.remove::<Set>(set["metadata"]["name"].as_str().unwrap());
+        world.bench.remove::<ReplicaSet>(set["metadata"]["name"].as_str().unwrap());
         world.bench.has_acted = has_acted;
         assert_eq!(world.pass().actions().next() == Some(&Action::ConfirmOwner), has_acted);
     }

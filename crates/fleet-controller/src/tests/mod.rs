@@ -1,9 +1,9 @@
 //! Table and property tests of the planner.
 
-mod course;
 mod interim;
 mod progress;
 mod revisions;
+mod rollout;
 mod sizing;
 
 use ray_api::fleet::FleetStatus;
@@ -12,7 +12,7 @@ use reconcile_kit::testing::{Bench, at, condition, created, merged, names, owned
 use serde_json::{Value, json};
 
 use crate::FleetController;
-use crate::observed::{Fleet, Set};
+use crate::model::{Fleet, ReplicaSet};
 
 const KIND: &str = "RayClusterReplicaSet";
 
@@ -51,7 +51,7 @@ impl World {
     /// Stores the status, and leaves the actions undone.
     fn pass(&mut self) -> Plan<FleetStatus> {
         self.bench.put::<Fleet>(self.fleet.clone()).unwrap();
-        self.sets.iter().for_each(|set| self.bench.put::<Set>(set.clone()).unwrap());
+        self.sets.iter().for_each(|set| self.bench.put::<ReplicaSet>(set.clone()).unwrap());
         let plan = self.bench.plan("f").unwrap();
         if let Some(status) = &plan.status {
             self.fleet["status"] = json!(status);
@@ -75,7 +75,7 @@ impl World {
             }
             for name in names(&plan, "delete", KIND) {
                 self.sets.retain(|set| set["metadata"]["name"] != name);
-                self.bench.remove::<Set>(&name);
+                self.bench.remove::<ReplicaSet>(&name);
             }
             for object in self.sets.iter_mut().chain([&mut self.fleet]) {
                 let patch = patch_of(&plan, object["metadata"]["name"].as_str().unwrap());

@@ -6,7 +6,7 @@ use ray_api::cluster::{self, ClusterSpec, ClusterStatus, GroupSize, HeadInfo};
 use ray_api::conditions::{INVALID_SPEC, REPLICA_FAILURE};
 use ray_api::pod::{self, Cause, Role, is_gpu};
 use ray_api::quantity::Amount;
-use ray_api::ready::{self, Member, Needs, Readiness};
+use ray_api::ready::{self, Member, Needs, Readiness, Severity};
 use reconcile_kit::conditions::{self, Editor};
 use reconcile_kit::{Event, Failure, Object, Plan, summarise};
 
@@ -221,7 +221,7 @@ pub(crate) fn is_interim(stored: &ClusterStatus, status: &ClusterStatus) -> bool
     let is_troubled = |status: &ClusterStatus| {
         let found =
             PARTS.into_iter().chain([cluster::READY]).filter_map(|kind| conditions::find(&status.conditions, kind));
-        found.filter(|found| found.status != "True").any(|found| ready::urgency(&found.into()) == 0)
+        found.filter(|found| found.status != "True").any(|found| Severity::of_reason(&found.reason) == Severity::Trouble)
     };
     let mut kinds = stored.conditions.iter().chain(&status.conditions).map(|condition| condition.type_.as_str());
     let is_steady = kinds.all(|kind| match [stored, status].map(|one| conditions::holds(&one.conditions, kind)) {

@@ -12,15 +12,15 @@ use reconcile_kit::Plan;
 use reconcile_kit::testing::{Bench, at, condition, created, merged, names, owned_by};
 use serde_json::{Value, json};
 
-use crate::SetController;
-use crate::observed::{Cluster, Pod, Set};
+use crate::ReplicaSetController;
+use crate::model::{Cluster, Pod, ReplicaSet};
 
 const NONE: [&str; 0] = [];
 
 /// The ReplicaSet `s` and its clusters, each a head and a worker. Each pass stores the status, and leaves its actions
 /// undone.
 struct World {
-    bench: Bench<SetController>,
+    bench: Bench<ReplicaSetController>,
     set: Value,
 }
 
@@ -34,7 +34,7 @@ impl World {
         let labels = json!({"app": "llm"});
         let template = json!({"metadata": {"labels": labels}, "spec": cluster_spec()});
         let spec = merged(json!({"selector": {"matchLabels": labels}, "template": template, "repair": {}}), spec);
-        Self { bench: Bench::new(SetController::default()), set: json!({"metadata": {"name": "s"}, "spec": spec}) }
+        Self { bench: Bench::new(ReplicaSetController::default()), set: json!({"metadata": {"name": "s"}, "spec": spec}) }
     }
 
     /// A cluster with two ready pods, `<name>-head` and `<name>-worker`.
@@ -59,7 +59,7 @@ impl World {
     }
 
     fn pass(&mut self) -> Plan<ReplicaSetStatus> {
-        self.bench.put::<Set>(self.set.clone()).unwrap();
+        self.bench.put::<ReplicaSet>(self.set.clone()).unwrap();
         let plan = self.bench.plan("s").unwrap();
         if let Some(status) = &plan.status {
             self.set["status"] = json!(status);

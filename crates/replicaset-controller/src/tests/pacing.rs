@@ -48,7 +48,7 @@ fn few_replica_sets_begin_a_repair_in_any_minute() {
         ("b", json!({"lastTime": at(1055)})),
         ("c", json!({"nextTime": at(1059)})),
     ] {
-        world.bench.put::<Set>(json!({"metadata": {"name": name}, "status": {"repair": repair}})).unwrap();
+        world.bench.put::<ReplicaSet>(json!({"metadata": {"name": name}, "status": {"repair": repair}})).unwrap();
     }
     assert_eq!([1060, 1109, 1110].map(|second| world.deleted_at(second).len()), [0, 0, 1]);
 }

@@ -70,7 +70,7 @@ fn a_lost_cluster_is_not_replaced_while_its_siblings_terminating_clusters_fill_t
     let marks =
         json!({"ownerReferences": owned_by("fleet"), "annotations": {"deployment.kubernetes.io/max-replicas": "2"}});
     world.set["metadata"] = merged(world.set["metadata"].take(), marks.clone());
-    world.bench.put::<Set>(json!({"metadata": merged(marks, json!({"name": "t"})), "spec": {"replicas": 1}})).unwrap();
+    world.bench.put::<ReplicaSet>(json!({"metadata": merged(marks, json!({"name": "t"})), "spec": {"replicas": 1}})).unwrap();
     let theirs = json!({"metadata": {"ownerReferences": owned_by("t")}});
     world.add("t-a", theirs.clone());
     world.add("t-b", merged(theirs, deleted_at(999)));

@@ -1,7 +1,7 @@
 use reconcile_kit::testing::patch_of;
 
 use super::*;
-use crate::engine::{Load, Reading};
+use crate::scrape::{Endpoint, Load, ScrapeState};
 
 fn serving(replicas: i64, serving: Value) -> World {
     World::new(json!({"replicas": replicas, "serving": merged(json!({"metricsPort": 80}), serving)}))
@@ -20,9 +20,9 @@ impl World {
             cache.get::<Cluster>(cluster).unwrap().draining_since,
         );
         let load = load.map(|(requests, tokens)| Load { requests: Some(requests), tokens: Some(tokens) });
-        let readings = self.bench.controller.readings.get_mut();
-        let reading = readings.entry(cluster.into()).or_insert_with(|| Reading::new(head, 80));
-        reading.note(at(second), load.ok_or("refused".into()), is_draining.is_some());
+        let scrapes = self.bench.controller.scrapes.get_mut();
+        let state = scrapes.entry(cluster.into()).or_insert_with(|| ScrapeState::new(Endpoint::new(head, 80)));
+        state.record(at(second), load.ok_or("refused".into()), is_draining.is_some());
     }
 
     fn ready(&mut self) -> i64 {
@@ -83,7 +83,7 @@ fn an_answer_counts_until_the_head_restarts_and_silence_is_loading_for_an_hour()
     world.scrape("c", 1000, Some((0, 0)));
     world.scrape("c", 1001, None);
     assert_eq!(world.ready(), 1);
-    world.bench.controller.readings.get_mut().clear();
+    world.bench.controller.scrapes.get_mut().clear();
     assert_eq!(world.ready(), 1);
 
     world.pod("c", "head", json!({"status": {"containerStatuses": [{"name": "ray", "restartCount": 1}]}}));

@@ -128,7 +128,7 @@ fn a_newer_revision_does_not_give_way_to_an_older() {
         };
         let mut world = World::new(json!({"giveWaySeconds": 0}));
         world.set = merged(world.set.take(), of_fleet("s", revision));
-        world.bench.put::<Set>(merged(world.set.clone(), of_fleet("other", "2"))).unwrap();
+        world.bench.put::<ReplicaSet>(merged(world.set.clone(), of_fleet("other", "2"))).unwrap();
         world.cluster("elder", json!({"metadata": {"ownerReferences": owned_by("other")}}));
         world.cluster("younger", created_at(500));
         for name in ["elder", "younger"] {

@@ -1,0 +1,136 @@
+//! What the cache keeps of fleets and ReplicaSets.
+
+use ray_api::annotations::{CurrentFor, MadeRoomFor};
+use ray_api::fleet::{FleetCondition, FleetSpec, FleetStatus};
+use ray_api::replica_set::{ReplicaSetSpec, ReplicaSetStatus, TERMINATION_STUCK};
+use ray_api::{RayClusterFleet, RayClusterReplicaSet, StringMap, keys, selector};
+use reconcile_kit::{Kind, Projection, RawObject, Source, conditions};
+
+use crate::compat;
+
+/// A RayClusterFleet.
+#[derive(Debug)]
+pub struct Fleet {
+    pub(crate) labels: StringMap,
+    pub(crate) annotations: StringMap,
+    /// The spec, or why it cannot be read.
+    pub(crate) spec: Result<FleetSpec, String>,
+    pub(crate) status: FleetStatus,
+}
+
+impl Projection for Fleet {
+    const SOURCE: Source = Kind::of::<RayClusterFleet>().all();
+
+    fn project(raw: RawObject) -> Self {
+        Self {
+            spec: raw.spec(),
+            status: raw.status(),
+            labels: raw.metadata.labels,
+            annotations: raw.metadata.annotations,
+        }
+    }
+}
+
+impl Fleet {
+    pub(crate) fn selects(&self, labels: &StringMap) -> bool {
+        self.spec.as_ref().is_ok_and(|spec| selector::matches(&spec.selector, labels))
+    }
+
+    /// Whether the installed CRD is AIBrix's, which drops our fields. Ours always fills in `spec.repair`.
+    pub(crate) fn has_foreign_crd(&self) -> bool {
+        self.spec.as_ref().is_ok_and(|spec| spec.repair.is_none())
+    }
+
+    /// The condition of this type in the stored status.
+    pub(crate) fn stored_condition(&self, kind: &str) -> Option<&FleetCondition> {
+        self.status.conditions.iter().find(|condition| condition.kind == kind)
+    }
+
+    /// Whether the stored `Progressing` condition describes the rollout of this ReplicaSet.
+    pub(crate) fn is_progressing_about(&self, replica_set: &str) -> bool {
+        match self.status.progressing_replica_set.as_str() {
+            "" => compat::progressing_message_names(&self.status, replica_set),
+            name => name == replica_set,
+        }
+    }
+}
+
+/// A RayClusterReplicaSet.
+#[derive(Debug)]
+pub struct ReplicaSet {
+    pub(crate) labels: StringMap,
+    pub(crate) annotations: StringMap,
+    /// The spec, or an empty one if it cannot be read.
+    pub(crate) spec: ReplicaSetSpec,
+    /// Why the spec cannot be read.
+    pub(crate) spec_error: Option<String>,
+    pub(crate) status: ReplicaSetStatus,
+    /// The clusters that it is to keep: `spec.replicas`, or none while it is being deleted.
+    pub(crate) desired: i32,
+    /// Its draining and deleted clusters that still count against the surge.
+    pub(crate) terminating: i32,
+    /// Whether its status was written for its present spec.
+    pub(crate) is_observed: bool,
+}
+
+impl Projection for ReplicaSet {
+    const SOURCE: Source = Kind::of::<RayClusterReplicaSet>().all();
+
+    fn project(raw: RawObject) -> Self {
+        let (spec, spec_error) = match raw.spec::<ReplicaSetSpec>() {
+            Ok(spec) => (spec, None),
+            Err(error) => (ReplicaSetSpec::default(), Some(error)),
+        };
+        let mut status = raw.status::<ReplicaSetStatus>();
+        // These have an entry for each cluster, and only replicaset-controller reads them.
+        status.repair.clusters.clear();
+        status.serving.engines.clear();
+        let metadata = raw.metadata;
+        let has_foreign_crd = spec.repair.is_none();
+        Self {
+            desired: if metadata.deletion_timestamp.is_some() { 0 } else { spec.replicas().max(0) },
+            terminating: if has_foreign_crd { compat::terminating_clusters(&status) } else { status.terminating_replicas },
+            is_observed: status.observed_generation >= metadata.generation,
+            labels: metadata.labels,
+            annotations: metadata.annotations,
+            spec,
+            spec_error,
+            status,
+        }
+    }
+}
+
+impl ReplicaSet {
+    /// The value of an annotation, unless it is missing or malformed.
+    pub(crate) fn annotation<T: std::str::FromStr>(&self, key: &str) -> Option<T> {
+        self.annotations.get(key)?.parse().ok()
+    }
+
+    pub(crate) fn revision(&self) -> i64 {
+        self.annotation(keys::REVISION).unwrap_or(0)
+    }
+
+    pub(crate) fn current_for(&self) -> Option<CurrentFor> {
+        self.annotation(keys::CURRENT_FOR)
+    }
+
+    pub(crate) fn made_room_for(&self) -> Option<MadeRoomFor> {
+        self.annotation(keys::MADE_ROOM_FOR)
+    }
+
+    /// The clusters that it is to keep, and that are not available.
+    pub(crate) fn unavailable(&self) -> i32 {
+        self.desired - self.status.available_replicas
+    }
+
+    /// Whether pods remain of deleted clusters that no longer count, as on a dead node.
+    pub(crate) fn has_stuck_pods(&self) -> bool {
+        conditions::holds(&self.status.conditions, TERMINATION_STUCK)
+    }
+
+    /// Whether it has no pod left, and wants none. Until then it is the only record that those pods count.
+    pub(crate) fn is_fully_scaled_down(&self) -> bool {
+        let has_no_cluster = self.desired == 0 && self.status.replicas == 0 && self.terminating == 0;
+        has_no_cluster && self.is_observed && !self.has_stuck_pods()
+    }
+}

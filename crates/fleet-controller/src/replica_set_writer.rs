@@ -1,0 +1,192 @@
+//! The writes that create a fleet's ReplicaSets, and keep them in step with it.
+
+use std::collections::BTreeMap;
+
+use ray_api::repair::{Policy, Repair};
+use ray_api::serving::Serving;
+use ray_api::{StringMap, annotations, identity, keys, names};
+use reconcile_kit::{Action, Event, NewObject, Projection, Reasons, Step};
+use serde_json::{Map, Value, json};
+
+use crate::model::ReplicaSet;
+use crate::rollout::{ReplicaAnnotations, RolloutPlan};
+use crate::sizing::Revision;
+use crate::state::FleetState;
+
+pub(crate) const CREATE: Reasons = Reasons::new("", "ReplicaSetCreateError");
+/// As on a Deployment's ReplicaSets.
+const MAX_HISTORY_LENGTH: usize = 2000;
+
+/// A ReplicaSet with the present template.
+pub(crate) fn manifest(state: &FleetState<'_>, replicas: i32) -> NewObject {
+    let hash = state.next_hash();
+    let mut spec = json!({"replicas": replicas, "selector": state.spec.selector, "template": state.spec.template});
+    spec["selector"]["matchLabels"][keys::TEMPLATE_HASH] = json!(hash);
+    spec["template"]["metadata"]["labels"][keys::TEMPLATE_HASH] = json!(hash);
+    for group in identity::groups_mut(&mut spec["template"]["spec"]) {
+        group["template"]["metadata"]["labels"][keys::FLEET_NAME] = names::fleet_label(&state.fleet.meta.name).into();
+    }
+    if state.spec.min_ready_seconds > 0 {
+        spec["minReadySeconds"] = state.spec.min_ready_seconds.into();
+    }
+    for (field, value) in Settings::of_fleet(state).fields() {
+        if !value.is_null() {
+            spec[field] = value;
+        }
+    }
+    let mut labels = state.spec.template.metadata.labels.clone();
+    labels.insert(keys::TEMPLATE_HASH.into(), hash);
+    let mut annotations = revision_annotations(state);
+    annotations.extend(replica_annotations(state, ReplicaAnnotations::DesiredAndMax));
+    NewObject { annotations, ..NewObject::new(ReplicaSet::SOURCE, state.next_name(), labels, json!({"spec": spec})) }
+}
+
+pub(crate) fn create(state: &FleetState<'_>, replicas: i32) -> Step {
+    let manifest = manifest(state, replicas);
+    let event = scaling_event(&manifest.name, 0, replicas);
+    Step { event, ..Step::new(CREATE, [Action::Create(manifest)]) }
+}
+
+/// One patch for all that a revision's ReplicaSet lacks. None if it lacks nothing, or does not exist yet.
+pub(crate) fn update(state: &FleetState<'_>, rollout: &RolloutPlan<'_>, revision: &Revision<'_>) -> Option<Step> {
+    let set = revision.replica_set.filter(|set| !set.meta.is_terminating())?;
+    let replicas = revision.next;
+    let which = if revision.waits_for_room {
+        // It is told only that the maximum has fallen. Its share of a rise is worked out from the old maximum.
+        if revision.counts.max_annotation? <= state.max_total() {
+            return None;
+        }
+        ReplicaAnnotations::MaxReplicasOnly
+    } else {
+        rollout.replica_annotations
+    };
+
+    let (mut annotations, mut spec) = (StringMap::new(), Map::new());
+    if replicas != set.desired {
+        spec.insert("replicas".into(), replicas.into());
+        annotations.extend(replica_annotations(state, ReplicaAnnotations::DesiredAndMax));
+    } else if replicas > 0 {
+        annotations.extend(replica_annotations(state, which));
+    }
+    if revision.is_new {
+        annotations.extend(revision_annotations(state));
+        if let Some(history) = revision_history(set, state.revision()) {
+            annotations.insert(keys::REVISION_HISTORY.into(), history);
+        }
+        if set.spec.min_ready_seconds != state.spec.min_ready_seconds {
+            spec.insert("minReadySeconds".into(), state.spec.min_ready_seconds.into());
+        }
+    }
+    spec.extend(changed_settings(state, set));
+
+    // In a merge patch, None removes an annotation.
+    let mut changed: BTreeMap<_, _> = annotations.into_iter().map(|(key, value)| (key, Some(value))).collect();
+    changed.insert(keys::MADE_ROOM_FOR.into(), rollout.capacity.made_room_for(set).map(ToString::to_string));
+    changed.retain(|key, value| set.annotations.get(key) != value.as_ref());
+    if changed.is_empty() && spec.is_empty() {
+        return None;
+    }
+    let patch = Action::merge(set, json!({"metadata": {"annotations": changed}, "spec": spec}));
+    let step = Step::new(Reasons::new("", "ReplicaSetUpdateError"), [patch]).scoped(&*set.meta.name);
+    Some(Step { event: scaling_event(&set.meta.name, set.desired, replicas), ..step })
+}
+
+fn replica_annotations(state: &FleetState<'_>, which: ReplicaAnnotations) -> StringMap {
+    let desired = (keys::DESIRED_REPLICAS.to_owned(), state.spec.replicas().to_string());
+    let max = (keys::MAX_REPLICAS.to_owned(), state.max_total().to_string());
+    match which {
+        ReplicaAnnotations::Keep => StringMap::new(),
+        ReplicaAnnotations::MaxReplicasOnly => StringMap::from([max]),
+        ReplicaAnnotations::DesiredAndMax => StringMap::from([desired, max]),
+    }
+}
+
+/// The annotations of the new ReplicaSet: the user's from the fleet, and those that identify it as the new one.
+fn revision_annotations(state: &FleetState<'_>) -> StringMap {
+    let mut all = annotations::copied_with_revision(&state.fleet.annotations);
+    all.insert(keys::REVISION.into(), state.revision().to_string());
+    all.insert(keys::TEMPLATE_DIGEST.into(), state.digest.hex());
+    all.insert(keys::CURRENT_FOR.into(), state.current_for().to_string());
+    all
+}
+
+/// The former revision numbers of a ReplicaSet that is used again as `revision`. None if its number stays.
+fn revision_history(set: &ReplicaSet, revision: i64) -> Option<String> {
+    let last = set.revision();
+    if last == 0 || last == revision {
+        return None;
+    }
+    let mut history = match set.annotations.get(keys::REVISION_HISTORY) {
+        Some(history) if !history.is_empty() => format!("{history},{last}"),
+        _ => last.to_string(),
+    };
+    while history.len() > MAX_HISTORY_LENGTH {
+        history = history.split_once(',')?.1.into();
+    }
+    Some(history)
+}
+
+/// The fields that reach every ReplicaSet, old ones too, and start no rollout.
+struct Settings<'a> {
+    repair: Option<Repair>,
+    serving: Option<&'a Serving>,
+    give_way_seconds: Option<i32>,
+}
+
+impl<'a> Settings<'a> {
+    fn of_fleet(state: &FleetState<'a>) -> Self {
+        let give_way_seconds = state.spec.rollout.map(|rollout| rollout.capacity_wait_seconds);
+        Self { repair: state.spec.repair, serving: state.spec.serving.as_ref(), give_way_seconds }
+    }
+
+    fn of_replica_set(set: &'a ReplicaSet) -> Self {
+        let spec = &set.spec;
+        Self { repair: spec.repair, serving: spec.serving.as_ref(), give_way_seconds: spec.give_way_seconds }
+    }
+
+    fn fields(&self) -> BTreeMap<&'static str, Value> {
+        BTreeMap::from([
+            ("repair", json!(self.repair)),
+            ("serving", json!(self.serving)),
+            ("giveWaySeconds", json!(self.give_way_seconds)),
+        ])
+    }
+}
+
+/// The merge patch that gives a ReplicaSet's spec the fleet's settings.
+fn changed_settings(state: &FleetState<'_>, set: &ReplicaSet) -> Map<String, Value> {
+    let mut patch = Map::new();
+    // Its CRD is AIBrix's, and would drop them.
+    if set.spec.repair.is_none() {
+        return patch;
+    }
+    let mut wanted = Settings::of_fleet(state);
+    // If the fleet's CRD has dropped `repair`, its user may have asked for None.
+    wanted.repair.get_or_insert(Repair { policy: Policy::None, ..Repair::default() });
+    let present = Settings::of_replica_set(set).fields();
+    for (field, value) in wanted.fields() {
+        if value != present[field] {
+            patch.insert(field.into(), replacing(&present[field], value));
+        }
+    }
+    patch
+}
+
+/// The merge patch that sets `value` and leaves nothing of `former`.
+fn replacing(former: &Value, mut value: Value) -> Value {
+    if let (Some(former), Some(fields)) = (former.as_object(), value.as_object_mut()) {
+        for (field, former) in former {
+            let entry = fields.entry(field).or_insert(Value::Null);
+            *entry = replacing(former, entry.take());
+        }
+    }
+    value
+}
+
+fn scaling_event(name: &str, from: i32, to: i32) -> Option<Event> {
+    if from == to {
+        return None;
+    }
+    let direction = if to > from { "up" } else { "down" };
+    Some(Event::normal("ScalingReplicaSet", format!("Scaled {direction} replica set {name} from {from} to {to}")))
+}

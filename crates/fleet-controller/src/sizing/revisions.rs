@@ -1,0 +1,139 @@
+//! A fleet and its revisions as numbers, and the surge limit that all growth is subject to.
+
+use ray_api::keys;
+use ray_api::strategy::Bounds;
+use reconcile_kit::Held;
+
+use crate::model::ReplicaSet;
+
+/// One ReplicaSet's counts.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct ReplicaCounts {
+    /// Its `spec.replicas`.
+    pub(crate) desired: i32,
+    pub(crate) available: i32,
+    /// Its clusters that count against the surge, terminating ones included.
+    pub(crate) total: i32,
+    /// Whether pods remain of clusters that no longer count.
+    pub(crate) has_stuck_pods: bool,
+    /// Whether its status is for an earlier spec. It may have made or deleted any number of clusters since.
+    pub(crate) is_stale: bool,
+    /// The fleet's `replicas` when it was last sized.
+    pub(crate) desired_annotation: Option<i32>,
+    /// The fleet's `replicas` plus `maxSurge` when it was last sized.
+    pub(crate) max_annotation: Option<i32>,
+}
+
+impl ReplicaCounts {
+    pub(crate) fn of(set: &ReplicaSet) -> Self {
+        Self {
+            desired: set.desired,
+            available: set.status.available_replicas.max(0),
+            total: set.status.replicas.saturating_add(set.terminating),
+            has_stuck_pods: set.has_stuck_pods(),
+            is_stale: !set.is_observed,
+            desired_annotation: set.annotation(keys::DESIRED_REPLICAS),
+            max_annotation: set.annotation(keys::MAX_REPLICAS),
+        }
+    }
+
+    /// Its available clusters, less any that it has already been told to delete.
+    pub(super) fn staying_available(&self) -> i32 {
+        self.available.min(self.desired)
+    }
+
+    /// The clusters that it has, or may create without being told again.
+    fn occupied(&self) -> i64 {
+        self.desired.max(self.total).into()
+    }
+}
+
+/// One revision of the fleet, and what this reconcile decides for it.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Revision<'a> {
+    /// None for the new revision until its ReplicaSet is created.
+    pub(crate) replica_set: Option<&'a Held<ReplicaSet>>,
+    pub(crate) counts: ReplicaCounts,
+    /// Whether it has the fleet's present template.
+    pub(crate) is_new: bool,
+    /// Whether it is the last that had all the fleet's clusters available.
+    pub(crate) is_last_good: bool,
+    /// The size at which it should come to rest.
+    pub(crate) target: i32,
+    /// The size that it gets now.
+    pub(crate) next: i32,
+    /// Whether it keeps its size because its share of a scale-up has no room yet.
+    pub(crate) waits_for_room: bool,
+}
+
+impl Revision<'_> {
+    /// Whether it has a ReplicaSet of this name.
+    pub(crate) fn is_named(&self, name: &str) -> bool {
+        self.replica_set.is_some_and(|set| *set.meta.name == *name)
+    }
+}
+
+/// A fleet as numbers.
+#[derive(Clone, Debug)]
+pub(crate) struct Sizing<'a> {
+    /// Its `spec.replicas`.
+    pub(crate) replicas: i32,
+    pub(crate) bounds: Bounds,
+    /// Oldest first.
+    pub(crate) revisions: Vec<Revision<'a>>,
+    /// Its stored `status.replicas`.
+    pub(crate) last_total: i32,
+}
+
+/// What becomes of a revision that cannot grow as much as it wants to.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Growth {
+    AsFarAsFits,
+    AllOrNothing,
+}
+
+impl Sizing<'_> {
+    /// Whether `replicas` has changed since a ReplicaSet with clusters was last sized.
+    pub(crate) fn replicas_changed(&self) -> bool {
+        let mut active = self.revisions.iter().map(|revision| revision.counts).filter(|counts| counts.desired > 0);
+        active.any(|counts| counts.desired_annotation.is_some_and(|then| then != self.replicas))
+    }
+
+    pub(super) fn max_total(&self) -> i32 {
+        self.bounds.max_total(self.replicas)
+    }
+
+    pub(super) fn min_available(&self) -> i64 {
+        self.bounds.min_available(self.replicas).into()
+    }
+
+    /// The sum of a count over all revisions.
+    pub(super) fn sum(&self, count: impl Fn(&Revision<'_>) -> i32) -> i64 {
+        self.revisions.iter().map(|revision| i64::from(count(revision))).sum()
+    }
+
+    /// Cuts each `next` that is a rise down to what fits beside the other revisions' clusters. A ReplicaSet's own
+    /// terminating clusters are not counted here, as it waits for those itself.
+    pub(super) fn limit_growth(&mut self, growth: Growth) {
+        let (recreate, max_total) = (self.bounds.recreate, i64::from(self.max_total()));
+        let blocks_others = |counts: &ReplicaCounts| counts.is_stale || recreate && counts.has_stuck_pods;
+        let blockers = self.revisions.iter().filter(|revision| blocks_others(&revision.counts)).count();
+        let mut occupied: i64 = self.revisions.iter().map(|revision| revision.counts.occupied()).sum();
+
+        for revision in self.revisions.iter_mut().filter(|revision| revision.next > revision.counts.desired) {
+            let counts = revision.counts;
+            let occupied_by_others = occupied - counts.occupied();
+            let is_blocked = blockers > usize::from(blocks_others(&counts)) || recreate && occupied_by_others > 0;
+            let room = if is_blocked { 0 } else { max_total - occupied_by_others };
+            let granted = to_count(room).clamp(counts.desired, revision.next);
+            occupied = occupied_by_others + counts.occupied().max(granted.into());
+            revision.waits_for_room = growth == Growth::AllOrNothing && granted < revision.next;
+            revision.next = if revision.waits_for_room { counts.desired } else { granted };
+        }
+    }
+}
+
+/// The nearest number that can be a count of clusters.
+pub(super) fn to_count(number: i64) -> i32 {
+    i32::try_from(number.max(0)).unwrap_or(i32::MAX)
+}

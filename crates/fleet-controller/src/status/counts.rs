@@ -1,0 +1,29 @@
+//! The counts in a fleet's status.
+
+use ray_api::fleet::FleetStatus;
+use ray_api::{keys, names};
+use reconcile_kit::{Held, Object};
+
+use crate::model::{Fleet, ReplicaSet};
+
+/// The stored status with the sums of the ReplicaSets' counts, and with no conditions.
+pub(super) fn sum(fleet: &Object<Fleet>, replica_sets: &[Held<ReplicaSet>]) -> FleetStatus {
+    let sum = |count: fn(&Held<ReplicaSet>) -> i32| replica_sets.iter().map(count).fold(0, i32::saturating_add);
+    let available_replicas = sum(|set| set.status.available_replicas);
+    let label = names::fleet_label(&fleet.meta.name);
+    let stored = &fleet.status;
+    FleetStatus {
+        observed_generation: fleet.meta.generation,
+        replicas: sum(|set| set.status.replicas),
+        ready_replicas: sum(|set| set.status.ready_replicas),
+        available_replicas,
+        unavailable_replicas: sum(|set| set.desired).saturating_sub(available_replicas).max(0),
+        terminating_replicas: sum(|set| set.terminating),
+        scaling_target_selector: format!("{}={label},{}={}", keys::FLEET_NAME, keys::NODE_TYPE, keys::HEAD),
+        updated_replicas: stored.updated_replicas,
+        collision_count: stored.collision_count,
+        rollout: stored.rollout.clone(),
+        progressing_replica_set: stored.progressing_replica_set.clone(),
+        conditions: Vec::new(),
+    }
+}

@@ -1,0 +1,42 @@
+//! Describing what is wrong with a pod, for conditions and events. Nothing but wording depends on these texts.
+
+use reconcile_kit::Held;
+
+use crate::model::Pod;
+
+/// Evidence is stored for each troubled cluster, and all of it must fit one object.
+const MAX_STORED_BYTES: usize = 400;
+
+/// The pod, its node, what is wrong with it, and how its container last ended.
+pub(crate) fn evidence(pod: &Held<Pod>) -> String {
+    let state = &pod.state;
+    let place = if state.node.is_empty() { String::new() } else { format!(" on node {}", state.node) };
+    let what = match &state.readiness {
+        Err(cause) if !(pod.meta.is_terminating() && cause.is_routine()) => {
+            format!("{}: {}", cause.reason, cause.message)
+        }
+        _ if pod.meta.is_terminating() => "it is being deleted".into(),
+        _ => "it has restarted".into(),
+    };
+    match &state.last_exit {
+        Some(exit) if !mentions_exit(&what) => format!("pod {}{place}: {what}; {exit}", pod.meta.name),
+        _ => format!("pod {}{place}: {what}", pod.meta.name),
+    }
+}
+
+/// Stores the first evidence of a fault, or the first that has an exit code, as the pod may be gone before the grace
+/// period ends. Gives `latest`, followed by the stored evidence if that differs.
+pub(super) fn remember(stored: &mut String, latest: String) -> String {
+    if stored.is_empty() || mentions_exit(&latest) && !mentions_exit(stored) {
+        *stored = shortened(&latest);
+    }
+    if latest.starts_with(stored.as_str()) { latest } else { format!("{latest}; before that, {stored}") }
+}
+
+pub(super) fn shortened(evidence: &str) -> String {
+    evidence[..evidence.floor_char_boundary(MAX_STORED_BYTES)].into()
+}
+
+fn mentions_exit(text: &str) -> bool {
+    text.contains("exited with code")
+}

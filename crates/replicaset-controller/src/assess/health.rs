@@ -1,0 +1,236 @@
+//! Whether one cluster is broken.
+//!
+//! A cluster that is neither suspended nor on hold is broken when:
+//!
+//! - under `onPodRestart: Replace`, a pod has restarted or been replaced since it was ready;
+//! - its model server has stalled;
+//! - it has been ready, and has now had a faulty or missing pod, or a silent server, for `graceSeconds`; or
+//! - it has never been ready, and `startupSeconds` have passed since its pods were scheduled.
+//!
+//! The times and counts that this needs are kept in the ReplicaSet's `status.repair`, as one [`Health`] for each cluster.
+
+use jiff::{SignedDuration, Timestamp};
+use ray_api::pod::{Cause, Role};
+use ray_api::ready::{Needs, Readiness};
+use ray_api::repair::{Health, OnPodRestart, Policy, Repair};
+use reconcile_kit::conditions::{self, after};
+use reconcile_kit::hash::Fingerprint;
+use reconcile_kit::{Held, count};
+
+use super::evidence::{self, evidence};
+use super::model_server::ModelServer;
+use super::pod_health::PodEvaluator;
+use crate::model::{ClusterState, Pod, RESTART_LIMIT};
+
+/// How long a replaced pod may take to get its image and run its init containers, unless `startupSeconds` says.
+const PENDING_SECONDS: i32 = 1800;
+/// How long a model server may take to answer once Ray is up, unless `startupSeconds` says.
+const MODEL_SERVER_SECONDS: i32 = 3600;
+
+pub(super) struct Inputs<'a> {
+    pub(super) cluster: &'a ClusterState,
+    /// Of its pods and its model server together.
+    pub(super) readiness: &'a Readiness,
+    pub(super) server: &'a ModelServer,
+    pub(super) is_unscheduled: bool,
+}
+
+pub(crate) struct HealthAssessment {
+    /// What to store for the next reconcile.
+    pub(crate) record: Health,
+    pub(crate) broken: Option<Broken>,
+    /// Whether it is broken, and that has not been reported yet.
+    pub(crate) is_newly_broken: bool,
+    /// When time alone may break it.
+    pub(crate) recheck_at: Option<Timestamp>,
+}
+
+pub(crate) struct Broken {
+    pub(crate) since: Timestamp,
+    pub(crate) cause: Cause,
+}
+
+enum Verdict {
+    Healthy { recheck_at: Option<Timestamp> },
+    Broken(Broken),
+}
+
+const HEALTHY: Verdict = Verdict::Healthy { recheck_at: None };
+
+impl HealthAssessment {
+    pub(super) fn pods_keep_failing(&self) -> bool {
+        self.record.endings >= RESTART_LIMIT
+    }
+}
+
+pub(super) fn assess(inputs: &Inputs<'_>, repair: &Repair, now: Timestamp) -> HealthAssessment {
+    let mut record = inputs.cluster.stored_health.clone();
+    let (broken, recheck_at) = match check(inputs, &mut record, repair, now) {
+        Verdict::Healthy { recheck_at } => (None, recheck_at),
+        Verdict::Broken(broken) => (Some(broken), None),
+    };
+    let is_newly_broken = broken.is_some() && !record.broken;
+    record.broken = broken.is_some();
+    // A cluster that heals before it is deleted is spared.
+    record.condemned &= record.broken && repair.policy == Policy::Replace;
+    HealthAssessment { record, broken, is_newly_broken, recheck_at }
+}
+
+/// Also brings `record` up to date.
+fn check(inputs: &Inputs<'_>, record: &mut Health, repair: &Repair, now: Timestamp) -> Verdict {
+    let (cluster, object) = (inputs.cluster, &inputs.cluster.object);
+    let size = cluster.pods_needed().map_or(record.size, count);
+    if starts_afresh(inputs, record, size) {
+        *record = Health::default();
+    }
+    let needs = match cluster.needs() {
+        Ok(needs) if !object.suspended && !object.on_hold => needs,
+        _ => {
+            *record = Health { ready: record.ready, size: record.size, ..Health::default() };
+            return HEALTHY;
+        }
+    };
+
+    if repair.on_pod_restart == OnPodRestart::Ignore || size != record.size {
+        record.pods.clear();
+    }
+    let has_restarted = !record.pods.is_empty() && record.pods != pods_digest(cluster);
+    let fault = if has_restarted { Some(describe_restart(cluster)) } else { inputs.server.stall.clone() };
+    if let Some(cause) = fault {
+        // These two have no grace period.
+        return Verdict::Broken(Broken { since: record.since.get_or_insert(conditions::time(now)).0, cause });
+    }
+
+    if inputs.readiness.is_ok() {
+        record_ready(cluster, record, size, repair);
+        return HEALTHY;
+    }
+    count_failed_pods(cluster, record);
+    if record.ready.is_some() {
+        check_degraded(inputs, needs, record, repair, now)
+    } else {
+        check_first_start(inputs, record, repair, now)
+    }
+}
+
+/// A cluster that is suspended, resumed or enlarged is treated like a new one, as it must load again.
+fn starts_afresh(inputs: &Inputs<'_>, record: &Health, size: i32) -> bool {
+    let object = &inputs.cluster.object;
+    let Some(generation_when_ready) = record.ready else { return object.suspended };
+    // A whole suspension may have come and gone between two reconciles.
+    let was_resumed = generation_when_ready != object.meta.generation
+        && object.provisioned == Some(false)
+        && inputs.readiness.is_err();
+    object.suspended || was_resumed || size > record.size
+}
+
+fn record_ready(cluster: &ClusterState, record: &mut Health, size: i32, repair: &Repair) {
+    let ready = record.ready.or(Some(cluster.object.meta.generation));
+    *record = Health { ready, size, pods: std::mem::take(&mut record.pods), ..Health::default() };
+    // A surplus pod is about to go, which must not look like a loss.
+    let is_autoscaled = cluster.object.autoscaler_minimum.is_some();
+    let has_no_surplus = is_autoscaled || Some(cluster.live_pods().count()) == cluster.pods_needed();
+    if repair.on_pod_restart == OnPodRestart::Replace && has_no_surplus {
+        record.pods = pods_digest(cluster);
+    }
+}
+
+/// Counts one failure whenever a pod has ended that is newer than the last one counted.
+fn count_failed_pods(cluster: &ClusterState, record: &mut Health) {
+    let ended = cluster.pods.iter().filter(|pod| pod.state.ended);
+    let newest = ended.map(|pod| conditions::time(pod.meta.created)).max();
+    if newest > record.last_ended {
+        record.last_ended = newest;
+        record.endings = record.endings.saturating_add(1);
+    }
+}
+
+fn check_first_start(inputs: &Inputs<'_>, record: &mut Health, repair: &Repair, now: Timestamp) -> Verdict {
+    let cluster = inputs.cluster;
+    // A head may crash for want of its workers, which says nothing about its revision.
+    if inputs.is_unscheduled {
+        let restarts = most_restarts(cluster);
+        record.restarts = if restarts > 0 { Some(restarts) } else { None };
+        record.endings = 0;
+    }
+    if let Some(ended) = cluster.live_pods().find(|pod| pod.state.ended) {
+        record.evidence = evidence::shortened(&evidence(ended));
+    }
+    let clock_is_running = cluster.is_scheduled() || record.since.is_some();
+    let seconds = match repair.startup_seconds {
+        Some(seconds) if clock_is_running => seconds,
+        _ => {
+            record.since = None;
+            return HEALTHY;
+        }
+    };
+    let unready = cluster.live_pods().filter(|pod| !pod.state.is_ready());
+    let detail = match (unready.max_by_key(|pod| pod.state.last_exit.is_some()), &inputs.server.not_answering) {
+        (Some(pod), _) => evidence(pod),
+        (None, Some(silence)) if inputs.server.awaited_since.is_some() => silence.message.clone(),
+        (None, _) => "a pod is missing".into(),
+    };
+    let cause = Cause::new("StartupTimeout", format!("not ready {seconds} s after its pods were scheduled; {detail}"));
+    check_grace_period(record, seconds, cause, now)
+}
+
+/// For a cluster that has been ready, and no longer is.
+fn check_degraded(inputs: &Inputs<'_>, needs: &Needs, record: &mut Health, repair: &Repair, now: Timestamp) -> Verdict {
+    let cluster = inputs.cluster;
+    let pods = PodEvaluator {
+        now,
+        pods_keep_failing: record.endings >= RESTART_LIMIT,
+        restarts_when_degraded: *record.restarts.get_or_insert(most_restarts(cluster)),
+        pending_timeout: repair.startup_seconds.unwrap_or(PENDING_SECONDS).into(),
+    };
+    let server_deadline = inputs.server.awaited_since.map(|since| after(since, model_server_timeout(repair)));
+    let server_is_late = server_deadline.is_some_and(|deadline| deadline <= now);
+    let server_fault = if server_is_late { inputs.server.not_answering.clone() } else { None };
+
+    let Some(fault) = pods.first_fault(cluster, needs).or(server_fault) else {
+        // All that is unready is on its way back up.
+        record.since = None;
+        record.evidence.clear();
+        let deadlines = cluster.live_pods().filter_map(|pod| pods.pending_deadline(pod)).chain(server_deadline);
+        return Verdict::Healthy { recheck_at: deadlines.filter(|deadline| *deadline > now).min() };
+    };
+    let message = evidence::remember(&mut record.evidence, fault.message);
+    check_grace_period(record, repair.grace_seconds, Cause::new(fault.reason, message), now)
+}
+
+/// Starts the grace period unless it is running. The cluster is broken once it has passed.
+fn check_grace_period(record: &mut Health, seconds: i32, cause: Cause, now: Timestamp) -> Verdict {
+    // Times are stored in whole seconds, and a grace period must not come out short.
+    let next_second = now.checked_add(SignedDuration::from_nanos(999_999_999)).unwrap_or(now);
+    let end = after(record.since.get_or_insert(conditions::time(next_second)).0, seconds.into());
+    if now < end { Verdict::Healthy { recheck_at: Some(end) } } else { Verdict::Broken(Broken { since: end, cause }) }
+}
+
+fn describe_restart(cluster: &ClusterState) -> Cause {
+    let changed = essential_pods(cluster).filter(|pod| pod.meta.is_terminating() || pod.state.ray_restarts > 0);
+    let detail = match changed.max_by_key(|pod| (pod.meta.is_terminating(), pod.state.ray_restarts)) {
+        Some(pod) => evidence(pod),
+        None => "a pod has been lost or replaced".into(),
+    };
+    Cause::new("PodRestarted", format!("{detail}; onPodRestart is Replace"))
+}
+
+/// This is stored. A change to what goes into it would break every cluster under `onPodRestart: Replace`.
+fn pods_digest(cluster: &ClusterState) -> String {
+    let pods = essential_pods(cluster).filter(|pod| !pod.meta.is_terminating());
+    Fingerprint::of(pods.map(|pod| format!("{}/{}", pod.meta.uid, pod.state.ray_restarts)).collect()).hex()
+}
+
+/// The pods that `onPodRestart` is about. Under Ray's autoscaler, workers come and go.
+fn essential_pods(cluster: &ClusterState) -> impl Iterator<Item = &Held<Pod>> {
+    cluster.pods.iter().filter(|pod| cluster.object.autoscaler_minimum.is_none() || pod.role == Role::Head)
+}
+
+fn most_restarts(cluster: &ClusterState) -> i32 {
+    cluster.pods.iter().map(|pod| pod.state.most_restarts).max().unwrap_or(0)
+}
+
+/// The seconds for which a model server is waited for.
+pub(crate) fn model_server_timeout(repair: &Repair) -> i64 {
+    repair.startup_seconds.unwrap_or(MODEL_SERVER_SECONDS).into()
+}

@@ -1,0 +1,89 @@
+//! One RayCluster with its pods.
+
+use ray_api::pod::Role;
+use ray_api::ready::Needs;
+use ray_api::repair::Health;
+use reconcile_kit::Held;
+
+use super::objects::{Cluster, Pod, ReplicaSet};
+
+/// After this many restarts without its cluster turning ready, a container is crash-looping and no longer loading.
+pub(crate) const RESTART_LIMIT: i32 = 3;
+
+/// A cluster that has not been deleted.
+#[derive(Clone)]
+pub(crate) struct ClusterState {
+    pub(crate) object: Held<Cluster>,
+    /// Its head and workers, terminating ones included.
+    pub(crate) pods: Vec<Held<Pod>>,
+    /// What its ReplicaSet's status records of it.
+    pub(crate) stored_health: Health,
+}
+
+impl ClusterState {
+    pub(super) fn new(set: &ReplicaSet, object: Held<Cluster>, pods: Vec<Held<Pod>>) -> Self {
+        let stored_health = set.status.repair.clusters.get(&*object.meta.uid).cloned().unwrap_or_default();
+        Self { object, pods, stored_health }
+    }
+
+    pub(crate) fn name(&self) -> &str {
+        &self.object.meta.name
+    }
+
+    pub(crate) fn uid(&self) -> &str {
+        &self.object.meta.uid
+    }
+
+    pub(crate) fn has_been_ready(&self) -> bool {
+        self.stored_health.ready.is_some()
+    }
+
+    /// The workers that it needs now, or why its spec cannot be read.
+    pub(crate) fn needs(&self) -> Result<&Needs, &str> {
+        let desired = self.object.desired_workers.as_ref().map_err(String::as_str)?;
+        let has_been_up = self.object.provisioned.unwrap_or(self.has_been_ready());
+        match &self.object.autoscaler_minimum {
+            Some(minimum) if has_been_up => Ok(minimum),
+            _ => Ok(desired),
+        }
+    }
+
+    /// The head and the workers that it needs. None if its spec cannot be read.
+    pub(crate) fn pods_needed(&self) -> Option<usize> {
+        Some(self.needs().ok()?.groups().map(|(_, needed)| needed).fold(1, usize::saturating_add))
+    }
+
+    pub(crate) fn head(&self) -> Option<&Held<Pod>> {
+        head_of(&self.pods)
+    }
+
+    /// The pods that are not being deleted.
+    pub(crate) fn live_pods(&self) -> impl Iterator<Item = &Held<Pod>> {
+        self.pods.iter().filter(|pod| !pod.meta.is_terminating())
+    }
+
+    pub(crate) fn has_all_pods(&self) -> bool {
+        let Ok(needs) = self.needs() else { return false };
+        let workers_of = |group| self.live_pods().filter(|pod| pod.role.is_worker_of(group)).count();
+        self.head().is_some() && needs.groups().all(|(group, needed)| workers_of(group) >= needed)
+    }
+
+    /// Whether every pod that it needs has a node.
+    pub(crate) fn is_scheduled(&self) -> bool {
+        let scheduled = self.live_pods().filter(|pod| !pod.state.node.is_empty()).count();
+        self.pods_needed().is_some_and(|needed| scheduled >= needed)
+    }
+
+    /// Whether one of the pod's containers is crash-looping. Restarts from while a new cluster was waiting for nodes
+    /// do not count, as a head may crash for want of its workers.
+    pub(crate) fn is_crash_looping(&self, pod: &Pod) -> bool {
+        let excused = if self.has_been_ready() { 0 } else { self.stored_health.restarts.unwrap_or(0) };
+        pod.state.most_restarts.saturating_sub(excused) >= RESTART_LIMIT
+    }
+}
+
+/// The oldest head that is not being deleted.
+pub(crate) fn head_of(pods: &[Held<Pod>]) -> Option<&Held<Pod>> {
+    let heads = pods.iter().filter(|pod| pod.role == Role::Head && !pod.meta.is_terminating());
+    heads.min_by_key(|head| (head.meta.created, &head.meta.name))
+}

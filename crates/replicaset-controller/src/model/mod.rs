@@ -1,0 +1,10 @@
+//! What is known of a ReplicaSet, its clusters and their pods. This is data alone, and decides nothing.
+
+mod cluster_state;
+mod objects;
+mod owned_clusters;
+
+pub(crate) use cluster_state::{ClusterState, RESTART_LIMIT, head_of};
+pub(crate) use objects::OriginalLabels;
+pub use objects::{Cluster, Pod, ReplicaSet};
+pub(crate) use owned_clusters::{OwnedClusters, StuckCluster, siblings};

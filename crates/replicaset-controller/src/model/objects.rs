@@ -1,0 +1,161 @@
+//! What the cache keeps of each kind.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use k8s_openapi::api::core::v1 as core;
+use ray_api::cluster::{self, ClusterSpec, ClusterStatus};
+use ray_api::conditions::REPLICA_FAILURE;
+use ray_api::pod::{Cause, PodState, Role};
+use ray_api::ready::Needs;
+use ray_api::replica_set::{ReplicaSetSpec, ReplicaSetStatus};
+use ray_api::{RayCluster, RayClusterReplicaSet, StringMap, keys, names, selector, serving};
+use reconcile_kit::{Action, Cache, Kind, Meta, Projection, RELEASE, RawObject, Source, conditions};
+
+/// A RayClusterReplicaSet.
+#[derive(Debug)]
+pub struct ReplicaSet {
+    /// The spec, or why it cannot be read.
+    pub(crate) spec: Result<ReplicaSetSpec, String>,
+    pub(crate) status: ReplicaSetStatus,
+    /// What the names of its clusters start with.
+    pub(crate) prefix: String,
+    /// Its fleet's replicas plus surge, when it was last sized.
+    pub(crate) fleet_max_total: Option<usize>,
+    pub(crate) revision: i64,
+}
+
+impl Projection for ReplicaSet {
+    const SOURCE: Source = Kind::of::<RayClusterReplicaSet>().all();
+
+    fn project(raw: RawObject) -> Self {
+        let fleet_max_total = raw.metadata.annotations.get(keys::MAX_REPLICAS).and_then(|it| it.parse().ok());
+        let revision = raw.metadata.annotations.get(keys::REVISION).and_then(|it| it.parse().ok()).unwrap_or(0);
+        Self {
+            revision,
+            spec: raw.spec(),
+            status: raw.status(),
+            prefix: names::cluster_prefix(&raw.metadata.name),
+            fleet_max_total,
+        }
+    }
+}
+
+impl ReplicaSet {
+    pub(crate) fn selects(&self, cluster: &Cluster) -> bool {
+        self.spec.as_ref().is_ok_and(|spec| selector::matches(&spec.selector, &cluster.labels))
+    }
+
+    /// Whether the cluster goes on counting as ours. Someone who relabels one means to take it, unless it is a webhook's
+    /// doing.
+    pub(crate) fn keeps(&self, cluster: &Cluster) -> bool {
+        self.selects(cluster) || self.cannot_release()
+    }
+
+    /// Whether a webhook takes a selected label off every new cluster, so that releasing them would never end.
+    pub(crate) fn cannot_release(&self) -> bool {
+        self.stored_reason(REPLICA_FAILURE) == Some(RELEASE.condition)
+    }
+
+    /// The reason of a stored condition, if it holds.
+    pub(crate) fn stored_reason(&self, condition: &str) -> Option<&str> {
+        conditions::holding(&self.status.conditions, condition).map(|condition| condition.reason.as_str())
+    }
+
+    pub(crate) fn could_have_named(&self, cluster: &str) -> bool {
+        cluster.strip_prefix(&self.prefix).is_some_and(|suffix| !suffix.contains('-'))
+    }
+}
+
+/// A RayCluster.
+#[derive(Debug)]
+pub struct Cluster {
+    pub(crate) labels: StringMap,
+    pub(crate) deletion_cost: i32,
+    pub(crate) on_hold: bool,
+    pub(crate) draining_since: Option<Timestamp>,
+    pub(crate) gave_way_to: Option<Box<str>>,
+    /// Whether a foreground deletion is waiting for its children.
+    pub(crate) awaits_children: bool,
+    /// The workers that its spec asks for, or why that cannot be read.
+    pub(crate) desired_workers: Result<Needs, String>,
+    /// Under Ray's autoscaler: the workers that it needs once it has been up.
+    pub(crate) autoscaler_minimum: Option<Needs>,
+    pub(crate) suspended: bool,
+    /// Whether its operator has seen all its pods ready, if it says.
+    pub(crate) provisioned: Option<bool>,
+    /// What its operator says is wrong, beyond what the pods show.
+    pub(crate) operator_error: Option<Box<Cause>>,
+}
+
+impl Projection for Cluster {
+    const SOURCE: Source = Kind::of::<RayCluster>().all();
+
+    fn project(raw: RawObject) -> Self {
+        let (spec, status, metadata) = (raw.spec::<ClusterSpec>(), raw.status::<ClusterStatus>(), raw.metadata);
+        let provisioned =
+            conditions::find(&status.conditions, cluster::PROVISIONED).map(|found| found.status == "True");
+        let autoscaled = spec.as_ref().ok().filter(|spec| spec.enable_in_tree_autoscaling);
+        Self {
+            deletion_cost: metadata
+                .annotations
+                .get(keys::DELETION_COST)
+                .and_then(|cost| cost.parse().ok())
+                .unwrap_or(0),
+            on_hold: metadata.annotations.contains_key(keys::HOLD),
+            draining_since: metadata.annotations.get(keys::DRAINING_SINCE).and_then(|time| time.parse().ok()),
+            gave_way_to: metadata.annotations.get(keys::GAVE_WAY_TO).map(|name| name.as_str().into()),
+            awaits_children: metadata.finalizers.iter().any(|finalizer| finalizer == "foregroundDeletion"),
+            labels: metadata.labels,
+            autoscaler_minimum: autoscaled.map(|spec| Needs::to_serve(spec, true)),
+            suspended: spec.as_ref().is_ok_and(|spec| spec.suspend)
+                || conditions::holds(&status.conditions, cluster::SUSPENDING),
+            desired_workers: spec.map(|spec| Needs::desired(&spec)),
+            // KubeRay 1.2 writes no conditions by default.
+            provisioned: provisioned.or((status.state == cluster::STATE_READY).then_some(true)),
+            operator_error: status.complaint().map(Box::new),
+        }
+    }
+}
+
+/// A pod with a cluster's label.
+#[derive(Debug)]
+pub struct Pod {
+    pub(crate) role: Role,
+    pub(crate) state: PodState,
+    /// Those that could be serving labels.
+    labels: Box<[(Box<str>, Box<str>)]>,
+    pub(crate) original_labels: OriginalLabels,
+}
+
+/// The values that labels had before they were changed for serving.
+pub(crate) type OriginalLabels = BTreeMap<String, Option<String>>;
+
+impl Pod {
+    /// A fresh read of the pods of one of a ReplicaSet's clusters, which must be as the cache shows them.
+    pub(crate) fn confirm(cluster: &str, set: &Meta, cache: &Cache) -> Action {
+        let pods = cache.labelled_for::<Self>(&Meta { name: cluster.into(), ..set.clone() });
+        Action::ConfirmLabelled(Self::SOURCE, cluster.into(), pods.iter().map(|pod| pod.meta.clone()).collect())
+    }
+
+    pub(crate) fn label(&self, key: &str) -> Option<&str> {
+        self.labels.iter().find(|(other, _)| **other == *key).map(|(_, value)| &**value)
+    }
+}
+
+impl Projection for Pod {
+    const SOURCE: Source = Kind::of::<core::Pod>().labelled(keys::CLUSTER);
+
+    fn project(raw: RawObject) -> Self {
+        let labels = raw.metadata.labels.iter().filter(|(key, _)| !serving::is_reserved(key));
+        let note = raw.metadata.annotations.get(keys::ORIGINAL_LABELS);
+        let mut original_labels: OriginalLabels = note.and_then(|note| serde_json::from_str(note).ok()).unwrap_or_default();
+        original_labels.retain(|key, _| !serving::is_reserved(key));
+        Self {
+            labels: labels.map(|(key, value)| (key.as_str().into(), value.as_str().into())).collect(),
+            original_labels,
+            role: Role::of(&raw.metadata.labels),
+            state: PodState::new(&raw.spec().unwrap_or_default(), &raw.status()),
+        }
+    }
+}

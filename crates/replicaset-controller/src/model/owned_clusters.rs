@@ -1,0 +1,115 @@
+//! A ReplicaSet's clusters, sorted by how far they are on their way out.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use ray_api::pod::Role;
+use reconcile_kit::conditions::after;
+use reconcile_kit::{Cache, Held, Meta, Object};
+
+use super::cluster_state::ClusterState;
+use super::objects::{Cluster, Pod, ReplicaSet};
+
+/// A pod this far past its deletion deadline is on a dead node, and may never go.
+const STUCK_SECONDS: i64 = 60;
+/// A watch that has fallen silent is replaced within five minutes.
+const SILENT_WATCH_SECONDS: i64 = 330;
+
+#[derive(Default)]
+pub(crate) struct OwnedClusters {
+    /// The clusters that are neither draining nor deleted.
+    pub(crate) active: Vec<ClusterState>,
+    /// The clusters that are finishing their requests before they are deleted.
+    pub(crate) draining: Vec<ClusterState>,
+    /// The names of the draining clusters, and of the deleted ones that still hold their GPUs.
+    pub(crate) terminating: Vec<Arc<str>>,
+    /// The heads of deleted clusters.
+    pub(crate) terminating_heads: Vec<Held<Pod>>,
+    pub(crate) stuck: Vec<StuckCluster>,
+    /// When the next terminating cluster stops counting.
+    pub(crate) recheck_at: Option<Timestamp>,
+}
+
+/// A deleted cluster that no longer counts, because its pods are long past their deletion deadline.
+pub(crate) struct StuckCluster {
+    pub(crate) name: Arc<str>,
+    pub(crate) last_pod: Held<Pod>,
+}
+
+impl OwnedClusters {
+    pub(crate) fn of(set: &Object<ReplicaSet>, cache: &Cache, now: Timestamp) -> Self {
+        let mut owned = Self::default();
+        for cluster in cache.controlled::<Cluster>(&set.meta) {
+            let mut pods = cache.controlled::<Pod>(&cluster.meta);
+            pods.retain(|pod| pod.role != Role::Other);
+            match cluster.meta.deleted {
+                None if cluster.draining_since.is_some() && set.keeps(&cluster) => {
+                    owned.terminating.push(cluster.meta.name.clone());
+                    owned.draining.push(ClusterState::new(set, cluster, pods));
+                }
+                None => owned.active.push(ClusterState::new(set, cluster, pods)),
+                // The garbage collector may know of a pod that our watch has yet to show.
+                Some(deleted) if pods.is_empty() && cluster.awaits_children => {
+                    let until = after(deleted, SILENT_WATCH_SECONDS);
+                    if now < until {
+                        owned.add_terminating(&cluster.meta.name, until);
+                    }
+                }
+                Some(_) => owned.add_deleted(&cluster.meta.name, &pods, now),
+            }
+        }
+        for (name, pods) in pods_of_deleted_clusters(set, cache) {
+            owned.add_deleted(&name, &pods, now);
+        }
+        owned
+    }
+
+    /// The clusters that count against `replicas` and the surge.
+    pub(crate) fn count(&self) -> usize {
+        self.active.len() + self.terminating.len()
+    }
+
+    fn add_deleted(&mut self, name: &Arc<str>, pods: &[Held<Pod>], now: Timestamp) {
+        self.terminating_heads.extend(pods.iter().filter(|pod| pod.role == Role::Head).cloned());
+        let stuck_at =
+            |pod: &Held<Pod>| pod.meta.deleted.map_or(Timestamp::MAX, |deadline| after(deadline, STUCK_SECONDS));
+        let Some(last_pod) = pods.iter().max_by_key(|pod| stuck_at(pod)) else { return };
+        if now < stuck_at(last_pod) {
+            self.add_terminating(name, stuck_at(last_pod));
+        } else {
+            self.stuck.push(StuckCluster { name: name.clone(), last_pod: last_pod.clone() });
+        }
+    }
+
+    fn add_terminating(&mut self, name: &Arc<str>, until: Timestamp) {
+        self.terminating.push(name.clone());
+        self.recheck_at = Some(self.recheck_at.map_or(until, |sooner| sooner.min(until)));
+    }
+}
+
+/// A plain `kubectl delete` removes a cluster before its pods. Only their names then lead back to the ReplicaSet.
+fn pods_of_deleted_clusters(set: &Object<ReplicaSet>, cache: &Cache) -> BTreeMap<Arc<str>, Vec<Held<Pod>>> {
+    let mut by_cluster = BTreeMap::<_, Vec<_>>::new();
+    for pod in cache.prefixed::<Pod>(&set.meta.namespace, &set.prefix) {
+        let owner_is_gone = pod.meta.controller.as_ref().is_some_and(|owner| cache.get::<Cluster>(owner).is_none());
+        // An older pod was made for an earlier ReplicaSet of this name.
+        if owner_is_gone
+            && pod.role != Role::Other
+            && pod.meta.created >= set.meta.created
+            && let Some(cluster) = pod.meta.label.clone()
+            && set.could_have_named(&cluster)
+        {
+            by_cluster.entry(cluster).or_default().push(pod);
+        }
+    }
+    by_cluster
+}
+
+/// The other ReplicaSets of its fleet.
+pub(crate) fn siblings(set: &Object<ReplicaSet>, cache: &Cache) -> Vec<Held<ReplicaSet>> {
+    let Some(uid) = set.meta.controller.clone() else { return Vec::new() };
+    let mut all = cache.controlled::<ReplicaSet>(&Meta { uid, ..set.meta.clone() });
+    all.retain(|other| other.meta.uid != set.meta.uid);
+    all
+}

@@ -1,0 +1,80 @@
+//! One reconcile of one ReplicaSet: observe and assess its clusters, decide what to do, and report.
+
+use ray_api::limits::Limits;
+use ray_api::replica_set::ReplicaSetStatus;
+use reconcile_kit::{Cache, Context, Object, Plan};
+
+use crate::model::ReplicaSet;
+use crate::repair::RepairPlan;
+use crate::scale::Selection;
+use crate::scrape::Scrapes;
+use crate::snapshot::Snapshot;
+use crate::validate::{ValidationError, validate};
+use crate::{deadlock, drain, ownership, scale, status, stuck, traffic};
+
+/// What this reconcile may do to the clusters.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Allowed {
+    Nothing,
+    AdoptOnly,
+    ScaleDownOnly,
+    Everything,
+}
+
+pub(crate) fn reconcile(
+    set: &Object<ReplicaSet>,
+    limits: Limits,
+    scrapes: &Scrapes,
+    cache: &Cache,
+    context: &mut Context,
+) -> Plan<ReplicaSetStatus> {
+    let snapshot = Snapshot::new(set, cache, scrapes, context.now);
+    let mut plan = Plan { children: snapshot.owned.count(), ..Plan::default() };
+    plan.push(stuck::confirm(&snapshot));
+    let error = validate(&snapshot, limits).err();
+    let orphans = ownership::orphans(set, cache);
+    let allowed = allowed(set, error.as_ref(), !orphans.is_empty());
+    if allowed == Allowed::AdoptOnly {
+        plan.adopt(orphans);
+    }
+
+    let mut repair = RepairPlan::new(&snapshot);
+    let mut selection = Selection::keep_all(&snapshot);
+    if matches!(allowed, Allowed::ScaleDownOnly | Allowed::Everything)
+        && let Ok(spec) = &set.spec
+    {
+        selection = scale::select(&snapshot, spec);
+        drain::drain_and_delete(&snapshot, spec, &selection.leaving, &mut plan);
+    }
+    if !set.meta.is_terminating() {
+        plan.steps.extend(traffic::update_labels(&snapshot, &selection, error.is_none()));
+    }
+    if allowed == Allowed::Everything
+        && let Ok(spec) = &set.spec
+    {
+        if let Some(repair) = &mut repair {
+            repair.replace_broken(&snapshot, &selection.staying, &mut plan);
+        }
+        deadlock::resolve(&snapshot, spec.give_way_seconds, &selection.staying, &mut plan);
+        scale::create_missing(&snapshot, spec, context, &mut plan);
+        ownership::release_unselected(&snapshot, spec, context, &mut plan);
+    }
+
+    let error = error.map(|error| error.cause);
+    let status = status::report(&snapshot, &selection.staying, repair, error, &mut plan);
+    Plan { status: Some(status), ..plan }
+}
+
+fn allowed(set: &Object<ReplicaSet>, error: Option<&ValidationError>, has_orphans: bool) -> Allowed {
+    if set.meta.is_terminating() {
+        return Allowed::Nothing;
+    }
+    match error {
+        // An old revision must be able to drain, even if its template is no longer valid.
+        Some(error) if error.is_in_template => Allowed::ScaleDownOnly,
+        Some(_) => Allowed::Nothing,
+        // Adoption changes the count, so scaling waits for the next reconcile.
+        None if has_orphans => Allowed::AdoptOnly,
+        None => Allowed::Everything,
+    }
+}

@@ -1,0 +1,114 @@
+//! Replaces broken clusters.
+//!
+//! One reconcile marks a cluster for replacement in the status, where the field is called `condemned`, and a later one
+//! deletes it. The counts and times that set the pace are stored in that same write, so no crash can lose them.
+
+mod pacing;
+
+use jiff::Timestamp;
+use ray_api::pod::Cause;
+use ray_api::repair::{Health, Policy, RepairStatus};
+use ray_api::replica_set::ReplicaSetStatus;
+use reconcile_kit::conditions;
+use reconcile_kit::{Action, Plan, Reasons, Step};
+
+use self::pacing::{Candidate, Pace};
+use crate::assess::{Assessment, Broken};
+use crate::model::Pod;
+use crate::snapshot::Snapshot;
+
+pub(crate) struct RepairPlan {
+    policy: Policy,
+    /// What to store in `status.repair`.
+    pub(crate) record: RepairStatus,
+    /// Why no broken cluster is being replaced yet.
+    delay: Option<String>,
+}
+
+impl RepairPlan {
+    /// None if the ReplicaSet has no `spec.repair`, as under AIBrix's CRD.
+    pub(crate) fn new(snapshot: &Snapshot<'_>) -> Option<Self> {
+        let policy = snapshot.set.spec.as_ref().ok()?.repair?.policy;
+        let stored = &snapshot.set.status.repair;
+        let mut record = RepairStatus { clusters: Default::default(), next_time: None, ..stored.clone() };
+        for assessed in &snapshot.active {
+            if let Some(health) = &assessed.health
+                && health.record != Health::default()
+            {
+                record.clusters.insert(assessed.cluster.uid().into(), health.record.clone());
+            }
+        }
+        Some(Self { policy, record, delay: None })
+    }
+
+    /// Deletes the clusters that are marked for replacement, and marks those whose time has come.
+    pub(crate) fn replace_broken(
+        &mut self,
+        snapshot: &Snapshot<'_>,
+        clusters: &[&Assessment],
+        plan: &mut Plan<ReplicaSetStatus>,
+    ) {
+        if self.policy != Policy::Replace {
+            return;
+        }
+        let mut unmarked = Vec::new();
+        for &assessed in clusters {
+            let Some(broken) = assessed.broken() else { continue };
+            if self.record.clusters.get(assessed.cluster.uid()).is_some_and(|health| health.condemned) {
+                plan.push(delete(snapshot, assessed, broken));
+            } else {
+                unmarked.push((assessed, broken));
+            }
+        }
+        // With nothing broken, nothing in the record may change, as that would be a write.
+        if unmarked.is_empty() {
+            return;
+        }
+        match pacing::decide(snapshot, &mut self.record, &unmarked) {
+            Pace::Wait { until, why } => {
+                self.delay = Some(why);
+                plan.wake_at(until);
+            }
+            Pace::JoinQueue => {}
+            Pace::Replace(batch) => self.mark_for_replacement(&batch, snapshot.now),
+        }
+    }
+
+    fn mark_for_replacement(&mut self, batch: &[Candidate<'_>], now: Timestamp) {
+        let record = &mut self.record;
+        for Candidate { assessed, broken, .. } in batch {
+            record.clusters.entry(assessed.cluster.uid().into()).or_default().condemned = true;
+            let count = record.counts.entry(conditions::valid_reason(&broken.cause.reason)).or_default();
+            *count = count.saturating_add(1);
+            record.last_reason.clone_from(&broken.cause.reason);
+            record.last_message = conditions::valid_message(&describe(assessed, broken));
+        }
+        pacing::record_batch(record, batch, now);
+    }
+
+    /// For the `ClustersBroken` condition.
+    pub(crate) fn cause(&self, clusters: &[Assessment]) -> Option<Cause> {
+        let all: Vec<_> = clusters.iter().filter_map(|assessed| Some((assessed, assessed.broken()?))).collect();
+        let (assessed, broken) = all.iter().min_by_key(|(_, broken)| broken.since)?;
+        let mut parts = vec![describe(assessed, broken)];
+        if self.policy == Policy::None {
+            parts.push("it is kept, as repair.policy is None".into());
+        }
+        parts.extend(self.delay.clone());
+        if all.len() > 1 {
+            parts.push(format!("{} more are broken", all.len() - 1));
+        }
+        Some(Cause::new(&broken.cause.reason, parts.join("; ")))
+    }
+}
+
+/// The pods are read from the API server first: a watch that has fallen silent may be hiding that they have healed.
+fn delete(snapshot: &Snapshot<'_>, assessed: &Assessment, broken: &Broken) -> Step {
+    let confirm = Pod::confirm(assessed.name(), &snapshot.set.meta, snapshot.cache);
+    let delete = Action::DeleteInForeground((&*assessed.cluster.object).into());
+    Step::new(Reasons::new("ReplacingCluster", "FailedDelete"), [confirm, delete]).because(&broken.cause.message)
+}
+
+pub(crate) fn describe(assessed: &Assessment, broken: &Broken) -> String {
+    format!("cluster {} is broken: {}", assessed.name(), broken.cause.message)
+}

@@ -1,0 +1,142 @@
+//! Which clusters go in a scale-down, and how many are created in a scale-up.
+
+use std::cmp::Reverse;
+use std::collections::HashSet;
+
+use jiff::Timestamp;
+use ray_api::replica_set::{ReplicaSetSpec, ReplicaSetStatus};
+use reconcile_kit::conditions::after;
+use reconcile_kit::{Action, Context, MAX_CREATES, NewObject, Plan, Projection, Reasons, Step, length};
+use serde_json::json;
+
+use crate::assess::Assessment;
+use crate::model::{Cluster, OwnedClusters, Pod, siblings};
+use crate::snapshot::Snapshot;
+
+/// The active clusters, divided by whether a scale-down takes them.
+pub(crate) struct Selection<'a> {
+    pub(crate) staying: Vec<&'a Assessment>,
+    pub(crate) leaving: Vec<&'a Assessment>,
+}
+
+impl<'a> Selection<'a> {
+    pub(crate) fn keep_all(snapshot: &'a Snapshot<'_>) -> Self {
+        Self { staying: snapshot.active.iter().collect(), leaving: Vec::new() }
+    }
+}
+
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+enum Availability {
+    Unready,
+    Ready,
+    Available,
+}
+
+/// A scale-down takes the lowest first. The fields are compared in this order, and false is lower than true.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct DeletionRank {
+    availability: Availability,
+    on_hold: bool,
+    deletion_cost: i32,
+    /// A cluster that has been up and is down is worth less than one on its way up.
+    has_not_gone_down: bool,
+    has_not_given_way: bool,
+    has_nodes: bool,
+    requests: i64,
+    newest_first: Reverse<Timestamp>,
+}
+
+impl DeletionRank {
+    fn of(assessed: &Assessment, min_ready_seconds: i32, now: Timestamp) -> Self {
+        let cluster = &assessed.cluster.object;
+        Self {
+            availability: match assessed.available_at(min_ready_seconds) {
+                None => Availability::Unready,
+                Some(time) if now < time => Availability::Ready,
+                Some(_) => Availability::Available,
+            },
+            on_hold: cluster.on_hold,
+            deletion_cost: cluster.deletion_cost,
+            has_not_gone_down: assessed.is_ready() || cluster.provisioned != Some(true),
+            has_not_given_way: !assessed.gave_way(),
+            has_nodes: assessed.scheduling_blocker().is_none(),
+            // A server that has not said may be busy.
+            requests: assessed.server.requests().unwrap_or(i64::MAX),
+            newest_first: Reverse(cluster.meta.created),
+        }
+    }
+}
+
+/// Picks the clusters beyond `replicas`. One that is about to be released is neither counted nor picked.
+pub(crate) fn select<'a>(snapshot: &'a Snapshot<'_>, spec: &ReplicaSetSpec) -> Selection<'a> {
+    let mut leaving: Vec<_> = snapshot.active.iter().filter(|it| snapshot.set.keeps(&it.cluster.object)).collect();
+    let surplus = leaving.len().saturating_sub(length(spec.replicas()));
+    if surplus == 0 {
+        return Selection::keep_all(snapshot);
+    }
+    leaving.sort_by_cached_key(|assessed| DeletionRank::of(assessed, spec.min_ready_seconds, snapshot.now));
+    leaving.truncate(surplus);
+    let names: HashSet<_> = leaving.iter().map(|assessed| assessed.name()).collect();
+    Selection { staying: snapshot.active.iter().filter(|it| !names.contains(it.name())).collect(), leaving }
+}
+
+pub(crate) fn create_missing(
+    snapshot: &Snapshot<'_>,
+    spec: &ReplicaSetSpec,
+    context: &mut Context,
+    plan: &mut Plan<ReplicaSetStatus>,
+) {
+    let (set, present) = (snapshot.set, snapshot.owned.count());
+    let mut wanted = length(spec.replicas());
+    if present < wanted
+        && let Some(allowed) = allowed_by_fleet_surge(snapshot)
+        && allowed < wanted
+    {
+        wanted = allowed;
+        // The other ReplicaSets' pods do not wake this one.
+        plan.wake_at(after(snapshot.now, 1));
+    }
+    let missing = wanted.saturating_sub(present);
+    if missing == 0 {
+        return;
+    }
+    if context.has_observed(&set.meta, set.status.observed_generation) {
+        plan.push(Step::confirm_owner());
+    }
+    let cluster = unnamed_cluster(spec);
+    let mut creates = Vec::new();
+    for _ in 0..missing.min(MAX_CREATES) {
+        creates.push(Action::Create(NewObject { name: unused_name(snapshot, context), ..cluster.clone() }));
+    }
+    plan.push(Step::new(Reasons::new("SuccessfulCreate", "FailedCreate"), creates));
+}
+
+pub(crate) fn unnamed_cluster(spec: &ReplicaSetSpec) -> NewObject {
+    let metadata = spec.template.metadata.clone();
+    let cluster = NewObject::new(Cluster::SOURCE, String::new(), metadata.labels, json!({"spec": spec.template.spec}));
+    NewObject { annotations: metadata.annotations, finalizers: metadata.finalizers, ..cluster }
+}
+
+pub(crate) fn unused_name(snapshot: &Snapshot<'_>, context: &mut Context) -> String {
+    let (cache, namespace) = (snapshot.cache, &snapshot.set.meta.namespace);
+    // The pods of an earlier cluster with the same name would be selected by the new one's Service.
+    let is_taken = |name: &str| {
+        cache.named::<Cluster>(namespace, name).is_some() || !cache.prefixed::<Pod>(namespace, name).is_empty()
+    };
+    context.names.unique(&snapshot.set.prefix, is_taken)
+}
+
+/// The clusters that this ReplicaSet may have beside its siblings', if they limit it. The fleet keeps their sizes
+/// within its surge, but after a scale-down they may still have more clusters than that.
+fn allowed_by_fleet_surge(snapshot: &Snapshot<'_>) -> Option<usize> {
+    let siblings = siblings(snapshot.set, snapshot.cache);
+    let taken: usize = siblings.iter().map(|other| OwnedClusters::of(other, snapshot.cache, snapshot.now).count()).sum();
+    if taken == 0 {
+        return None;
+    }
+    // The fleet updates the annotation only on ReplicaSets that have replicas.
+    let all = siblings.iter().map(|other| &**other).chain([snapshot.set]);
+    let in_use = all.filter(|set| set.spec.as_ref().is_ok_and(|spec| spec.replicas() > 0));
+    let max_total = in_use.filter_map(|set| set.fleet_max_total).max()?;
+    Some(max_total.saturating_sub(taken))
+}

@@ -1,0 +1,56 @@
+//! One ReplicaSet as a reconcile sees it, with each of its clusters assessed.
+
+use jiff::Timestamp;
+use ray_api::serving::{Serving, ServingStatus};
+use ray_api::validate;
+use reconcile_kit::{Cache, Object};
+
+use crate::assess::{Assessment, ServerSettings, assess};
+use crate::model::{OwnedClusters, ReplicaSet};
+use crate::scrape::Scrapes;
+
+pub(crate) struct Snapshot<'a> {
+    pub(crate) set: &'a Object<ReplicaSet>,
+    pub(crate) cache: &'a Cache,
+    pub(crate) now: Timestamp,
+    pub(crate) owned: OwnedClusters,
+    /// `spec.serving` or its default. None if it is invalid, and traffic then stays as it is.
+    pub(crate) serving: Option<Serving>,
+    /// The clusters that are neither draining nor deleted.
+    pub(crate) active: Vec<Assessment>,
+    pub(crate) draining: Vec<Assessment>,
+}
+
+impl<'a> Snapshot<'a> {
+    pub(crate) fn new(set: &'a Object<ReplicaSet>, cache: &'a Cache, scrapes: &Scrapes, now: Timestamp) -> Self {
+        let spec = set.spec.as_ref().ok();
+        let serving = spec.map(|spec| spec.serving.clone().unwrap_or_default());
+        let serving = serving.filter(|serving| validate::serving(serving).is_ok());
+        let server = serving.as_ref().and_then(|serving| server_settings(set, serving, scrapes));
+        let repair = spec.and_then(|spec| spec.repair);
+
+        let owned = OwnedClusters::of(set, cache, now);
+        let active = owned.active.iter().map(|it| assess(it, server.as_ref(), repair.as_ref(), now)).collect();
+        // A draining cluster is never repaired.
+        let draining = owned.draining.iter().map(|it| assess(it, server.as_ref(), None, now)).collect();
+        Self { set, cache, now, owned, serving, active, draining }
+    }
+
+    /// What to store in `status.serving`.
+    pub(crate) fn serving_status(&self) -> ServingStatus {
+        let Some(serving) = &self.serving else { return self.set.status.serving.clone() };
+        let mut status = ServingStatus { port: serving.metrics_port, ..ServingStatus::default() };
+        for assessed in self.active.iter().chain(&self.draining) {
+            if let Some(record) = &assessed.server.record {
+                status.engines.insert(assessed.cluster.uid().into(), record.clone());
+            }
+        }
+        status
+    }
+}
+
+fn server_settings<'a>(set: &'a ReplicaSet, serving: &Serving, scrapes: &'a Scrapes) -> Option<ServerSettings<'a>> {
+    let (port, stored) = (serving.metrics_port?, &set.status.serving);
+    let port_changed = stored.port != Some(port) && set.status.observed_generation > 0;
+    Some(ServerSettings { port, stall_seconds: serving.stall_seconds, stored, port_changed, scrapes })
+}

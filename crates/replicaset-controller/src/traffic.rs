@@ -1,0 +1,75 @@
+//! Keeps the serving labels on the pods of the clusters that serve, and off all others.
+
+use ray_api::pod::Role;
+use ray_api::{StringMap, keys};
+use reconcile_kit::{Action, Held, Reasons, Step};
+use serde_json::{Map, Value, json};
+
+use crate::model::{OriginalLabels, Pod};
+use crate::scale::Selection;
+use crate::snapshot::Snapshot;
+
+/// None if no label needs to change, or if `spec.serving` is invalid.
+pub(crate) fn update_labels(snapshot: &Snapshot<'_>, selection: &Selection<'_>, spec_is_valid: bool) -> Option<Step> {
+    let labels = &snapshot.serving.as_ref()?.labels;
+    // Each pod, and whether it should get traffic.
+    let mut pods: Vec<(&Held<Pod>, bool)> = Vec::new();
+    for assessed in &selection.staying {
+        let is_being_released = spec_is_valid && !snapshot.set.keeps(&assessed.cluster.object);
+        // An adopted cluster may be serving, so it keeps what it has until its first scrape.
+        let awaits_first_scrape = assessed.server.awaited_since.is_some() && assessed.server.scrape.is_none();
+        if awaits_first_scrape && !is_being_released {
+            continue;
+        }
+        let serves = assessed.is_ready() && !is_being_released;
+        pods.extend(assessed.cluster.pods.iter().map(|pod| (pod, serves && !pod.meta.is_terminating())));
+    }
+    for assessed in &selection.leaving {
+        pods.extend(assessed.cluster.pods.iter().map(|pod| (pod, false)));
+    }
+    // Of these, only the labelled ones: with `serving` removed, the others would get their template's labels back, and
+    // with them traffic, just as they go.
+    let draining = snapshot.draining.iter().flat_map(|assessed| &assessed.cluster.pods);
+    for pod in draining.chain(&snapshot.owned.terminating_heads) {
+        if labels.keys().any(|key| pod.label(key).is_some()) {
+            pods.push((pod, false));
+        }
+    }
+
+    // Taking traffic away is the more urgent, and heads matter more than workers.
+    pods.sort_by_key(|(pod, serves)| (*serves, pod.role != Role::Head));
+    let patches = pods.into_iter().filter_map(|(pod, serves)| patch(labels, pod, serves));
+    Some(Step::new(Reasons::new("", "FailedToLabel"), patches)).filter(|step| !step.actions.is_empty())
+}
+
+/// Whether a Service that selects on `labels` selects this pod.
+pub(crate) fn has_labels(pod: &Pod, labels: &StringMap) -> bool {
+    labels.iter().all(|(key, value)| pod.label(key) == Some(value))
+}
+
+/// Also records, in an annotation, the values that the pod's template gave the labels that we change.
+fn patch(labels: &StringMap, pod: &Held<Pod>, serves: bool) -> Option<Action> {
+    let (mut changes, mut originals) = (Map::new(), OriginalLabels::new());
+    for key in labels.keys().chain(pod.original_labels.keys()) {
+        let original = pod.original_labels.get(key).map_or(pod.label(key), Option::as_deref);
+        // A worker gets a label only if its template has it.
+        let may_have_label = pod.role == Role::Head || original.is_some();
+        let wanted = match labels.get(key) {
+            Some(value) if serves && may_have_label => Some(value.as_str()),
+            Some(_) => None,
+            // It is no longer a serving label.
+            None => original,
+        };
+        if wanted != pod.label(key) {
+            changes.insert(key.clone(), json!(wanted));
+        }
+        if wanted != original {
+            originals.insert(key.clone(), original.map(Into::into));
+        }
+    }
+    if changes.is_empty() && originals == pod.original_labels {
+        return None;
+    }
+    let note = if originals.is_empty() { Value::Null } else { json!(originals).to_string().into() };
+    Some(Action::merge(pod, json!({"metadata": {"labels": changes, "annotations": {keys::ORIGINAL_LABELS: note}}})))
+}
