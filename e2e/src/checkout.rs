@@ -1,11 +1,10 @@
 //! Where the checkout's scripts, tools and binaries are.
 
+use std::env;
 use std::fs::{self, File};
-use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::process::{self, Command, Stdio};
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::{env, thread};
 
 use serde_json::Value;
 
@@ -58,14 +57,9 @@ pub fn read_folder(folder: &Path) -> Vec<(String, Value)> {
     files.iter().map(|file| (file.file_name().unwrap().to_string_lossy().into_owned(), read_yaml(file))).collect()
 }
 
-/// The paths in these variables, or else None and a line that says that the calling test is skipped.
-pub fn required<const N: usize>(names: [&str; N]) -> Option<[PathBuf; N]> {
-    if let Some(unset) = names.iter().find(|name| variable(name).is_none()) {
-        // Not eprintln, which the test runner hides when a test passes.
-        let _ = writeln!(io::stderr(), "skipped {}: {unset} is not set", thread::current().name().unwrap_or("a test"));
-        return None;
-    }
-    Some(names.map(|name| variable(name).unwrap()))
+/// The paths in these variables. `build.rs` has the `cfg` by which the calling test is ignored without them.
+pub fn required<const N: usize>(names: [&str; N]) -> [PathBuf; N] {
+    names.map(|name| variable(name).unwrap_or_else(|| panic!("{name} is not set")))
 }
 
 /// Runs a script in `hack/`, and returns its standard output or, on failure, its standard error.

@@ -80,8 +80,9 @@ fn our_examples_apply_with_no_warning() {
 }
 
 #[test]
+#[cfg_attr(not(has_upstream), ignore = "needs RAYFLEET_UPSTREAM")]
 fn every_upstream_manifest_applies_with_no_warning() {
-    let Some([upstream]) = checkout::required(["RAYFLEET_UPSTREAM"]) else { return };
+    let [upstream] = checkout::required(["RAYFLEET_UPSTREAM"]);
     let s = Scenario::without_controllers();
     assert_eq!(["raycluster", "fleet"].map(|folder| apply_without_warning(&s, &upstream.join(folder))), [46, 12]);
 }

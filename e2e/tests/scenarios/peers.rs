@@ -73,21 +73,24 @@ fn swaps_with_no_restart(binary: &Path, plane: std::sync::Arc<ControlPlane>) {
 }
 
 #[test]
+#[cfg_attr(not(has_kuberay), ignore = "needs RAYFLEET_KUBERAY")]
 fn kuberay_and_ours_swap_in_both_directions_under_either_crd() {
-    let Some([binary]) = checkout::required(["RAYFLEET_KUBERAY"]) else { return };
+    let [binary] = checkout::required(["RAYFLEET_KUBERAY"]);
     swaps_with_no_restart(&binary, ControlPlane::shared());
     swaps_with_no_restart(&binary, ControlPlane::foreign());
 }
 
 #[test]
+#[cfg_attr(not(has_kuberay_1_2), ignore = "needs RAYFLEET_KUBERAY_1_2")]
 fn kuberay_1_2_and_ours_swap_in_both_directions() {
-    let Some([binary]) = checkout::required(["RAYFLEET_KUBERAY_1_2"]) else { return };
+    let [binary] = checkout::required(["RAYFLEET_KUBERAY_1_2"]);
     swaps_with_no_restart(&binary, ControlPlane::shared());
 }
 
 #[test]
+#[cfg_attr(not(has_kuberay), ignore = "needs RAYFLEET_KUBERAY")]
 fn ours_waits_for_kuberays_lease_and_spares_a_removed_groups_pods_until_the_spec_changes() {
-    let Some([binary]) = checkout::required(["RAYFLEET_KUBERAY"]) else { return };
+    let [binary] = checkout::required(["RAYFLEET_KUBERAY"]);
     let mut s = Scenario::without_controllers();
     let namespace = s.namespace().to_owned();
     let flags = [
@@ -112,8 +115,9 @@ fn ours_waits_for_kuberays_lease_and_spares_a_removed_groups_pods_until_the_spec
 }
 
 #[test]
+#[cfg_attr(not(all(has_kuberay, has_kuberay_1_2)), ignore = "needs RAYFLEET_KUBERAY and RAYFLEET_KUBERAY_1_2")]
 fn our_fleets_roll_and_repair_over_either_kuberay() {
-    let Some(binaries) = checkout::required(["RAYFLEET_KUBERAY", "RAYFLEET_KUBERAY_1_2"]) else { return };
+    let binaries = checkout::required(["RAYFLEET_KUBERAY", "RAYFLEET_KUBERAY_1_2"]);
     for binary in binaries {
         let mut s = Scenario::without_controllers();
         let _peer = kuberay(&s, &binary);
@@ -134,8 +138,9 @@ fn our_fleets_roll_and_repair_over_either_kuberay() {
 }
 
 #[test]
+#[cfg_attr(not(has_aibrix), ignore = "needs RAYFLEET_AIBRIX")]
 fn aibrix_rolls_over_our_raycluster_controller_and_swaps_with_ours_in_both_directions() {
-    let Some([binary]) = checkout::required(["RAYFLEET_AIBRIX"]) else { return };
+    let [binary] = checkout::required(["RAYFLEET_AIBRIX"]);
     let mut s = private(crds::ours());
     s.run(s.launch(Daemon::RayCluster));
     let peer = Peer::aibrix(&binary, s.plane(), &[]);
@@ -161,12 +166,9 @@ fn aibrix_rolls_over_our_raycluster_controller_and_swaps_with_ours_in_both_direc
 }
 
 #[test]
+#[cfg_attr(not(all(has_aibrix, has_kuberay, has_upstream)), ignore = "needs RAYFLEET_AIBRIX, RAYFLEET_KUBERAY and RAYFLEET_UPSTREAM")]
 fn what_aibrix_made_of_each_sample_is_taken_over_as_it_is_and_survives_the_change_of_crds() {
-    let Some([aibrix, kuberay, upstream]) =
-        checkout::required(["RAYFLEET_AIBRIX", "RAYFLEET_KUBERAY", "RAYFLEET_UPSTREAM"])
-    else {
-        return;
-    };
+    let [aibrix, kuberay, upstream] = checkout::required(["RAYFLEET_AIBRIX", "RAYFLEET_KUBERAY", "RAYFLEET_UPSTREAM"]);
     let theirs = crds::read(&upstream.join("crds"));
     let plane = ControlPlane::private(&[theirs, crds::stand_ins()].concat());
     let peers = (Peer::aibrix(&aibrix, &plane, &[]), Peer::kuberay(&kuberay, &plane, &[]));

@@ -63,8 +63,9 @@ fn a_head_has_the_labels_only_while_its_whole_cluster_is_ready() {
 }
 
 #[test]
+#[cfg_attr(not(has_kuberay), ignore = "needs RAYFLEET_KUBERAY")]
 fn so_it_is_over_kuberay() {
-    let Some([binary]) = checkout::required(["RAYFLEET_KUBERAY"]) else { return };
+    let [binary] = checkout::required(["RAYFLEET_KUBERAY"]);
     let mut s = Scenario::without_controllers();
     for daemon in [Daemon::Fleet, Daemon::ReplicaSet] {
         s.run(s.launch(daemon));

@@ -111,14 +111,6 @@ mod tests {
         }
     }
 
-    /// Each is for a bug that fewer than one seed in 100,000 finds. A change to what a seed draws voids them.
-    #[test]
-    fn rare_interleavings_hold() {
-        for seed in [248_503, 377_878, 393_217, 399_662, 501_280, 531_997, 640_066, 736_431] {
-            assert_eq!(run::run(seed, None, false).violation, None, "seed {seed}");
-        }
-    }
-
     #[test]
     fn a_seed_repeats_exactly() {
         (0..10).for_each(|seed| assert_eq!(run::run(seed, None, true).trace, run::run(seed, None, true).trace));

@@ -1,0 +1,20 @@
+//! Turns each optional variable that is set into a `cfg`, so that a scenario that needs one is ignored without it.
+
+use std::env;
+
+const VARIABLES: [(&str, &str); 4] = [
+    ("RAYFLEET_UPSTREAM", "has_upstream"),
+    ("RAYFLEET_KUBERAY", "has_kuberay"),
+    ("RAYFLEET_KUBERAY_1_2", "has_kuberay_1_2"),
+    ("RAYFLEET_AIBRIX", "has_aibrix"),
+];
+
+fn main() {
+    for (variable, name) in VARIABLES {
+        println!("cargo::rerun-if-env-changed={variable}");
+        println!("cargo::rustc-check-cfg=cfg({name})");
+        if env::var_os(variable).is_some_and(|value| !value.is_empty()) {
+            println!("cargo::rustc-cfg={name}");
+        }
+    }
+}
