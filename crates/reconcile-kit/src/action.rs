@@ -50,6 +50,16 @@ impl Action {
         Self::Patch(object.into(), Patch::Json(removal.into_iter().collect()))
     }
 
+    /// Whether it only checks something, and stores nothing.
+    pub(crate) fn is_read(&self) -> bool {
+        matches!(self, Self::Require(..) | Self::ConfirmOwner | Self::ConfirmLabelled(..) | Self::Rehearse(..))
+    }
+
+    /// Whether it changes or deletes one object that exists.
+    pub(crate) fn has_target(&self) -> bool {
+        matches!(self, Self::Patch(..) | Self::Adopt(_) | Self::Delete(_) | Self::DeleteInForeground(_))
+    }
+
     /// What it does, as in "cannot create" and "Created".
     pub fn verbs(&self) -> (&'static str, &'static str) {
         match self {

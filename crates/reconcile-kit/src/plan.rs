@@ -87,7 +87,9 @@ impl Reasons {
     }
 }
 
-/// Actions that may run concurrently, and that fail, back off and are reported together.
+/// Actions that may run concurrently, and that back off and are reported together.
+///
+/// A read or a create that fails ends the step. A patch or a delete that is refused does not hold back the others.
 #[derive(Clone, Debug)]
 pub struct Step {
     /// How its outcome is named.

@@ -1,6 +1,8 @@
 //! A controller's view of the cluster: one indexed store for each source, fed by watches.
 
 mod store;
+#[cfg(test)]
+mod tests;
 
 use std::any::Any;
 use std::sync::Arc;

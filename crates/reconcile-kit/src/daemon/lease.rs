@@ -3,6 +3,9 @@
 //! Every write is a compare-and-swap, and only this process's monotonic clock is trusted: a lease has expired once it
 //! has been seen unchanged for its whole duration.
 
+#[cfg(test)]
+mod tests;
+
 use std::cell::{Cell, RefCell};
 use std::time::Duration;
 
@@ -39,8 +42,19 @@ impl Term {
     }
 }
 
-pub(super) struct Elector<'a> {
-    pub(super) client: &'a Client,
+/// Sends a request about a Lease, and gives the whole Lease from the answer.
+pub(super) trait LeaseApi {
+    async fn send(&self, request: &Request) -> Result<Vec<u8>, Error>;
+}
+
+impl LeaseApi for Client {
+    async fn send(&self, request: &Request) -> Result<Vec<u8>, Error> {
+        Client::send(self, request, Detail::Whole).await
+    }
+}
+
+pub(super) struct Elector<'a, Api = Client> {
+    pub(super) client: &'a Api,
     pub(super) term_end: &'a Cell<Instant>,
     pub(super) namespace: String,
     pub(super) name: String,
@@ -58,7 +72,7 @@ pub(super) struct Observed {
     pub(super) trouble: Option<String>,
 }
 
-impl Elector<'_> {
+impl<Api: LeaseApi> Elector<'_, Api> {
     /// Looks at the Lease before the cache is first listed. If it is free now and stays so, that list is fresh enough.
     pub(super) async fn peek(&self) {
         let contested = self.read().await.is_err() || self.holder().is_some();
@@ -173,7 +187,7 @@ impl Elector<'_> {
         let body = lease.map(serde_json::to_vec).transpose().map_err(Error::unanswered)?.unwrap_or_default();
         let (namespace, name) = (self.namespace.clone(), self.name.clone());
         let request = Request { verb, kind: Kind::of::<Lease>(), namespace, name, body };
-        let answer = timeout(REQUEST_DEADLINE, self.client.send(&request, Detail::Whole)).await;
+        let answer = timeout(REQUEST_DEADLINE, self.client.send(&request)).await;
         let lease: Lease = serde_json::from_slice(&answer.map_err(Error::unanswered)??).map_err(Error::unanswered)?;
         let known = &mut self.state.borrow_mut().lease;
         if known.as_ref().is_none_or(|(known, _)| known.spec != lease.spec) {

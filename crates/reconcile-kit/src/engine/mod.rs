@@ -7,6 +7,8 @@ mod pass;
 mod perform;
 mod port;
 mod queue;
+#[cfg(test)]
+mod tests;
 
 use std::cell::{Ref, RefCell};
 use std::collections::{BTreeSet, HashMap};

@@ -15,6 +15,8 @@ use crate::{Action, Context, Controller, Event, Failure, Held, Plan, Projection,
 const TURN_SECONDS: i64 = 1;
 /// But not before this many writes, so that a small object is finished in one turn however slow the API server is.
 const TURN_WRITES: usize = 8;
+/// After this many refusals in one step, the cause is unlikely to lie in the single objects.
+const MAX_REFUSALS: usize = 32;
 /// A pass that changed something leaves the status to the next, which sees the result, but not for longer than this.
 const DEFER_SECONDS: i64 = 2;
 
@@ -140,11 +142,12 @@ impl<C: Controller, P: Port> Pass<'_, C, P> {
         progress
     }
 
-    /// Sends one request, then two, then four, so that a refusal costs one request and success soon runs at speed.
+    /// Sends one request, then two, then four, so that a quota's refusal costs one request and success soon runs at
+    /// speed. Gives the first failure.
     async fn run_step(&self, step: &Step, started: Timestamp, progress: &mut Progress) -> Option<Failure> {
-        let (mut done, mut refused) = (Vec::new(), None);
+        let (mut done, mut failed) = (Vec::new(), Vec::new());
         let (mut rest, mut size) = (step.actions.as_slice(), 1);
-        while !rest.is_empty() && refused.is_none() && !progress.stale {
+        while !rest.is_empty() && !ends_step(&failed) && !progress.stale {
             let (waiting, running) = {
                 let queue = self.engine.queue.borrow();
                 (queue.waiting(), queue.running())
@@ -156,7 +159,7 @@ impl<C: Controller, P: Port> Pass<'_, C, P> {
             }
             let share = (MAX_IN_FLIGHT / running.max(1)).max(1);
             let batch;
-            (batch, rest) = rest.split_at(size.min(share).min(rest.len()));
+            (batch, rest) = rest.split_at(batch_length(rest, size.min(share)));
             size = (size * 2).min(MAX_IN_FLIGHT);
             for (action, result) in batch.iter().zip(join_all(batch.iter().map(|action| self.perform(action))).await) {
                 match result {
@@ -166,18 +169,17 @@ impl<C: Controller, P: Port> Pass<'_, C, P> {
                     }
                     Ok(Effect::Stale) => progress.stale = true,
                     Ok(Effect::Nothing) => {}
-                    Err(error) => refused = refused.or(Some((action, error))),
+                    Err(error) => failed.push((action, error)),
                 }
             }
         }
         self.announce(step, &done);
-        refused.map(|(action, error)| {
-            let what = format!("cannot {} {}", action.verbs().0, self.describe(&[action]));
-            self.log(&what, &error);
-            let message = format!("{what}: {}", error.message);
-            self.record(Event::warning(step.reasons.failed, &message));
-            Failure { reasons: step.reasons, scope: step.scope.clone(), message }
-        })
+        let (action, error) = failed.first()?;
+        let what = format!("cannot {} {}", action.verbs().0, self.describe(&[action]));
+        self.log(&what, error);
+        let message = format!("{what}: {}", error.message);
+        self.record(Event::warning(step.reasons.failed, &message));
+        Some(Failure { reasons: step.reasons, scope: step.scope.clone(), message })
     }
 
     /// One event and one log line for a whole step.
@@ -237,6 +239,19 @@ impl<C: Controller, P: Port> Pass<'_, C, P> {
             "{what}; will retry"
         );
     }
+}
+
+/// Reads and writes never share a batch, so a write can rely on the reads that come before it in its step.
+fn batch_length(actions: &[Action], limit: usize) -> usize {
+    let starts_with_read = actions.first().is_some_and(Action::is_read);
+    actions.iter().take(limit).take_while(|action| action.is_read() == starts_with_read).count()
+}
+
+/// A webhook or a policy may refuse to let one object be changed or deleted, which says nothing about its siblings.
+/// Any other failure would probably be theirs too.
+fn ends_step(failed: &[(&Action, Error)]) -> bool {
+    let concerns_one_object = |(action, error): &(&Action, Error)| action.has_target() && error.is_refusal();
+    failed.len() >= MAX_REFUSALS || !failed.iter().all(concerns_one_object)
 }
 
 fn runs_any<'a>(steps: impl Iterator<Item = &'a Step>, is_held: impl Fn(&Step) -> bool) -> bool {

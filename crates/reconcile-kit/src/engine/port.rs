@@ -107,6 +107,11 @@ impl Error {
         !(400..500).contains(&self.code) || self.code == 408
     }
 
+    /// Whether the API server has judged this very request and said no, rather than being unwell or overloaded.
+    pub(super) fn is_refusal(&self) -> bool {
+        !self.is_doubtful() && !matches!(self.code, 401 | 429)
+    }
+
     /// What may be logged. A refusal's message can quote the object, and with it a pod's environment.
     pub fn loggable(&self) -> String {
         if self.code == 0 { self.message.clone() } else { format!("{} {}", self.code, self.reason) }
