@@ -186,7 +186,7 @@ spec:
                 - message: names pod-template-hash, which differs for each revision; select by another label
                   rule: '!has(self.matchLabels) || !(''pod-template-hash'' in self.matchLabels)'
               serving:
-                description: 'How traffic follows each cluster: labels, drains and the engine''s metrics. Changing it rolls nothing.'
+                description: 'How traffic follows each cluster: labels, drains and the model server''s metrics. Changing it rolls nothing.'
                 properties:
                   drainSeconds:
                     default: 300
@@ -214,14 +214,14 @@ spec:
                     minimum: 1
                     type: integer
                   stallSeconds:
-                    description: 'How long an engine may have requests and count no token before its cluster is broken. Default: any time.'
+                    description: 'How long a model server may have requests and count no token before its cluster is broken. Default: any time.'
                     format: int32
                     minimum: 1
                     type: integer
                 type: object
                 x-kubernetes-validations:
                 - fieldPath: .stallSeconds
-                  message: needs the engine's metrics; set metricsPort too
+                  message: needs the model server's metrics; set metricsPort too
                   rule: '!has(self.stallSeconds) || has(self.metricsPort)'
               strategy:
                 description: How old clusters are replaced.
@@ -9208,6 +9208,9 @@ spec:
                 description: The generation that this status describes.
                 format: int64
                 type: integer
+              progressingReplicaSet:
+                description: The ReplicaSet whose rollout the Progressing condition describes.
+                type: string
               readyReplicas:
                 default: 0
                 description: Clusters whose head and workers are all ready.

@@ -139,7 +139,7 @@ spec:
                 - message: cannot be changed; create a new object with the new selector
                   rule: self == oldSelf
               serving:
-                description: 'How traffic follows each cluster: labels, drains and the engine''s metrics. Changing it rolls nothing.'
+                description: 'How traffic follows each cluster: labels, drains and the model server''s metrics. Changing it rolls nothing.'
                 properties:
                   drainSeconds:
                     default: 300
@@ -167,14 +167,14 @@ spec:
                     minimum: 1
                     type: integer
                   stallSeconds:
-                    description: 'How long an engine may have requests and count no token before its cluster is broken. Default: any time.'
+                    description: 'How long a model server may have requests and count no token before its cluster is broken. Default: any time.'
                     format: int32
                     minimum: 1
                     type: integer
                 type: object
                 x-kubernetes-validations:
                 - fieldPath: .stallSeconds
-                  message: needs the engine's metrics; set metricsPort too
+                  message: needs the model server's metrics; set metricsPort too
                   rule: '!has(self.stallSeconds) || has(self.metricsPort)'
               template:
                 description: What new clusters are made from. Changing it leaves existing ones alone.
@@ -9190,6 +9190,11 @@ spec:
                     description: When the present run of repairs began. A cluster made since then is a replacement.
                     format: date-time
                     type: string
+                  stuckClusters:
+                    description: Deleted clusters that no longer count against replicas, as their pods are long past their deletion deadline.
+                    items:
+                      type: string
+                    type: array
                 type: object
                 x-kubernetes-map-type: atomic
               replicas:
@@ -9197,11 +9202,11 @@ spec:
                 format: int32
                 type: integer
               serving:
-                description: What has been heard from the engines.
+                description: What has been heard from the model servers.
                 properties:
                   engines:
                     additionalProperties:
-                      description: An engine that counts as up.
+                      description: A model server that counts as up.
                       properties:
                         head:
                           description: Its head pod's UID and restart counts. The record ends when they change.
@@ -9222,7 +9227,7 @@ spec:
                           - Answered
                           type: string
                       type: object
-                    description: The engines that count as up, by their cluster's UID.
+                    description: The model servers that count as up, by their cluster's UID.
                     type: object
                   port:
                     description: The port that was asked.

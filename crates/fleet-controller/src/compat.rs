@@ -5,7 +5,8 @@ use ray_api::fleet::{FleetStatus, PROGRESSING};
 use ray_api::replica_set::{CLUSTERS_TERMINATING, ReplicaSetStatus, terminating_in};
 use reconcile_kit::conditions::holding;
 
-/// In place of a ReplicaSet's `status.terminatingReplicas`.
+/// A ReplicaSet's `status.terminatingReplicas`, also if it was dropped. It may have been just before our CRD was
+/// applied.
 pub(crate) fn terminating_clusters(status: &ReplicaSetStatus) -> i32 {
     let condition = holding(&status.conditions, CLUSTERS_TERMINATING);
     condition.map_or(0, |condition| terminating_in(&condition.message)).max(status.terminating_replicas)

@@ -29,7 +29,12 @@ pub(crate) fn of(fleet: &Object<Fleet>, cache: &Cache, now: Timestamp) -> Vec<Ga
         add("rayfleet_fleet_clusters", "A fleet's clusters.", &[("state", state)], count.into());
     }
     if let Some(bounds) = spec.and_then(|spec| spec.strategy.bounds(replicas).ok()) {
-        add("rayfleet_fleet_min_available", "replicas less maxUnavailable.", &[], bounds.min_available(replicas).into());
+        add(
+            "rayfleet_fleet_min_available",
+            "replicas less maxUnavailable.",
+            &[],
+            bounds.min_available(replicas).into(),
+        );
     }
     let rollout = rollout_state(fleet);
     for state in ["complete", "progressing", "paused", "canary", "stalled"] {

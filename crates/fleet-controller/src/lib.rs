@@ -76,7 +76,7 @@ impl Controller for FleetController {
         vec![Watch::of::<ReplicaSet>()]
     }
 
-    fn concerned(&self, _: Source, changed: &Meta, cache: &Cache) -> Vec<Uid> {
+    fn map_to_primaries(&self, _: Source, changed: &Meta, cache: &Cache) -> Vec<Uid> {
         let Some(orphan) = cache.get::<ReplicaSet>(&changed.uid).filter(|set| set.meta.controller.is_none()) else {
             return Vec::new();
         };
@@ -88,7 +88,7 @@ impl Controller for FleetController {
         reconcile::reconcile(fleet, self.limits, self.digest, cache, context)
     }
 
-    fn conclude(
+    fn finalize_status(
         &self,
         fleet: &Object<Fleet>,
         planned: FleetStatus,
@@ -98,7 +98,7 @@ impl Controller for FleetController {
         status::finalize(fleet, planned, failures, now)
     }
 
-    fn is_interim(&self, fleet: &Object<Fleet>, status: &FleetStatus) -> bool {
+    fn status_can_be_deferred(&self, fleet: &Object<Fleet>, status: &FleetStatus) -> bool {
         status::can_be_deferred(&fleet.status, status)
     }
 

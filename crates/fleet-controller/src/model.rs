@@ -86,10 +86,9 @@ impl Projection for ReplicaSet {
         status.repair.clusters.clear();
         status.serving.engines.clear();
         let metadata = raw.metadata;
-        let has_foreign_crd = spec.repair.is_none();
         Self {
             desired: if metadata.deletion_timestamp.is_some() { 0 } else { spec.replicas().max(0) },
-            terminating: if has_foreign_crd { compat::terminating_clusters(&status) } else { status.terminating_replicas },
+            terminating: compat::terminating_clusters(&status),
             is_observed: status.observed_generation >= metadata.generation,
             labels: metadata.labels,
             annotations: metadata.annotations,

@@ -41,7 +41,13 @@ pub(crate) fn reconcile(
     if !fleet.meta.is_terminating() {
         let orphans = ownership::orphans(fleet, cache);
         if orphans.is_empty() {
-            if let Err(HashCollision) = sync_replica_sets(&state, &rollout, cache, context, &mut plan) {
+            if !state.spec.paused {
+                plan.steps.extend(undo::requested(&state));
+            }
+            // Once a failed revision's clusters are gone, only the stored failure shows that it has failed.
+            let is_stored = !rollout.is_failure_unstored;
+            let synced = plan.once_stored(is_stored, |plan| sync_replica_sets(&state, &rollout, cache, context, plan));
+            if let Some(Err(HashCollision)) = synced {
                 // The count is part of the name, so the next reconcile tries another.
                 collision_count = Some(collision_count.unwrap_or(0).wrapping_add(1));
             }
@@ -64,9 +70,6 @@ fn sync_replica_sets(
     plan: &mut Plan<FleetStatus>,
 ) -> Result<(), HashCollision> {
     let fleet = state.fleet;
-    if !state.spec.paused {
-        plan.steps.extend(undo::requested(state));
-    }
     if rollout.skip_updates {
         return Ok(());
     }
@@ -90,7 +93,8 @@ fn sync_replica_sets(
         // If the create is refused, no old cluster may go to make room for it.
         plan.push(replica_set_writer::create(state, revision.next).required());
     }
-    plan.steps.extend(rollout.revisions.iter().filter_map(|revision| replica_set_writer::update(state, rollout, revision)));
+    plan.steps
+        .extend(rollout.revisions.iter().filter_map(|revision| replica_set_writer::update(state, rollout, revision)));
 
     if plan.steps.is_empty() {
         if state.spec.paused || state.is_complete() {

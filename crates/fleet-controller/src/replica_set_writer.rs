@@ -51,7 +51,7 @@ pub(crate) fn create(state: &FleetState<'_>, replicas: i32) -> Step {
 pub(crate) fn update(state: &FleetState<'_>, rollout: &RolloutPlan<'_>, revision: &Revision<'_>) -> Option<Step> {
     let set = revision.replica_set.filter(|set| !set.meta.is_terminating())?;
     let replicas = revision.next;
-    let which = if revision.waits_for_room {
+    let which = if revision.blocked_by_surge {
         // It is told only that the maximum has fallen. Its share of a rise is worked out from the old maximum.
         if revision.counts.max_annotation? <= state.max_total() {
             return None;

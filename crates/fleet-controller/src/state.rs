@@ -3,12 +3,12 @@
 //! As for a Deployment, the "new" ReplicaSet is the one with the fleet's present template, and all others are "old".
 
 use ray_api::annotations::CurrentFor;
+use ray_api::conditions::Cause;
 use ray_api::fleet::FleetSpec;
-use ray_api::pod::Cause;
 use ray_api::strategy::Bounds;
 use ray_api::{keys, names};
 use reconcile_kit::hash::Fingerprint;
-use reconcile_kit::{Held, Object};
+use reconcile_kit::{Cached, Object};
 
 use crate::model::{Fleet, ReplicaSet};
 
@@ -18,9 +18,9 @@ pub(crate) struct FleetState<'a> {
     pub(crate) spec: &'a FleetSpec,
     pub(crate) bounds: Bounds,
     /// Oldest first.
-    pub(crate) replica_sets: &'a [Held<ReplicaSet>],
+    pub(crate) replica_sets: &'a [Cached<ReplicaSet>],
     /// The one with the present template, unless it is yet to be created.
-    pub(crate) new: Option<&'a Held<ReplicaSet>>,
+    pub(crate) new: Option<&'a Cached<ReplicaSet>>,
     /// The digest of the present template.
     pub(crate) digest: Fingerprint,
     /// What is wrong with the present template. The fleet is then scaled, and not rolled out.
@@ -32,8 +32,8 @@ impl<'a> FleetState<'a> {
     ///
     /// The hash is only a name. If a changed hash counted as a changed template, an upgrade that changed the hash
     /// function would restart every cluster.
-    pub(crate) fn find_new(&self, template: &serde_json::Value) -> Option<&'a Held<ReplicaSet>> {
-        let find = |is_new: &dyn Fn(&Held<ReplicaSet>) -> bool| {
+    pub(crate) fn find_new(&self, template: &serde_json::Value) -> Option<&'a Cached<ReplicaSet>> {
+        let find = |is_new: &dyn Fn(&Cached<ReplicaSet>) -> bool| {
             self.replica_sets.iter().find(|set| !set.meta.is_terminating() && is_new(set))
         };
         let (current_for, digest, name) = (self.current_for(), self.digest.hex(), self.next_name());
@@ -49,7 +49,7 @@ impl<'a> FleetState<'a> {
         self.new.is_some_and(|new| new.meta.uid == set.meta.uid)
     }
 
-    pub(crate) fn old(&self) -> impl Iterator<Item = &'a Held<ReplicaSet>> {
+    pub(crate) fn old(&self) -> impl Iterator<Item = &'a Cached<ReplicaSet>> {
         self.replica_sets.iter().filter(|set| !self.is_new(set))
     }
 

@@ -1,13 +1,12 @@
 //! Whether a fleet can be acted on.
 
-use ray_api::conditions::INVALID_SPEC;
+use ray_api::conditions::{Cause, INVALID_SPEC};
 use ray_api::fleet::FleetSpec;
 use ray_api::limits::Limits;
-use ray_api::pod::Cause;
 use ray_api::validate::Invalid;
 use ray_api::{identity, selector};
 use reconcile_kit::hash::Fingerprint;
-use reconcile_kit::{Held, Object};
+use reconcile_kit::{Cached, Object};
 use serde_json::Value;
 
 use crate::model::{Fleet, ReplicaSet};
@@ -19,7 +18,7 @@ pub(crate) const SELECTING_ALL: &str = "SelectingAll";
 /// An error means that nothing may be done. An error in the template alone is not one: it is kept in the state.
 pub(crate) fn validate<'a>(
     fleet: &'a Object<Fleet>,
-    replica_sets: &'a [Held<ReplicaSet>],
+    replica_sets: &'a [Cached<ReplicaSet>],
     limits: Limits,
     digest: fn(Value) -> Fingerprint,
 ) -> Result<FleetState<'a>, Cause> {

@@ -53,7 +53,8 @@ pub(crate) fn current<'a>(
     fleet: &RayClusterFleet,
     sets: &'a [RayClusterReplicaSet],
 ) -> Option<&'a RayClusterReplicaSet> {
-    let mark = CurrentFor { fleet_uid: fleet.metadata.uid.clone()?, generation: fleet.metadata.generation? }.to_string();
+    let mark =
+        CurrentFor { fleet_uid: fleet.metadata.uid.clone()?, generation: fleet.metadata.generation? }.to_string();
     let template = identity::of_template(&fleet.spec.template).ok();
     let marked = sets.iter().find(|set| annotation(&set.metadata, keys::CURRENT_FOR) == Some(&mark));
     marked.or_else(|| sets.iter().find(|set| identity::of_template(&set.spec.template).ok() == template))

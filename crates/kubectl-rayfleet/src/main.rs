@@ -6,6 +6,7 @@ mod check;
 mod complete;
 mod history;
 mod output;
+mod progress;
 mod steer;
 mod tree;
 mod watch;

@@ -4,7 +4,8 @@ use anyhow::Result;
 use k8s_openapi::api::core::v1 as core;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use ray_api::cluster::PROVISIONED;
-use ray_api::pod::{Cause, PodSpecView, PodState, PodStatusView, Role};
+use ray_api::conditions::Cause;
+use ray_api::pod::{PodSpecView, PodState, PodStatusView, Role};
 use ray_api::ready::{Member, Needs, Severity, TERMINATING};
 use ray_api::replica_set::CLUSTERS_READY;
 use ray_api::serving::{ENGINE_NOT_ANSWERING, ENGINE_STALLED};
@@ -13,7 +14,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::api::{self, Api, annotation, controls, name, revision};
 use crate::output::{Colour, Output, plain};
-use crate::watch::Progress;
+use crate::progress::Progress;
 
 /// So many clusters' names fit a request.
 const NAMES_AT_ONCE: usize = 25;
@@ -57,7 +58,7 @@ pub(crate) async fn show(api: &Api, fleet: &RayClusterFleet, out: &Output) -> Re
     if out.json {
         out.document(&tree);
     } else {
-        tree.print(("", ""), out);
+        tree.print("", "", out);
     }
     Ok(())
 }
@@ -78,9 +79,9 @@ fn of_set(set: &RayClusterReplicaSet, clusters: &[RayCluster], pods: &[Pod]) -> 
     let children: Vec<_> = own.map(|cluster| of_cluster(set, cluster, pods)).collect();
     let (status, wanted) = (set.status.clone().unwrap_or_default(), set.spec.replicas());
     let is_short = status.ready_replicas < wanted;
-    // Its clusters show their own causes.
     let unready = status.conditions.iter().find(|it| it.type_ == CLUSTERS_READY && it.status != "True");
-    let cause = unready.filter(|unready| !unready.message.starts_with("cluster ")).map(Cause::from);
+    // A cause that one of its clusters has is shown there.
+    let cause = unready.filter(|unready| children.iter().all(|child| child.reason != unready.reason)).map(Cause::from);
     let summary = format!("{} of {wanted} available", status.available_replicas);
     let node = Node::new("RayClusterReplicaSet", &set.metadata, summary, cause);
     (wanted > 0 || !children.is_empty()).then(|| Node {
@@ -113,11 +114,11 @@ fn of_cluster(set: &RayClusterReplicaSet, cluster: &RayCluster, pods: &[Pod]) ->
     } else if let Some(since) = has(keys::DRAINING_SINCE) {
         Some(Cause::new("Draining", format!("it has been finishing its requests since {since}")))
     } else if cluster.spec.suspend {
-        let gave_way = |elder| Cause::new("GaveWay", format!("it is suspended, so that {elder} can be scheduled"));
+        let gave_way = |other| Cause::new("GaveWay", format!("it is suspended, so that {other} can be scheduled"));
         Some(has(keys::GAVE_WAY_TO).map_or_else(|| Cause::new("Suspended", "it is suspended"), gave_way))
     } else {
         match Needs::to_serve(&cluster.spec, provisioned).cluster(&members) {
-            Ok(_) => engine_trouble(set, cluster),
+            Ok(_) => model_server_trouble(set, cluster),
             Err(cause) => Some(status.complaint().unwrap_or(cause)),
         }
     };
@@ -128,24 +129,28 @@ fn of_cluster(set: &RayClusterReplicaSet, cluster: &RayCluster, pods: &[Pod]) ->
     }
 }
 
-fn engine_trouble(set: &RayClusterReplicaSet, cluster: &RayCluster) -> Option<Cause> {
+fn model_server_trouble(set: &RayClusterReplicaSet, cluster: &RayCluster) -> Option<Cause> {
     let status = set.status.as_ref()?;
     let port = status.serving.port?;
     let Some(engine) = status.serving.engines.get(cluster.metadata.uid.as_ref()?) else {
         let lead = format!("cluster {}: ", name(&cluster.metadata));
         let told = status.conditions.iter().filter(|it| it.reason == ENGINE_NOT_ANSWERING);
         let told = told.into_iter().find_map(|it| it.message.strip_prefix(&lead)).map(String::from);
-        let message = told.unwrap_or_else(|| format!("its engine has not answered on port {port}"));
+        let message = told.unwrap_or_else(|| format!("its model server has not answered on port {port}"));
         return Some(Cause::new(ENGINE_NOT_ANSWERING, message));
     };
-    engine.stalled_at.map(|_| Cause::new(ENGINE_STALLED, "its engine has had requests, and counted no token"))
+    engine.stalled_at.map(|_| Cause::new(ENGINE_STALLED, "its model server has had requests, and counted no token"))
 }
 
 fn of_pod(pod: &Member<'_>) -> Node {
     let state = pod.state;
     let mut summary = if *pod.role == Role::Head { keys::HEAD } else { keys::WORKER }.to_owned();
-    summary.extend((!state.node.is_empty()).then(|| format!(" on {}", state.node)));
-    summary.extend((state.most_restarts > 0).then(|| format!(", restarts: {}", state.most_restarts)));
+    if !state.node.is_empty() {
+        summary += &format!(" on {}", state.node);
+    }
+    if state.most_restarts > 0 {
+        summary += &format!(", restarts: {}", state.most_restarts);
+    }
     let cause = match &state.readiness {
         _ if pod.terminating => Some(Cause::new(TERMINATING, "it is being deleted")),
         Err(cause) if state.loading && cause.is_routine() => {
@@ -163,7 +168,8 @@ impl Node {
         Self { kind, name: name(metadata).into(), ready, summary, reason, message, ..Self::default() }
     }
 
-    fn print(&self, (first, later): (&str, &str), out: &Output) {
+    /// `first` goes before its own line, and `later` before those under it.
+    fn print(&self, first: &str, later: &str, out: &Output) {
         let title = match (self.kind, self.revision) {
             (_, Some(revision)) => format!("revision {revision} ({})", self.name),
             ("RayClusterFleet", _) => format!("fleet {}", self.name),
@@ -174,10 +180,12 @@ impl Node {
         let is_trouble = Severity::of_reason(&self.reason) == Severity::Trouble && self.reason != "Draining";
         let reason = out.paint(if is_trouble { Colour::Red } else { Colour::Yellow }, &plain(&self.reason));
         let is_below = |node: &Self| node.reason == self.reason && self.message.ends_with(&node.message);
-        let cause = match () {
-            () if self.reason.is_empty() => String::new(),
-            () if self.children.iter().any(is_below) => format!("  {reason}"),
-            () => format!("  {reason}: {}", plain(&self.message)),
+        let cause = if self.reason.is_empty() {
+            String::new()
+        } else if self.children.iter().any(is_below) {
+            format!("  {reason}")
+        } else {
+            format!("  {reason}: {}", plain(&self.message))
         };
         out.line(&format!("{first}{title}: {summary}{cause}"));
         for condition in &self.conditions {
@@ -187,7 +195,7 @@ impl Node {
         for (position, child) in self.children.iter().enumerate() {
             let (branch, stem) =
                 if position + 1 < self.children.len() { ("├─ ", "│  ") } else { ("└─ ", "   ") };
-            child.print((&format!("{later}{branch}"), &format!("{later}{stem}")), out);
+            child.print(&format!("{later}{branch}"), &format!("{later}{stem}"), out);
         }
     }
 }

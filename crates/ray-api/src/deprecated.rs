@@ -1,7 +1,7 @@
 //! Former names, kept so that programs written against an earlier release still compile.
 
 use crate::annotations::CurrentFor;
-use crate::pod::Cause;
+use crate::conditions::Cause;
 use crate::ready::Severity;
 use crate::strategy::Bounds;
 

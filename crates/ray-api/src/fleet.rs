@@ -46,7 +46,7 @@ pub struct FleetSpec {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(extend("x-default" = {}))]
     pub repair: Option<Repair>,
-    /// How traffic follows each cluster: labels, drains and the engine's metrics. Changing it rolls nothing.
+    /// How traffic follows each cluster: labels, drains and the model server's metrics. Changing it rolls nothing.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub serving: Option<Serving>,
     /// What a rollout does about a lack of capacity, a canary and a failure. Changing it rolls nothing.

@@ -37,6 +37,8 @@ pub const HEADLESS_SERVICE: &str = "ray.io/headless-worker-svc";
 /// On fleets and pods: the model's name, by which AIBrix routes requests.
 pub const MODEL_NAME: &str = "model.aibrix.ai/name";
 
+/// Environment variable of the Ray container: how Ray authenticates requests.
+pub const AUTH_MODE_VARIABLE: &str = "RAY_AUTH_MODE";
 /// Environment variable of the Ray container: the whole `ray start` command for its node, with `--block`.
 pub const RAY_START_VARIABLE: &str = "KUBERAY_GEN_RAY_START_CMD";
 
@@ -107,3 +109,8 @@ pub const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration
 
 #[expect(deprecated)]
 pub use crate::deprecated::current_for;
+
+/// Whether `key` is `true` in any letter case, which is how KubeRay reads its switches.
+pub fn is_true(map: &crate::StringMap, key: &str) -> bool {
+    map.get(key).is_some_and(|value| value.eq_ignore_ascii_case("true"))
+}

@@ -27,6 +27,7 @@ pub mod warnings;
 pub mod yaml;
 
 mod deprecated;
+mod install;
 mod object;
 
 pub use object::{RayCluster, RayClusterFleet, RayClusterReplicaSet};

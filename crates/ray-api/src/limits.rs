@@ -32,7 +32,7 @@ impl Default for Limits {
 impl Limits {
     /// Checks the `replicas` of a fleet or a ReplicaSet.
     pub fn replicas(self, replicas: i32) -> Result<(), Invalid> {
-        within(replicas.into(), self.max_replicas, ("spec.replicas", "clusters"), "--max-replicas")
+        within(replicas.into(), self.max_replicas, "spec.replicas", "clusters", "--max-replicas")
     }
 
     /// Checks its template, if that can be read.
@@ -45,14 +45,14 @@ impl Limits {
     pub fn cluster(self, spec: &ClusterSpec) -> Result<(), Invalid> {
         let (groups, field) = (&spec.worker_group_specs, "spec.workerGroupSpecs");
         let count = i64::try_from(groups.len()).unwrap_or(i64::MAX);
-        within(count, self.max_worker_groups, (field, "groups"), "--max-worker-groups")?;
+        within(count, self.max_worker_groups, field, "groups", "--max-worker-groups")?;
         let pods = groups.iter().map(|group| i64::from(group.size().desired) * i64::from(group.size().hosts));
         let count = if spec.suspend { 0 } else { pods.fold(1, i64::saturating_add) };
-        within(count, self.max_pods_per_cluster, (field, "pods"), "--max-pods-per-cluster")
+        within(count, self.max_pods_per_cluster, field, "pods", "--max-pods-per-cluster")
     }
 }
 
-fn within(count: i64, most: u32, (field, unit): (&str, &str), flag: &str) -> Result<(), Invalid> {
+fn within(count: i64, most: u32, field: &str, unit: &str, flag: &str) -> Result<(), Invalid> {
     if count <= most.into() {
         return Ok(());
     }

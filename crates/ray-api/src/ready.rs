@@ -5,9 +5,10 @@
 use jiff::Timestamp;
 
 use crate::cluster::ClusterSpec;
+use crate::conditions::Cause;
 #[expect(deprecated)]
 pub use crate::deprecated::urgency;
-use crate::pod::{Cause, PodState, Role};
+use crate::pod::{PodState, Role};
 use crate::serving::ENGINE_NOT_ANSWERING;
 
 /// A pod, as readiness sees it.

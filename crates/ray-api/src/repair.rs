@@ -6,9 +6,9 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::crd::how_to_install;
+use crate::conditions::Cause;
+use crate::install::how_to_install;
 use crate::is_default;
-use crate::pod::Cause;
 
 /// What becomes of a cluster that has lost a pod.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -81,6 +81,9 @@ pub struct RepairStatus {
     /// All repairs so far, by cause.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub counts: BTreeMap<String, i64>,
+    /// Deleted clusters that no longer count against replicas, as their pods are long past their deletion deadline.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub stuck_clusters: Vec<String>,
 }
 
 /// A run of repairs ends after this long without one, which is several loads of a large model.

@@ -30,7 +30,7 @@ pub struct ReplicaSetSpec {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(extend("x-default" = {}))]
     pub repair: Option<Repair>,
-    /// How traffic follows each cluster: labels, drains and the engine's metrics. Changing it rolls nothing.
+    /// How traffic follows each cluster: labels, drains and the model server's metrics. Changing it rolls nothing.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub serving: Option<Serving>,
     /// How long starting clusters may each hold part of what one needs before the younger give way. Default: for ever.
@@ -76,7 +76,7 @@ pub struct ReplicaSetStatus {
     /// What repair goes by.
     #[serde(skip_serializing_if = "is_default")]
     pub repair: RepairStatus,
-    /// What has been heard from the engines.
+    /// What has been heard from the model servers.
     #[serde(skip_serializing_if = "is_default")]
     pub serving: ServingStatus,
 }

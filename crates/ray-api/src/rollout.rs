@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::pod::Cause;
+use crate::conditions::Cause;
 use crate::replica_set::ReplicaSetStatus;
 use crate::{StringMap, is_default, keys};
 

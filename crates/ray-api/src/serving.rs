@@ -1,4 +1,4 @@
-//! How traffic follows a cluster, and what a ReplicaSet remembers of each engine.
+//! How traffic follows a cluster, and what a ReplicaSet remembers of each model server.
 
 use std::collections::BTreeMap;
 
@@ -22,7 +22,7 @@ pub struct Serving {
     /// The longest that a cluster is given to finish its requests before a scale-down or a rollout deletes it.
     #[schemars(range(min = 0), extend("x-default" = 300))]
     pub drain_seconds: i32,
-    /// How long an engine may have requests and count no token before its cluster is broken. Default: any time.
+    /// How long a model server may have requests and count no token before its cluster is broken. Default: any time.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 1))]
     pub stall_seconds: Option<i32>,
@@ -42,26 +42,26 @@ pub const RESERVED_KEYS: [&str; 6] =
     [keys::APP_NAME, keys::CREATED_BY, keys::FLEET_NAME, keys::TEMPLATE_HASH, "applicationId", "queue"];
 pub(crate) const RESERVED_PROBLEM: &str =
     "has a key that the controllers or a scheduler depend on; choose your own, such as example.com/serving";
-pub(crate) const STALL_PROBLEM: &str = "needs the engine's metrics; set metricsPort too";
+pub(crate) const STALL_PROBLEM: &str = "needs the model server's metrics; set metricsPort too";
 
 /// Whether `key` must not be a serving label.
 pub fn is_reserved(key: &str) -> bool {
     RESERVED_KEYS.contains(&key) || RESERVED_PREFIXES.iter().any(|prefix| key.starts_with(prefix))
 }
 
-/// What has been heard from the engines. It is kept here so that a restart takes no cluster out of service.
+/// What has been heard from the model servers. It is kept here so that a restart takes no cluster out of service.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct ServingStatus {
     /// The port that was asked.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub port: Option<i32>,
-    /// The engines that count as up, by their cluster's UID.
+    /// The model servers that count as up, by their cluster's UID.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub engines: BTreeMap<String, Engine>,
 }
 
-/// An engine that counts as up.
+/// A model server that counts as up.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Engine {
@@ -77,7 +77,7 @@ pub struct Engine {
     pub stalled_at: Option<i64>,
 }
 
-/// Why an engine counts as up.
+/// Why a model server counts as up.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub enum EngineState {
     /// Its cluster was ready before the port was set, and a mistyped port must not end its service.
@@ -91,7 +91,7 @@ pub enum EngineState {
 
 /// Condition on ReplicaSets and fleets: clusters are finishing their requests, so the progress deadline does not run.
 pub const CLUSTERS_DRAINING: &str = "ClustersDraining";
-/// The reason for a cluster whose pods are ready, and whose engine has yet to answer.
+/// The reason for a cluster whose pods are ready, and whose model server has yet to answer.
 pub const ENGINE_NOT_ANSWERING: &str = "EngineNotAnswering";
-/// The reason for a cluster whose engine has requests, and counts no tokens.
+/// The reason for a cluster whose model server has requests, and counts no tokens.
 pub const ENGINE_STALLED: &str = "EngineStalled";

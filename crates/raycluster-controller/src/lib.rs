@@ -87,7 +87,7 @@ impl Controller for ClusterController {
         watches
     }
 
-    fn concerned(&self, _: Source, changed: &Meta, cache: &Cache) -> Vec<Uid> {
+    fn map_to_primaries(&self, _: Source, changed: &Meta, cache: &Cache) -> Vec<Uid> {
         let named = changed.label.as_ref().and_then(|name| cache.named::<Cluster>(&changed.namespace, name));
         let owners = changed.owners.iter().filter_map(|owner| cache.get::<Cluster>(owner));
         named.into_iter().chain(owners).map(|cluster| cluster.meta.uid.clone()).collect()
@@ -97,21 +97,21 @@ impl Controller for ClusterController {
         plan::plan(self, cluster, cache, context)
     }
 
-    fn conclude(
+    fn finalize_status(
         &self,
         cluster: &Object<Cluster>,
         planned: ClusterStatus,
         failures: &[Failure],
         now: Timestamp,
     ) -> Option<ClusterStatus> {
-        plan::status::conclude(&self.settings, cluster, planned, failures, now)
+        plan::status::finalize_status(&self.settings, cluster, planned, failures, now)
     }
 
-    fn is_interim(&self, cluster: &Object<Cluster>, status: &ClusterStatus) -> bool {
-        plan::status::is_interim(&cluster.status, status)
+    fn status_can_be_deferred(&self, cluster: &Object<Cluster>, status: &ClusterStatus) -> bool {
+        plan::status::status_can_be_deferred(&cluster.status, status)
     }
 
-    fn obstacle(&self, cache: &Cache) -> Option<String> {
+    fn startup_blocker(&self, cache: &Cache) -> Option<String> {
         let describe = |kind, meta: &Meta| format!("{kind} {}/{}", meta.namespace, meta.name);
         let jobs = cache.all::<RayJob>().map(|job| describe("RayJob", &job.meta));
         let found: Vec<_> =

@@ -95,7 +95,7 @@ impl Projection for Pod {
             head: (role == pod::Role::Head).then(|| {
                 let selected = SELECTED.map(|key| labels.get(key).map(|value| value.as_str().into()));
                 let ray = raw.spec::<pod::PodSpec>().unwrap_or_default().containers.into_iter().next();
-                let asks_for_token = ray.is_some_and(|ray| ray.variable(crate::pod::AUTH_MODE).is_some());
+                let asks_for_token = ray.is_some_and(|ray| ray.variable(keys::AUTH_MODE_VARIABLE).is_some());
                 Box::new(Head {
                     asks_for_token,
                     hash: text(keys::SPEC_HASH),

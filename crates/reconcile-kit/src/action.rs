@@ -28,10 +28,10 @@ pub enum Action {
     DeleteAll(Vec<Target>),
     /// Fails unless the named object exists.
     Require(Source, String),
-    /// Reads the owner afresh, and ends the pass if it is gone, going or changed. The cache may show a child's loss
-    /// before it shows the deletion or edit that caused it.
+    /// Reads the owner afresh, and ends the reconcile if it is gone, going or changed. The cache may show a child's
+    /// loss before it shows the deletion or edit that caused it.
     ConfirmOwner,
-    /// Lists what the source's label gives this value, and ends the pass unless it is just these objects as they were.
+    /// Lists the objects that have this value of the source's label, and ends the reconcile if they differ from these.
     /// A watch can fall silent, and what it last showed is then no ground for a deletion.
     ConfirmLabelled(Source, String, Vec<Meta>),
 }

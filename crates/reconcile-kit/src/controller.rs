@@ -14,7 +14,7 @@ pub struct Context {
     pub names: Names,
     /// Bytes that are fit for a secret.
     pub entropy: [u8; 32],
-    /// Whether an earlier pass wrote something for this generation. The status may not say so yet.
+    /// Whether an earlier reconcile wrote something for this generation. The status may not say so yet.
     pub has_acted: bool,
 }
 
@@ -37,33 +37,74 @@ pub trait Controller: 'static {
     fn watches(&self) -> Vec<Watch>;
 
     /// The primary objects that a change to `changed` concerns, beside the one that controls it.
-    fn concerned(&self, source: Source, changed: &Meta, cache: &Cache) -> Vec<Uid>;
+    fn map_to_primaries(&self, source: Source, changed: &Meta, cache: &Cache) -> Vec<Uid> {
+        #[expect(deprecated)]
+        self.concerned(source, changed, cache)
+    }
 
     /// Decides what to do. The cache shows all earlier writes for this object.
     fn plan(&self, object: &Object<Self::Primary>, cache: &Cache, context: &mut Context) -> Plan<Self::Status>;
 
     /// Completes the planned status with the steps that failed. None means that the object has it already.
-    fn conclude(
+    fn finalize_status(
         &self,
         object: &Object<Self::Primary>,
         planned: Self::Status,
         failures: &[Failure],
         now: Timestamp,
-    ) -> Option<Self::Status>;
+    ) -> Option<Self::Status> {
+        #[expect(deprecated)]
+        self.conclude(object, planned, failures, now)
+    }
 
-    /// Whether a concluded status tells only of an ordinary start. It may then wait, and a later one may replace it.
-    fn is_interim(&self, _object: &Object<Self::Primary>, _status: &Self::Status) -> bool {
-        false
+    /// Whether a status says only that something is still starting. Its write may then wait, and be replaced by a later
+    /// one.
+    fn status_can_be_deferred(&self, object: &Object<Self::Primary>, status: &Self::Status) -> bool {
+        #[expect(deprecated)]
+        self.is_interim(object, status)
     }
 
     /// Why this controller must not start working, and what to do about it.
-    fn obstacle(&self, _cache: &Cache) -> Option<String> {
-        None
+    fn startup_blocker(&self, cache: &Cache) -> Option<String> {
+        #[expect(deprecated)]
+        self.obstacle(cache)
     }
 
     /// The series that describe one object. They are read at each scrape, and so go when it does.
     fn gauges(&self, _object: &Object<Self::Primary>, _cache: &Cache, _now: Timestamp) -> Vec<Gauge> {
         Vec::new()
+    }
+
+    // The former names of four methods above. Unlike those in `deprecated.rs`, they have to be in the trait.
+
+    #[doc(hidden)]
+    #[deprecated = "implement `map_to_primaries`"]
+    fn concerned(&self, _source: Source, _changed: &Meta, _cache: &Cache) -> Vec<Uid> {
+        Vec::new()
+    }
+
+    #[doc(hidden)]
+    #[deprecated = "implement `finalize_status`"]
+    fn conclude(
+        &self,
+        _: &Object<Self::Primary>,
+        planned: Self::Status,
+        _: &[Failure],
+        _: Timestamp,
+    ) -> Option<Self::Status> {
+        Some(planned)
+    }
+
+    #[doc(hidden)]
+    #[deprecated = "implement `status_can_be_deferred`"]
+    fn is_interim(&self, _object: &Object<Self::Primary>, _status: &Self::Status) -> bool {
+        false
+    }
+
+    #[doc(hidden)]
+    #[deprecated = "implement `startup_blocker`"]
+    fn obstacle(&self, _cache: &Cache) -> Option<String> {
+        None
     }
 }
 

@@ -1,17 +1,18 @@
 //! A small runtime for Kubernetes controllers whose decisions are pure functions. It knows nothing about Ray.
 //!
-//! A [`Controller`] turns what the [`Cache`] holds into a [`Plan`]. The [`engine`] carries plans out and does no I/O
+//! A [`Controller`] turns what the [`Cache`] holds into a [`Plan`]. The [`runtime`] carries plans out and does no I/O
 //! of its own, so that it also runs in a simulation. The [`daemon`] connects it to a real API server.
 
 pub mod conditions;
 pub mod daemon;
-pub mod engine;
 pub mod hash;
+pub mod runtime;
 pub mod testing;
 
 mod action;
 mod cache;
 mod controller;
+mod deprecated;
 mod names;
 mod object;
 mod plan;
@@ -21,8 +22,10 @@ mod source;
 pub use action::{Action, NewObject, Patch, Target};
 pub use cache::{Cache, Change, Watch};
 pub use controller::{Context, Controller, Gauge};
+#[expect(deprecated)]
+pub use deprecated::{Held, engine};
 pub use names::Names;
-pub use object::{Held, Meta, Object, OwnerReference, Projection, RawMeta, RawObject, Uid};
+pub use object::{Cached, Meta, Object, OwnerReference, Projection, RawMeta, RawObject, Uid};
 pub use plan::{Event, Failure, MAX_CREATES, Plan, RELEASE, Reasons, Step, count, length, summarise};
 pub use source::{Kind, Source};
 

@@ -1,8 +1,9 @@
 //! Names for new children.
 //!
-//! A create that got no answer may have happened, or may yet. Its name is therefore offered again until it is
-//! settled, so that the API server refuses the second copy. Names are derived from the owner's UID and version, so
-//! that a restarted or second controller picks the same ones.
+//! A create that got no answer may have happened, or may yet. So a name is offered again until it is known to exist,
+//! and the API server refuses the second copy. Names are derived from the owner's UID and resourceVersion, so a
+//! restarted or second controller picks the same ones, provided that the owner has not changed since. Otherwise a late
+//! copy is one child too many, and is scaled down.
 
 use std::collections::BTreeMap;
 
@@ -22,8 +23,8 @@ pub struct Names {
 struct Pool {
     drawn: u64,
     /// Given out, and not known to exist.
-    unsettled: Vec<String>,
-    /// How many of those this pass has had.
+    unconfirmed: Vec<String>,
+    /// How many of those this reconcile has had.
     offered: usize,
 }
 
@@ -32,17 +33,17 @@ impl Names {
     pub fn unique(&mut self, prefix: &str, taken: impl Fn(&str) -> bool) -> String {
         let pool = self.pools.entry(prefix.into()).or_default();
         loop {
-            let Some(name) = pool.unsettled.get(pool.offered) else {
+            let Some(name) = pool.unconfirmed.get(pool.offered) else {
                 let suffix = hash::spell(format!("{}/{prefix}/{}", self.seed, pool.drawn).as_bytes(), ALPHABET, 5);
                 pool.drawn += 1;
                 let name = format!("{prefix}{suffix}");
-                if !pool.unsettled.contains(&name) {
-                    pool.unsettled.push(name);
+                if !pool.unconfirmed.contains(&name) {
+                    pool.unconfirmed.push(name);
                 }
                 continue;
             };
             if taken(name) {
-                pool.unsettled.remove(pool.offered);
+                pool.unconfirmed.remove(pool.offered);
             } else {
                 pool.offered += 1;
                 return name.clone();
@@ -50,19 +51,19 @@ impl Names {
         }
     }
 
-    pub(crate) fn begin_pass(&mut self, owner: &Meta) {
+    pub(crate) fn begin_reconcile(&mut self, owner: &Meta) {
         let seed = format!("{}/{}", owner.uid, owner.version);
         if seed != self.seed {
             self.seed = seed;
-            self.pools.retain(|_, pool| !pool.unsettled.is_empty());
+            self.pools.retain(|_, pool| !pool.unconfirmed.is_empty());
             self.pools.values_mut().for_each(|pool| pool.drawn = 0);
         }
         self.pools.values_mut().for_each(|pool| pool.offered = 0);
     }
 
     /// The name exists or has existed, and is never offered again.
-    pub(crate) fn settle(&mut self, name: &str) {
-        self.pools.values_mut().for_each(|pool| pool.unsettled.retain(|other| other != name));
+    pub(crate) fn mark_exists(&mut self, name: &str) {
+        self.pools.values_mut().for_each(|pool| pool.unconfirmed.retain(|other| other != name));
     }
 }
 
@@ -70,25 +71,25 @@ impl Names {
 mod tests {
     use super::*;
 
-    fn pass(names: &mut Names, version: u64, count: usize, taken: &[String]) -> Vec<String> {
-        names.begin_pass(&Meta { uid: "owner".into(), version, ..Meta::default() });
+    fn reconcile(names: &mut Names, version: u64, count: usize, taken: &[String]) -> Vec<String> {
+        names.begin_reconcile(&Meta { uid: "owner".into(), version, ..Meta::default() });
         (0..count).map(|_| names.unique("pod-", |name| taken.iter().any(|other| other == name))).collect()
     }
 
     #[test]
-    fn an_unsettled_name_is_offered_again_and_a_settled_one_never() {
+    fn an_unconfirmed_name_is_offered_again_and_one_that_exists_never() {
         let mut names = Names::default();
-        let first = pass(&mut names, 1, 2, &[]);
-        names.settle(&first[0]);
-        let second = pass(&mut names, 1, 2, &[]);
+        let first = reconcile(&mut names, 1, 2, &[]);
+        names.mark_exists(&first[0]);
+        let second = reconcile(&mut names, 1, 2, &[]);
         assert_eq!(second[0], first[1]);
         assert!(!first.contains(&second[1]));
-        assert_eq!(pass(&mut names, 2, 2, &[]), second, "also after the owner has changed");
+        assert_eq!(reconcile(&mut names, 2, 2, &[]), second, "also after the owner has changed");
     }
 
     #[test]
     fn a_restarted_controller_goes_on_with_the_names_that_may_be_in_flight() {
-        let before = pass(&mut Names::default(), 1, 5, &[]);
-        assert_eq!(pass(&mut Names::default(), 1, 3, &before[..2]), before[2..]);
+        let before = reconcile(&mut Names::default(), 1, 5, &[]);
+        assert_eq!(reconcile(&mut Names::default(), 1, 3, &before[..2]), before[2..]);
     }
 }

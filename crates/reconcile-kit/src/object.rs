@@ -14,7 +14,7 @@ use crate::{Source, StringMap};
 pub type Uid = Arc<str>;
 
 /// An object in the cache.
-pub type Held<T> = Arc<Object<T>>;
+pub type Cached<T> = Arc<Object<T>>;
 
 /// What a controller keeps of each object from a source.
 pub trait Projection: Sized + 'static {

@@ -1,17 +1,17 @@
-//! What a pass has decided, as data.
+//! What a reconcile has decided, as data.
 
 use jiff::Timestamp;
 
-use crate::{Action, Held, NewObject, Projection, Target};
+use crate::{Action, Cached, NewObject, Projection, Target};
 
-/// The most children of one sort that a plan should create. The rest follow in later passes, so a huge `replicas`
+/// The most children of one sort that a plan should create. The rest follow in later reconciles, so a huge `replicas`
 /// costs no memory.
 pub const MAX_CREATES: usize = 256;
 
 /// How the outcome of [`Plan::release`] is named.
 pub const RELEASE: Reasons = Reasons::new("Released", "FailedRelease");
 
-/// The decisions of one pass.
+/// The decisions of one reconcile.
 #[derive(Debug)]
 pub struct Plan<Status> {
     /// What to do, in order.
@@ -22,13 +22,15 @@ pub struct Plan<Status> {
     pub events: Vec<Event>,
     /// When to plan again if nothing happens.
     pub wake: Option<Timestamp>,
-    /// How many children it looked at. The more, the longer the next pass waits to gather their changes.
+    /// How many children it looked at. The more, the longer the next reconcile waits to gather their changes.
     pub children: usize,
+    /// Whether steps have been held back by [`Plan::once_stored`]. The status is then never deferred.
+    pub waits_for_status: bool,
 }
 
 impl<Status> Default for Plan<Status> {
     fn default() -> Self {
-        Self { steps: Vec::new(), status: None, events: Vec::new(), wake: None, children: 0 }
+        Self { steps: Vec::new(), status: None, events: Vec::new(), wake: None, children: 0, waits_for_status: false }
     }
 }
 
@@ -38,6 +40,17 @@ impl<Status> Plan<Status> {
         if !step.actions.is_empty() {
             self.steps.push(step);
         }
+    }
+
+    /// Acts on a decision only if the stored status records it, so that a crash cannot leave the effect without the
+    /// record. Otherwise this plan only stores the decision, and the write of the status brings the reconcile that
+    /// acts.
+    pub fn once_stored<T>(&mut self, is_stored: bool, act: impl FnOnce(&mut Self) -> T) -> Option<T> {
+        if !is_stored {
+            self.waits_for_status = true;
+            return None;
+        }
+        Some(act(self))
     }
 
     /// Adopts orphans, after a fresh read of their new owner. Gives whether there are any: the plan should then end,
@@ -53,7 +66,7 @@ impl<Status> Plan<Status> {
 
     /// Lets go of children that the selector no longer matches. If a webhook would take any of the `selected` labels
     /// off their `replacement` too, they are kept instead: replacing them would never end.
-    pub fn release<T: Projection>(&mut self, children: &[Held<T>], replacement: NewObject, selected: Vec<String>) {
+    pub fn release<T: Projection>(&mut self, children: &[Cached<T>], replacement: NewObject, selected: Vec<String>) {
         self.push(Step::new(RELEASE, [Action::Rehearse(replacement, selected)]).scoped("rehearsal").required());
         self.push(Step::new(RELEASE, children.iter().map(|child| Action::release(child))));
     }

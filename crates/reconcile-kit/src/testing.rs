@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use crate::{Action, Cache, Change, Context, Controller, Held, NewObject, Patch, Plan, Projection, RawObject, Watch};
+use crate::{Action, Cache, Cached, Change, Context, Controller, NewObject, Patch, Plan, Projection, RawObject, Watch};
 
 /// A controller and a cache to fill by hand. All objects are in the namespace `ns`.
 pub struct Bench<C> {
@@ -13,7 +13,7 @@ pub struct Bench<C> {
     pub cache: Cache,
     /// The time that plans are told.
     pub now: Timestamp,
-    /// What they are told of earlier passes.
+    /// What they are told of earlier reconciles.
     pub has_acted: bool,
 }
 
@@ -42,24 +42,24 @@ impl<C: Controller> Bench<C> {
     pub fn remove<T: Projection>(&mut self, name: &str) {
         let mut raw = RawObject::default();
         raw.metadata.uid = self.cache.named::<T>("ns", name).map(|held| held.meta.uid.clone()).unwrap_or_default();
-        if let Some(feed) = self.cache.feed_of(T::SOURCE, "ns") {
-            self.cache.apply(feed, Change::Removed(raw));
+        if let Some(informer) = self.cache.informer_of(T::SOURCE, "ns") {
+            self.cache.apply(informer, Change::Removed(raw));
         }
     }
 
     /// The plan for the object of this name, with its status as it would be written if nothing failed.
     pub fn plan(&self, name: &str) -> Option<Plan<C::Status>> {
-        let object: &Held<C::Primary> = self.cache.named("ns", name)?;
+        let object: &Cached<C::Primary> = self.cache.named("ns", name)?;
         let mut context = Context { now: self.now, has_acted: self.has_acted, ..Context::default() };
-        context.names.begin_pass(&object.meta);
+        context.names.begin_reconcile(&object.meta);
         let mut plan = self.controller.plan(object, &self.cache, &mut context);
-        plan.status = plan.status.and_then(|status| self.controller.conclude(object, status, &[], self.now));
+        plan.status = plan.status.and_then(|status| self.controller.finalize_status(object, status, &[], self.now));
         Some(plan)
     }
 
     /// Whether the status of such a plan may wait. None if it has none.
-    pub fn is_interim(&self, name: &str, plan: &Plan<C::Status>) -> Option<bool> {
-        Some(self.controller.is_interim(self.cache.named("ns", name)?, plan.status.as_ref()?))
+    pub fn status_can_be_deferred(&self, name: &str, plan: &Plan<C::Status>) -> Option<bool> {
+        Some(self.controller.status_can_be_deferred(self.cache.named("ns", name)?, plan.status.as_ref()?))
     }
 }
 
@@ -82,16 +82,7 @@ pub fn names<Status>(plan: &Plan<Status>, verb: &str, kind: &str) -> Vec<String>
 
 /// `base` with a JSON merge patch applied.
 pub fn merged(mut base: Value, patch: Value) -> Value {
-    let Value::Object(fields) = patch else { return patch };
-    if !base.is_object() {
-        base = json!({});
-    }
-    for (field, value) in fields {
-        match base.as_object_mut() {
-            Some(base) if value.is_null() => _ = base.remove(&field),
-            _ => base[&field] = merged(base[&field].take(), value),
-        }
-    }
+    json_patch::merge(&mut base, &patch);
     base
 }
 

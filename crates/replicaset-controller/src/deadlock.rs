@@ -1,7 +1,8 @@
 //! Ends the deadlock in which starting clusters each hold part of the room that one of them needs.
 //!
 //! The oldest cluster of the newest revision keeps its pods. The others give way: they are suspended, and resumed one
-//! at a time as each is scheduled. Every ReplicaSet of a fleet comes to the same decision, and acts on its own clusters.
+//! at a time as each is scheduled. Every ReplicaSet of a fleet comes to the same decision, and acts on its own
+//! clusters.
 
 use std::cmp::Reverse;
 
@@ -15,13 +16,12 @@ use reconcile_kit::{Action, Event, Plan, Reasons, Step, summarise};
 use serde_json::{Value, json};
 
 use crate::assess::{Assessment, Phase, assess};
+use crate::disruption::{Disruption, Permission, permission};
 use crate::model::{OwnedClusters, siblings};
 use crate::snapshot::Snapshot;
 
 /// The other ReplicaSets' pods do not wake this one.
 const POLL_SECONDS: i64 = 2;
-/// Kueue suspends and resumes the clusters that have this label.
-const KUEUE_QUEUE: &str = "kueue.x-k8s.io/queue-name";
 
 /// What the fleet's ReplicaSets do between them.
 enum Decision<'a> {
@@ -107,8 +107,7 @@ fn decide<'a>(queue: &[&'a Assessment], seconds: i32, now: Timestamp) -> Decisio
 /// Why a cluster has no nodes, if it is one that we may suspend.
 fn unscheduled_reason(assessed: &Assessment) -> Option<UnplacedReason> {
     let Phase::Unscheduled(_, blocker) = &assessed.phase else { return None };
-    let cluster = &assessed.cluster.object;
-    if cluster.on_hold || cluster.labels.contains_key(KUEUE_QUEUE) { None } else { Some(blocker.reason) }
+    if permission(assessed, Disruption::GiveWay) == Permission::Granted { Some(blocker.reason) } else { None }
 }
 
 fn lacks_room(assessed: &Assessment) -> bool {

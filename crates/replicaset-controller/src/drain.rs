@@ -3,14 +3,14 @@
 //! A drain is an annotation on the cluster, so it survives a restart, and a scale-up can call it off.
 
 use jiff::Timestamp;
+use ray_api::conditions::Cause;
 use ray_api::keys;
-use ray_api::pod::Cause;
 use ray_api::replica_set::{ReplicaSetSpec, ReplicaSetStatus};
-use reconcile_kit::conditions::after;
 use reconcile_kit::{Action, Event, Plan, Reasons, Step, length, summarise};
 use serde_json::json;
 
 use crate::assess::Assessment;
+use crate::disruption::{Disruption, Permission, drain_deadline, permission};
 use crate::snapshot::Snapshot;
 
 /// Drains or deletes the clusters that are `leaving`, and ends the drains that are over or no longer wanted.
@@ -20,20 +20,24 @@ pub(crate) fn drain_and_delete(
     leaving: &[&Assessment],
     plan: &mut Plan<ReplicaSetStatus>,
 ) {
-    let seconds = spec.serving.as_ref().map_or(0, |serving| serving.drain_seconds);
-    let (to_drain, mut to_delete): (Vec<_>, Vec<_>) =
-        leaving.iter().copied().partition(|assessed| seconds > 0 && may_have_requests(assessed));
-
     let missing = length(spec.replicas()).saturating_sub(snapshot.active.len());
-    let mut to_restore = Vec::new();
+    let (mut to_restore, mut to_go) = (Vec::new(), leaving.to_vec());
     for assessed in &snapshot.draining {
-        let deadline = deadline(assessed, seconds);
         if to_restore.len() < missing && assessed.is_ready() {
             to_restore.push(assessed);
-        } else if deadline <= snapshot.now || has_finished_requests(assessed) {
-            to_delete.push(assessed);
         } else {
-            plan.wake_at(deadline);
+            to_go.push(assessed);
+        }
+    }
+
+    let scale_down = Disruption::ScaleDown { serving: spec.serving.as_ref(), now: snapshot.now };
+    let (mut to_drain, mut to_delete) = (Vec::new(), Vec::new());
+    for assessed in to_go {
+        match permission(assessed, scale_down) {
+            Permission::Granted => to_delete.push(assessed),
+            Permission::DrainFirst => to_drain.push(assessed),
+            Permission::DrainingUntil(deadline) => plan.wake_at(deadline),
+            Permission::Denied => {}
         }
     }
     plan.push(annotate(&to_restore, None, "DrainCancelled", "Put back in service"));
@@ -44,25 +48,10 @@ pub(crate) fn drain_and_delete(
 /// For the `ClustersDraining` condition.
 pub(crate) fn cause(spec: &ReplicaSetSpec, draining: &[Assessment]) -> Option<Cause> {
     let seconds = spec.serving.as_ref()?.drain_seconds;
-    let last = draining.iter().map(|assessed| deadline(assessed, seconds)).max()?;
+    let last = draining.iter().filter_map(|assessed| drain_deadline(assessed, seconds)).max()?;
     let names = summarise(draining.iter().map(Assessment::name));
     let message = format!("waiting for the requests of {names} to end, until {last:.0} at most");
     Some(Cause::new("FinishingRequests", message))
-}
-
-fn may_have_requests(assessed: &Assessment) -> bool {
-    // An unready cluster may still be serving, as a readiness probe can fail from sheer load.
-    let health = assessed.health.as_ref().map_or(&assessed.cluster.stored_health, |health| &health.record);
-    let may_be_serving = assessed.is_ready() || health.ready.is_some() && !health.broken;
-    may_be_serving && assessed.server.awaited_since.is_none() && assessed.cluster.head().is_some()
-}
-
-fn has_finished_requests(assessed: &Assessment) -> bool {
-    assessed.cluster.head().is_none() || assessed.server.scrape.as_ref().is_some_and(|scrape| scrape.is_drained())
-}
-
-fn deadline(assessed: &Assessment, seconds: i32) -> Timestamp {
-    after(assessed.cluster.object.draining_since.unwrap_or_default(), seconds.into())
 }
 
 /// Sets the annotation to `since`, or removes it.

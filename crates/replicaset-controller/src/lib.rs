@@ -3,7 +3,9 @@
 //! Start at `reconcile.rs`.
 
 mod assess;
+mod compat;
 mod deadlock;
+mod disruption;
 mod drain;
 pub mod model;
 mod ownership;
@@ -28,7 +30,7 @@ use model::{Cluster, Pod, ReplicaSet};
 use ray_api::limits::Limits;
 use ray_api::replica_set::ReplicaSetStatus;
 use reconcile_kit::daemon::{self, Flags, Identity};
-use reconcile_kit::engine::Engine;
+use reconcile_kit::runtime::Runtime;
 use reconcile_kit::{Cache, Context, Controller, Failure, Meta, Object, Plan, Projection, Source, Uid, Watch};
 
 const IDENTITY: Identity = Identity {
@@ -53,11 +55,16 @@ struct Arguments {
 /// Reads the command line, and runs until stopped.
 pub fn run() -> ExitCode {
     let Arguments { flags, limits } = Arguments::parse();
-    daemon::run_with(&IDENTITY, &flags, ReplicaSetController { limits, ..ReplicaSetController::default() }, scrape_model_servers)
+    daemon::run_with(
+        &IDENTITY,
+        &flags,
+        ReplicaSetController { limits, ..ReplicaSetController::default() },
+        scrape_model_servers,
+    )
 }
 
-async fn scrape_model_servers(engine: &Engine<ReplicaSetController>, wake: &dyn Fn(Uid)) {
-    scrape::run(engine, &engine.controller().scrapes, wake).await;
+async fn scrape_model_servers(runtime: &Runtime<ReplicaSetController>, wake: &dyn Fn(Uid)) {
+    scrape::run(runtime, &runtime.controller().scrapes, wake).await;
 }
 
 /// The decisions for RayClusterReplicaSets.
@@ -77,7 +84,7 @@ impl Controller for ReplicaSetController {
         vec![Watch::of::<Cluster>(), Watch::of::<Pod>()]
     }
 
-    fn concerned(&self, source: Source, changed: &Meta, cache: &Cache) -> Vec<Uid> {
+    fn map_to_primaries(&self, source: Source, changed: &Meta, cache: &Cache) -> Vec<Uid> {
         let sets_where = |concerns: &dyn Fn(&ReplicaSet) -> bool| {
             let sets = cache.within::<ReplicaSet>(&changed.namespace);
             sets.filter(|set| concerns(set)).map(|set| set.meta.uid.clone()).collect()
@@ -99,7 +106,7 @@ impl Controller for ReplicaSetController {
         reconcile::reconcile(set, self.limits, &self.scrapes.borrow(), cache, context)
     }
 
-    fn conclude(
+    fn finalize_status(
         &self,
         set: &Object<ReplicaSet>,
         planned: ReplicaSetStatus,
@@ -109,7 +116,7 @@ impl Controller for ReplicaSetController {
         status::finalize(set, planned, failures, now)
     }
 
-    fn is_interim(&self, set: &Object<ReplicaSet>, status: &ReplicaSetStatus) -> bool {
+    fn status_can_be_deferred(&self, set: &Object<ReplicaSet>, status: &ReplicaSetStatus) -> bool {
         status::can_be_deferred(set, status)
     }
 }

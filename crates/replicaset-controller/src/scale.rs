@@ -130,7 +130,8 @@ pub(crate) fn unused_name(snapshot: &Snapshot<'_>, context: &mut Context) -> Str
 /// within its surge, but after a scale-down they may still have more clusters than that.
 fn allowed_by_fleet_surge(snapshot: &Snapshot<'_>) -> Option<usize> {
     let siblings = siblings(snapshot.set, snapshot.cache);
-    let taken: usize = siblings.iter().map(|other| OwnedClusters::of(other, snapshot.cache, snapshot.now).count()).sum();
+    let taken: usize =
+        siblings.iter().map(|other| OwnedClusters::of(other, snapshot.cache, snapshot.now).count()).sum();
     if taken == 0 {
         return None;
     }

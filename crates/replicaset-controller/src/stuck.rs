@@ -1,9 +1,9 @@
 //! Deleted clusters whose pods never go, as on a dead node.
 
-use ray_api::pod::Cause;
-use ray_api::replica_set::TERMINATION_STUCK;
-use reconcile_kit::{Reasons, Step, conditions, summarise};
+use ray_api::conditions::Cause;
+use reconcile_kit::{Reasons, Step, summarise};
 
+use crate::compat;
 use crate::model::{Pod, StuckCluster};
 use crate::snapshot::Snapshot;
 
@@ -18,12 +18,14 @@ pub(crate) fn cause(stuck: &[StuckCluster]) -> Option<Cause> {
     Some(Cause::new("PodsPastDeadline", message))
 }
 
-/// Behind a watch that has fallen silent, every terminating pod looks stuck in the end. So the pods are read from the
-/// API server before their cluster stops counting, which is whenever the condition is about to change.
+/// Behind a watch that has fallen silent, every terminating pod looks stuck in the end. So a cluster's pods are read
+/// from the API server before it is first recorded as stuck.
 pub(crate) fn confirm(snapshot: &Snapshot<'_>) -> Step {
     let (set, stuck) = (snapshot.set, &snapshot.owned.stuck);
-    let stored = conditions::holding(&set.status.conditions, TERMINATION_STUCK).map(Cause::from);
-    let unconfirmed = if cause(stuck) == stored { &[] } else { stuck.as_slice() };
-    let reads = unconfirmed.iter().map(|cluster| Pod::confirm(&cluster.name, &set.meta, snapshot.cache));
+    let all_are_recorded =
+        set.status.repair.stuck_clusters.is_empty() && compat::stuck_condition_is(&set.status, cause(stuck));
+    let is_recorded = |name: &str| all_are_recorded || set.status.repair.stuck_clusters.iter().any(|it| it == name);
+    let unconfirmed = stuck.iter().filter(|cluster| !is_recorded(&cluster.name));
+    let reads = unconfirmed.map(|cluster| Pod::confirm(&cluster.name, &set.meta, snapshot.cache));
     Step::new(Reasons::new("", "FailedToRead"), reads).scoped("stuck").required()
 }

@@ -2,7 +2,7 @@
 
 use ray_api::pod::Role;
 use ray_api::{StringMap, keys};
-use reconcile_kit::{Action, Held, Reasons, Step};
+use reconcile_kit::{Action, Cached, Reasons, Step};
 use serde_json::{Map, Value, json};
 
 use crate::model::{OriginalLabels, Pod};
@@ -13,7 +13,7 @@ use crate::snapshot::Snapshot;
 pub(crate) fn update_labels(snapshot: &Snapshot<'_>, selection: &Selection<'_>, spec_is_valid: bool) -> Option<Step> {
     let labels = &snapshot.serving.as_ref()?.labels;
     // Each pod, and whether it should get traffic.
-    let mut pods: Vec<(&Held<Pod>, bool)> = Vec::new();
+    let mut pods: Vec<(&Cached<Pod>, bool)> = Vec::new();
     for assessed in &selection.staying {
         let is_being_released = spec_is_valid && !snapshot.set.keeps(&assessed.cluster.object);
         // An adopted cluster may be serving, so it keeps what it has until its first scrape.
@@ -48,7 +48,7 @@ pub(crate) fn has_labels(pod: &Pod, labels: &StringMap) -> bool {
 }
 
 /// Also records, in an annotation, the values that the pod's template gave the labels that we change.
-fn patch(labels: &StringMap, pod: &Held<Pod>, serves: bool) -> Option<Action> {
+fn patch(labels: &StringMap, pod: &Cached<Pod>, serves: bool) -> Option<Action> {
     let (mut changes, mut originals) = (Map::new(), OriginalLabels::new());
     for key in labels.keys().chain(pod.original_labels.keys()) {
         let original = pod.original_labels.get(key).map_or(pod.label(key), Option::as_deref);

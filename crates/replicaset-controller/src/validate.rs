@@ -1,8 +1,7 @@
 //! Whether a ReplicaSet can be acted on.
 
-use ray_api::conditions::INVALID_SPEC;
+use ray_api::conditions::{Cause, INVALID_SPEC};
 use ray_api::limits::Limits;
-use ray_api::pod::Cause;
 use ray_api::replica_set::ReplicaSetSpec;
 use ray_api::validate::Invalid;
 
@@ -24,7 +23,7 @@ pub(crate) fn validate(snapshot: &Snapshot<'_>, limits: Limits) -> Result<(), Va
         let cause = Cause::new(INVALID_SPEC, invalid.to_string());
         return Err(ValidationError { cause, is_in_template: invalid.is_in_template() });
     }
-    if selector_has_changed(snapshot, spec) {
+    if selector_has_changed(snapshot) {
         let message = "spec.selector: matches none of the clusters that this owns, and cannot be changed; restore it";
         return Err(error(SELECTOR_CHANGED, message));
     }
@@ -38,10 +37,9 @@ fn check_spec(spec: &ReplicaSetSpec, limits: Limits) -> Result<(), Invalid> {
 }
 
 /// Our CRD refuses a new selector, and AIBrix's does not. Following it would strand every cluster.
-fn selector_has_changed(snapshot: &Snapshot<'_>, spec: &ReplicaSetSpec) -> bool {
+fn selector_has_changed(snapshot: &Snapshot<'_>) -> bool {
     let (set, clusters) = (snapshot.set, &snapshot.owned.active);
-    let has_foreign_crd = spec.repair.is_none();
-    if !has_foreign_crd || clusters.is_empty() || clusters.iter().any(|cluster| set.selects(&cluster.object)) {
+    if !set.has_foreign_crd() || clusters.is_empty() || clusters.iter().any(|cluster| set.selects(&cluster.object)) {
         return false;
     }
     // If the spec has not been edited, it is the clusters that have been relabelled.

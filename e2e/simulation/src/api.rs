@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use jiff::Timestamp;
 use reconcile_kit::conditions::{after, time};
-use reconcile_kit::engine::{Error, Request, Verb};
+use reconcile_kit::runtime::{Error, Request, Verb};
 use reconcile_kit::testing::merged;
 use reconcile_kit::{RawMeta, StringMap};
 use serde::Deserialize;

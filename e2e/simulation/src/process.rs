@@ -1,4 +1,4 @@
-//! A controller's engine, with its watches and requests in the simulation's hands.
+//! A controller's runtime, with its watches and requests in the simulation's hands.
 
 use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
@@ -8,7 +8,7 @@ use std::task::{Context, Poll, Waker};
 
 use clap::ValueEnum;
 use jiff::Timestamp;
-use reconcile_kit::engine::{Engine, Error, Port, Request};
+use reconcile_kit::runtime::{ApiClient, Error, Request, Runtime};
 use reconcile_kit::{Change, Controller, Event, Meta};
 
 use crate::api::{self, Api};
@@ -17,7 +17,7 @@ use crate::object::{Kind, Object};
 /// A safeguard that is taken away at a controller's boundary, so that its own code needs no switch.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
 pub enum Mutant {
-    /// The answer to a create has no version, so no pass waits for the cache to show it
+    /// The answer to a create has no version, so no reconcile waits for the cache to show it
     Expectations,
     /// Deletes lose their preconditions
     UidCheck,
@@ -40,7 +40,7 @@ pub struct Wire {
     pub events: RefCell<Vec<Event>>,
 }
 
-impl Port for Wire {
+impl ApiClient for Wire {
     fn now(&self) -> Timestamp {
         self.now.get()
     }
@@ -94,22 +94,22 @@ impl Feed {
 
 type Pass = Pin<Box<dyn Future<Output = ()>>>;
 
-/// An engine, whatever it controls.
-trait AnyEngine {
+/// An runtime, whatever it controls.
+trait AnyRuntime {
     fn ingest(&self, feed: usize, change: Change, now: Timestamp);
     fn begin(self: Rc<Self>, wire: Rc<Wire>) -> Option<Pass>;
     fn relists(&self) -> Vec<usize>;
     fn timer(&self) -> Option<Timestamp>;
 }
 
-impl<C: Controller> AnyEngine for Engine<C> {
+impl<C: Controller> AnyRuntime for Runtime<C> {
     fn ingest(&self, feed: usize, change: Change, now: Timestamp) {
-        Engine::ingest(self, feed, change, now);
+        Runtime::ingest(self, feed, change, now);
     }
 
     fn begin(self: Rc<Self>, wire: Rc<Wire>) -> Option<Pass> {
         let (uid, _) = self.take(wire.now())?;
-        Some(Box::pin(async move { _ = self.pass(uid, &*wire).await }))
+        Some(Box::pin(async move { _ = self.reconcile(uid, &*wire).await }))
     }
 
     fn relists(&self) -> Vec<usize> {
@@ -123,7 +123,7 @@ impl<C: Controller> AnyEngine for Engine<C> {
 
 pub struct Process {
     pub name: &'static str,
-    engine: Rc<dyn AnyEngine>,
+    runtime: Rc<dyn AnyRuntime>,
     pub wire: Rc<Wire>,
     pub feeds: Vec<Feed>,
     passes: Vec<Pass>,
@@ -146,18 +146,18 @@ impl Process {
     }
 
     fn new(name: &'static str, controller: impl Controller, now: Timestamp) -> Self {
-        let (engine, mut feeds) = (Engine::new(controller, &[]), Vec::new());
-        for (number, spec) in engine.feeds().into_iter().enumerate() {
+        let (runtime, mut feeds) = (Runtime::new(controller, &[]), Vec::new());
+        for (number, spec) in runtime.informers().into_iter().enumerate() {
             let (label, backlog) = (spec.source.label, VecDeque::new());
             match Kind::of(spec.source.kind) {
                 Some(kind) => feeds.push(Feed { number, kind, label, state: State::ToList, backlog, held_until: now }),
                 None => {
-                    [Change::ListBegun, Change::ListEnded].into_iter().for_each(|it| engine.ingest(number, it, now))
+                    [Change::ListBegun, Change::ListEnded].into_iter().for_each(|it| runtime.ingest(number, it, now))
                 }
             }
         }
-        let (engine, wire) = (Rc::new(engine), Rc::default());
-        Self { name, engine, wire, feeds, passes: Vec::new(), has_news: false, hides_deleted: false }
+        let (runtime, wire) = (Rc::new(runtime), Rc::default());
+        Self { name, runtime, wire, feeds, passes: Vec::new(), has_news: false, hides_deleted: false }
     }
 
     pub fn note(&mut self, change: &api::Change) {
@@ -169,8 +169,8 @@ impl Process {
     /// Moves one feed on, by at most so many events.
     pub fn deliver(&mut self, feed: usize, most: usize, api: &Api) {
         let feed = &mut self.feeds[feed];
-        let (number, engine) = (feed.number, &self.engine);
-        let ingest = |change| engine.ingest(number, change, api.now);
+        let (number, runtime) = (feed.number, &self.runtime);
+        let ingest = |change| runtime.ingest(number, change, api.now);
         let is_hidden = |object: &Object| self.hides_deleted && object.is_deleted();
         match std::mem::replace(&mut feed.state, State::Watching) {
             State::ToList => {
@@ -192,11 +192,11 @@ impl Process {
     }
 
     pub fn timer(&self) -> Option<Timestamp> {
-        self.engine.timer()
+        self.runtime.timer()
     }
 
     pub fn can_work(&self, now: Timestamp) -> bool {
-        // With a list outstanding the engine takes nothing, and its timers wait.
+        // With a list outstanding the runtime takes nothing, and its timers wait.
         let is_listed = self.feeds.iter().all(|feed| matches!(feed.state, State::Watching));
         self.has_news || is_listed && self.timer().is_some_and(|timer| timer <= now)
     }
@@ -205,10 +205,10 @@ impl Process {
         self.passes.is_empty() && !self.has_news && !self.feeds.iter().any(Feed::has_news)
     }
 
-    /// Begins a pass for each object that is queued.
+    /// Begins a reconcile for each object that is queued.
     pub fn work(&mut self, now: Timestamp) {
         self.wire.now.set(now);
-        self.passes.extend(std::iter::from_fn(|| self.engine.clone().begin(self.wire.clone())));
+        self.passes.extend(std::iter::from_fn(|| self.runtime.clone().begin(self.wire.clone())));
         self.has_news = false;
         self.resume(now);
     }
@@ -219,7 +219,7 @@ impl Process {
         let running = self.passes.len();
         self.passes.retain_mut(|pass| pass.as_mut().poll(&mut Context::from_waker(Waker::noop())).is_pending());
         self.has_news |= self.passes.len() < running;
-        for number in self.engine.relists() {
+        for number in self.runtime.relists() {
             self.feeds.iter_mut().filter(|feed| feed.number == number).for_each(Feed::relist);
         }
     }

@@ -8,7 +8,7 @@ use std::rc::Rc;
 use fastrand::Rng;
 use jiff::{SignedDuration, Timestamp};
 use reconcile_kit::conditions::after;
-use reconcile_kit::engine::{Error, Verb};
+use reconcile_kit::runtime::{Error, Verb};
 
 use crate::api::{Api, Change};
 use crate::bounds::Judge;

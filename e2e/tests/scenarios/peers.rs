@@ -166,7 +166,10 @@ fn aibrix_rolls_over_our_raycluster_controller_and_swaps_with_ours_in_both_direc
 }
 
 #[test]
-#[cfg_attr(not(all(has_aibrix, has_kuberay, has_upstream)), ignore = "needs RAYFLEET_AIBRIX, RAYFLEET_KUBERAY and RAYFLEET_UPSTREAM")]
+#[cfg_attr(
+    not(all(has_aibrix, has_kuberay, has_upstream)),
+    ignore = "needs RAYFLEET_AIBRIX, RAYFLEET_KUBERAY and RAYFLEET_UPSTREAM"
+)]
 fn what_aibrix_made_of_each_sample_is_taken_over_as_it_is_and_survives_the_change_of_crds() {
     let [aibrix, kuberay, upstream] = checkout::required(["RAYFLEET_AIBRIX", "RAYFLEET_KUBERAY", "RAYFLEET_UPSTREAM"]);
     let theirs = crds::read(&upstream.join("crds"));

@@ -126,9 +126,14 @@ fn kubectl_completes_commands_and_fleets() {
 fn check_passes_every_manifest_that_the_api_server_does_and_reads_standard_input() {
     let s = Scenario::without_controllers();
     let upstream = checkout::variable("RAYFLEET_UPSTREAM").map(|folder| folder.join("fleet"));
-    for folder in upstream.into_iter().chain([checkout::path("deploy/examples")]) {
-        assert!(run(&s, &format!("check -R -f {}", folder.display())).starts_with("no problems"));
+    if let Some(folder) = upstream {
+        // These are valid, and some of them draw warnings.
+        let printed = run(&s, &format!("check -R -f {}", folder.display()));
+        assert!(printed.lines().last().unwrap().starts_with("no problems"), "{printed}");
     }
+    assert!(
+        run(&s, &format!("check -R -f {}", checkout::path("deploy/examples").display())).starts_with("no problems")
+    );
     let misspelt = manifest::fleet("llm", 1).with("/spec/rollout/canaryReplica", 1);
     assert!(s.try_apply(&misspelt).code >= 400);
     let printed = s.kubectl().plugin(&["check", "-f", "-"], &misspelt.to_string());

@@ -89,13 +89,13 @@ fn the_only_replica_is_not_given_up_for_a_mistyped_selector_an_impossible_pod_or
     let mistyped = next.with(&format!("{}/nodeSelector", POD_SPECS[1]), json!({"gpu": "h1000"}));
     let never_judged = next.with(&format!("{}/schedulerName", POD_SPECS[1]), "nobody");
     for (fleet, reason, advice) in [
-        (never_judged, "AwaitingScheduler", "no scheduler has judged pod llm-"),
+        (never_judged, "AwaitingScheduler", "the scheduler has not tried pod llm-"),
         (mistyped, "Unschedulable", "didn't match Pod's node affinity/selector"),
         (with_gpus(&next, 64), "Unschedulable", "Insufficient nvidia.com/gpu"),
         (
             next.with("/spec/rollout/canaryReplicas", 1),
             "InsufficientResources",
-            "no old cluster is retired for a canary",
+            "no old cluster is deleted for a canary",
         ),
     ] {
         s.apply(&fleet);

@@ -1,7 +1,7 @@
 //! A rollout that stops at `rollout.canaryReplicas` until it is promoted.
 
+use ray_api::conditions::Cause;
 use ray_api::keys;
-use ray_api::pod::Cause;
 
 use crate::sizing::Revision;
 use crate::state::FleetState;

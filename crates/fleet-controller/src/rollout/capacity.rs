@@ -1,27 +1,31 @@
 //! A rollout whose next cluster has no room: reporting that, and under `ReplaceInPlace` deleting an old cluster first.
 //!
+//! A ReplicaSet reports its clusters whose pods cannot be scheduled, or that a quota refuses, as *unplaced*.
+//!
 //! The *incoming* ReplicaSet is the one that should grow: the new one, or the last good one after a failure. The
 //! *victim* is the ReplicaSet that loses a cluster for it. An in-place replacement goes through these stages:
 //!
 //! 1. The incoming ReplicaSet has had a cluster with no room for `capacityWaitSeconds`, and no [`Blocker`] applies. The
-//!    victim is shrunk by one, and gets the annotation [`MadeRoomFor`] in the same write, so that no crash can lead to a
-//!    second deletion.
+//!    victim is shrunk by one, and gets the annotation [`MadeRoomFor`] in the same write, so that no crash can lead to
+//!    a second deletion.
 //! 2. While that annotation holds, the freed capacity is reserved for one incoming cluster. It stops holding when the
 //!    incoming ReplicaSet has one more cluster available.
 //! 3. If there is still no room some time after the victim's pods have gone, the revision fails with `NoCapacity`. The
-//!    next reconcile is then in the mode `Halted` or `RollingBack`, whose targets give the old cluster back.
+//!    next reconcile is then in the mode `Halted` or `RollingBack`, which raises the last good revision's target again
+//!    (`sizing/targets.rs`), so that its ReplicaSet creates a fresh cluster. `plan_rollout` ignores that failure if the
+//!    rollout is blocked, has failed already, or has no good old revision to go back to.
 
 use std::collections::BTreeSet;
 use std::fmt;
 
 use jiff::Timestamp;
 use ray_api::annotations::MadeRoomFor;
+use ray_api::conditions::Cause;
 use ray_api::fleet::FleetStatus;
 use ray_api::identity;
-use ray_api::pod::Cause;
 use ray_api::rollout::{Unplaced, UnplacedReason, WAITING_FOR_CAPACITY, WhenNoCapacity};
 use reconcile_kit::conditions::after;
-use reconcile_kit::{Held, Object, Plan, Uid};
+use reconcile_kit::{Cached, Object, Plan, Uid};
 use serde_json::Value;
 
 use crate::model::ReplicaSet;
@@ -84,30 +88,30 @@ enum Blocker {
 impl fmt::Display for Blocker {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
-            Self::FitsNoNode => "more room would not help; mend the template or the nodes",
+            Self::FitsNoNode => "more room would not help; fix the template or the nodes",
             Self::CauseUnknown => "it is not known that more room would help",
-            Self::Canary => "add capacity, or promote the rollout: no old cluster is retired for a canary",
+            Self::Canary => "add capacity, or promote the rollout: no old cluster is deleted for a canary",
             Self::MayBeDeadlocked => {
                 "add capacity, or lower replicas; if the clusters each hold part of what one needs, set spec.rollout"
             }
             Self::NoOldCluster => "add capacity, or lower replicas",
             Self::PolicyIsWait => {
-                "add capacity, or set spec.rollout.whenNoCapacity to ReplaceInPlace to retire one old cluster first"
+                "add capacity, or set spec.rollout.whenNoCapacity to ReplaceInPlace to delete one old cluster first"
             }
             Self::QuotaHidesPlacement => {
                 "raise the quota: it hides whether any node suits the new nodeSelector, affinity or other scheduling \
                  fields"
             }
-            Self::RolloutBlocked => "no old cluster is retired while the rollout is held back",
-            Self::BelowMinAvailable => "add capacity: no old cluster is retired while the fleet is below its minimum",
+            Self::RolloutBlocked => "no old cluster is deleted while the fleet is paused or its template is invalid",
+            Self::BelowMinAvailable => "add capacity: no old cluster is deleted while the fleet is below its minimum",
             Self::OthersStillChanging => {
-                "an old cluster is retired if there is still no room once the others have started or gone"
+                "an old cluster is deleted if there is still no room once the others have started or gone"
             }
         })
     }
 }
 
-/// During an in-place replacement, this lowers the revisions' `next` sizes.
+/// Reports a lack of room, and starts or continues an in-place replacement. During one it lowers the `next` sizes.
 pub(super) fn decide(
     state: &FleetState<'_>,
     sizing: &mut Sizing<'_>,
@@ -135,7 +139,7 @@ fn replacement_in_progress<'a>(
     state: &FleetState<'a>,
     incoming: &Object<ReplicaSet>,
     incoming_target: i32,
-) -> Option<(&'a Held<ReplicaSet>, MadeRoomFor)> {
+) -> Option<(&'a Cached<ReplicaSet>, MadeRoomFor)> {
     state.replica_sets.iter().find_map(|set| {
         let annotation = set.made_room_for()?;
         let is_awaited = incoming.status.available_replicas <= annotation.available_before
@@ -184,7 +188,7 @@ fn choose_victim<'a>(
     mode: RolloutMode,
     incoming: &ReplicaSet,
     reason: UnplacedReason,
-) -> Result<&'a Held<ReplicaSet>, Blocker> {
+) -> Result<&'a Cached<ReplicaSet>, Blocker> {
     if reason == UnplacedReason::Unschedulable {
         return Err(Blocker::FitsNoNode);
     }
@@ -204,7 +208,8 @@ fn choose_victim<'a>(
     if state.spec.rollout.unwrap_or_default().when_no_capacity == WhenNoCapacity::Wait {
         return Err(Blocker::PolicyIsWait);
     }
-    // No scheduler has seen pods that a quota refused. They are known to suit a node only if the victim's ask the same.
+    // No scheduler has seen pods that a quota refused. They are known to suit some node only if the victim's pods
+    // have the same scheduling constraints.
     if reason == UnplacedReason::QuotaExceeded && !placements(incoming).is_subset(&placements(victim)) {
         return Err(Blocker::QuotaHidesPlacement);
     }
@@ -224,7 +229,7 @@ fn choose_victim<'a>(
 
 fn is_at_rest(revision: &Revision<'_>) -> bool {
     let Some(set) = revision.replica_set else { return true };
-    set.is_observed && set.terminating == 0 && revision.next == set.desired && !revision.waits_for_room
+    set.is_observed && set.terminating == 0 && revision.next == set.desired && !revision.blocked_by_surge
 }
 
 fn await_in_place_replacement(
@@ -252,8 +257,10 @@ fn await_in_place_replacement(
     };
     let seconds = state.spec.rollout.unwrap_or_default().capacity_wait_seconds.max(MIN_SECONDS_TO_FIT);
     let deadline = after(room_made_at, seconds.into());
-    let message =
-        format!("a cluster of {} was retired, and there is still no room; {}", victim.meta.name, unplaced.cause.message);
+    let message = format!(
+        "a cluster of {} was deleted, and there is still no room; {}",
+        victim.meta.name, unplaced.cause.message
+    );
     let mut failure = None;
     if now < deadline {
         plan.wake_at(deadline);
@@ -263,10 +270,11 @@ fn await_in_place_replacement(
     CapacityDecision { replacement, waiting: Some(Cause::new(ROOM_MADE, message)), failure }
 }
 
-/// Keeps the freed capacity for one incoming cluster. A second one, or an old one, would take half of it.
+/// Keeps the freed capacity for one incoming cluster. A second one, or an old one, could take part of it, and then
+/// neither would fit.
 fn reserve_freed_capacity(sizing: &mut Sizing<'_>, made_room_for: &MadeRoomFor) {
     let replicas_changed = sizing.replicas_changed();
-    for revision in sizing.revisions.iter_mut().filter(|revision| !revision.waits_for_room) {
+    for revision in sizing.revisions.iter_mut().filter(|revision| !revision.blocked_by_surge) {
         if revision.is_named(&made_room_for.replica_set) {
             revision.next = revision.next.min(made_room_for.available_before.saturating_add(1));
         } else if revision.replica_set.is_some() && !replicas_changed {
@@ -286,5 +294,5 @@ fn placements(set: &ReplicaSet) -> BTreeSet<String> {
 }
 
 fn making_room(victim: &Object<ReplicaSet>) -> Cause {
-    Cause::new(MAKING_ROOM, format!("a cluster of {} is being retired, to make room for a new one", victim.meta.name))
+    Cause::new(MAKING_ROOM, format!("a cluster of {} is being deleted, to make room for a new one", victim.meta.name))
 }

@@ -1,19 +1,19 @@
 //! Which revision was last good, and whether the new one has failed.
 
 use jiff::Timestamp;
+use ray_api::conditions::Cause;
 use ray_api::fleet::{FleetStatus, PROGRESSING, TIMED_OUT};
 use ray_api::keys;
-use ray_api::pod::Cause;
 use ray_api::replica_set::CLUSTERS_READY;
 use ray_api::rollout::{CLUSTERS_FAILING, IMAGE_PULL, OnFailure, RolloutFailure};
 use reconcile_kit::conditions::{after, find, holding, valid_message, valid_reason};
-use reconcile_kit::{Held, Plan};
+use reconcile_kit::{Cached, Plan};
 
 use crate::model::ReplicaSet;
 use crate::state::FleetState;
 
 /// The ReplicaSet to fall back on: the last that had all the fleet's clusters, and all of them available.
-pub(super) fn last_good<'a>(state: &FleetState<'a>) -> Option<&'a Held<ReplicaSet>> {
+pub(super) fn last_good<'a>(state: &FleetState<'a>) -> Option<&'a Cached<ReplicaSet>> {
     let live = || state.replica_sets.iter().filter(|set| !set.meta.is_terminating());
     let replicas = state.spec.replicas();
     let active: Vec<_> = live().filter(|set| set.desired > 0).collect();

@@ -7,10 +7,10 @@ mod mode;
 pub(crate) mod undo;
 
 use jiff::Timestamp;
+use ray_api::conditions::Cause;
 use ray_api::fleet::FleetStatus;
-use ray_api::pod::Cause;
 use ray_api::rollout::RolloutStatus;
-use reconcile_kit::{Held, Plan};
+use reconcile_kit::{Cached, Plan};
 
 pub(crate) use self::capacity::{CapacityDecision, ROOM_MADE};
 use crate::model::ReplicaSet;
@@ -21,8 +21,10 @@ use crate::state::FleetState;
 pub(crate) struct RolloutPlan<'a> {
     /// Each revision with its next size, oldest first.
     pub(crate) revisions: Vec<Revision<'a>>,
-    /// Whether no ReplicaSet may be written this time.
+    /// Whether the ReplicaSets are left alone, because of an invalid template or a pending undo.
     pub(crate) skip_updates: bool,
+    /// Whether the new revision has only now been found to have failed. The sizes do not yet reflect that.
+    pub(crate) is_failure_unstored: bool,
     pub(crate) replica_annotations: ReplicaAnnotations,
     pub(crate) capacity: CapacityDecision,
     /// For `status.rollout`.
@@ -44,9 +46,13 @@ pub(crate) enum ReplicaAnnotations {
     DesiredAndMax,
 }
 
-pub(crate) fn plan_rollout<'a>(state: &FleetState<'a>, now: Timestamp, plan: &mut Plan<FleetStatus>) -> RolloutPlan<'a> {
+pub(crate) fn plan_rollout<'a>(
+    state: &FleetState<'a>,
+    now: Timestamp,
+    plan: &mut Plan<FleetStatus>,
+) -> RolloutPlan<'a> {
     let last_good = failure::last_good(state);
-    // A canary and a rollback both need an earlier good revision to run the other clusters.
+    // The stable revision is the last good one, provided that it is an old one. A canary and a rollback both need it.
     let stable = last_good.filter(|good| !state.is_new(good));
     let is_blocked = state.is_rollout_blocked();
 
@@ -72,11 +78,11 @@ pub(crate) fn plan_rollout<'a>(state: &FleetState<'a>, now: Timestamp, plan: &mu
 
     // With an invalid template or a pending undo, a running fleet is touched only to follow `replicas`.
     let has_clusters = state.replica_sets.iter().any(|set| set.desired > 0);
-    let is_left_alone = is_blocked && !state.spec.paused && !replicas_changed && has_clusters;
+    let skip_updates = is_blocked && !state.spec.paused && !replicas_changed && has_clusters;
     let is_canary = matches!(mode, RolloutMode::Canary { .. }) && !is_failure_unstored;
     RolloutPlan {
-        // A failure is stored before it is acted on: once its clusters are gone, nothing else shows it.
-        skip_updates: is_left_alone || is_failure_unstored,
+        skip_updates,
+        is_failure_unstored,
         replica_annotations,
         capacity,
         awaiting_promotion: if is_canary { canary::awaiting_promotion(state, &sizing.revisions) } else { None },
@@ -89,8 +95,8 @@ pub(crate) fn plan_rollout<'a>(state: &FleetState<'a>, now: Timestamp, plan: &mu
     }
 }
 
-fn sizing<'a>(state: &FleetState<'a>, last_good: Option<&Held<ReplicaSet>>) -> Sizing<'a> {
-    let revision = |set: &'a Held<ReplicaSet>| Revision {
+fn sizing<'a>(state: &FleetState<'a>, last_good: Option<&Cached<ReplicaSet>>) -> Sizing<'a> {
+    let revision = |set: &'a Cached<ReplicaSet>| Revision {
         replica_set: Some(set),
         counts: ReplicaCounts::of(set),
         is_new: state.is_new(set),

@@ -21,7 +21,7 @@ pub(crate) fn requested(state: &FleetState<'_>) -> Option<Step> {
             Event::warning("DeploymentRollbackRevisionNotFound", format!("There is no {which} to roll back to"))
         }
         Some(set) if state.is_new(set) => {
-            let note = format!("Revision {} has the present template already", set.revision());
+            let note = format!("Revision {} has the current template already", set.revision());
             Event::warning("DeploymentRollbackTemplateUnchanged", note)
         }
         Some(set) => {

@@ -2,7 +2,7 @@
 
 use ray_api::keys;
 use ray_api::strategy::Bounds;
-use reconcile_kit::Held;
+use reconcile_kit::Cached;
 
 use crate::model::ReplicaSet;
 
@@ -52,7 +52,7 @@ impl ReplicaCounts {
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Revision<'a> {
     /// None for the new revision until its ReplicaSet is created.
-    pub(crate) replica_set: Option<&'a Held<ReplicaSet>>,
+    pub(crate) replica_set: Option<&'a Cached<ReplicaSet>>,
     pub(crate) counts: ReplicaCounts,
     /// Whether it has the fleet's present template.
     pub(crate) is_new: bool,
@@ -62,8 +62,8 @@ pub(crate) struct Revision<'a> {
     pub(crate) target: i32,
     /// The size that it gets now.
     pub(crate) next: i32,
-    /// Whether it keeps its size because its share of a scale-up has no room yet.
-    pub(crate) waits_for_room: bool,
+    /// Whether it keeps its size because its share of a scale-up does not fit within `maxSurge` yet.
+    pub(crate) blocked_by_surge: bool,
 }
 
 impl Revision<'_> {
@@ -127,8 +127,8 @@ impl Sizing<'_> {
             let room = if is_blocked { 0 } else { max_total - occupied_by_others };
             let granted = to_count(room).clamp(counts.desired, revision.next);
             occupied = occupied_by_others + counts.occupied().max(granted.into());
-            revision.waits_for_room = growth == Growth::AllOrNothing && granted < revision.next;
-            revision.next = if revision.waits_for_room { counts.desired } else { granted };
+            revision.blocked_by_surge = growth == Growth::AllOrNothing && granted < revision.next;
+            revision.next = if revision.blocked_by_surge { counts.desired } else { granted };
         }
     }
 }

@@ -1,8 +1,8 @@
 //! RollingUpdate: the new revision grows within the surge, and the old ones shrink as far as availability allows.
 //!
 //! Take 10 replicas with a surge of 3 and 2 unavailable, so at most 13 clusters and at least 8 available. The new
-//! revision starts at 3. The old one drops to 8, and once those two clusters' pods are gone the new one grows to 5. From
-//! then on each new cluster that turns available costs an old one, whose place goes to another new one.
+//! revision starts at 3. The old one drops to 8, and once those two clusters' pods are gone the new one grows to 5.
+//! From then on each new cluster that turns available costs an old one, whose place goes to another new one.
 
 use super::revisions::{Growth, Revision, Sizing, to_count};
 
@@ -22,7 +22,8 @@ pub(super) fn step(fleet: &mut Sizing<'_>) {
 
 fn scale_down(fleet: &mut Sizing<'_>) {
     // Old clusters that are down cost no availability, but they may come back, so they go only as new ones come up.
-    let starting = fleet.sum(|revision| (revision.next.min(revision.target) - revision.counts.staying_available()).max(0));
+    let starting =
+        fleet.sum(|revision| (revision.next.min(revision.target) - revision.counts.staying_available()).max(0));
     let mut may_remove = fleet.sum(|revision| revision.next) - fleet.min_available() - starting;
     if may_remove <= 0 {
         return;

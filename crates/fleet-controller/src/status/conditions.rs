@@ -1,15 +1,14 @@
 //! A fleet's conditions, apart from `Progressing`.
 
-use ray_api::conditions::{INVALID_SPEC, REPLICA_FAILURE};
+use ray_api::conditions::{Cause, INVALID_SPEC, REPLICA_FAILURE};
 use ray_api::fleet::{AVAILABLE, PROGRESSING, RECONCILING, STALLED, TIMED_OUT};
-use ray_api::pod::Cause;
 use ray_api::ready::Severity;
 use ray_api::repair::{self, CLUSTERS_BROKEN, REPAIR_DISABLED};
 use ray_api::replica_set::{ALL_READY, CLUSTERS_LOADING, CLUSTERS_READY, CLUSTERS_TERMINATING, TERMINATION_STUCK};
 use ray_api::rollout::{AWAITING_PROMOTION, ROLLOUT_FAILED, WAITING_FOR_CAPACITY};
 use ray_api::serving::CLUSTERS_DRAINING;
 use reconcile_kit::conditions::{find, holding};
-use reconcile_kit::{Held, Object};
+use reconcile_kit::{Cached, Object};
 
 use super::editor::{Editor, FALSE, TRUE};
 use crate::model::{Fleet, ReplicaSet};
@@ -19,14 +18,14 @@ use crate::state::FleetState;
 /// What the conditions are made from, for a valid fleet or an invalid one.
 pub(super) struct Observed<'a> {
     pub(super) fleet: &'a Fleet,
-    pub(super) replica_sets: &'a [Held<ReplicaSet>],
-    pub(super) new: Option<&'a Held<ReplicaSet>>,
+    pub(super) replica_sets: &'a [Cached<ReplicaSet>],
+    pub(super) new: Option<&'a Cached<ReplicaSet>>,
     pub(super) rollout: Option<&'a RolloutPlan<'a>>,
     pub(super) validation_error: Option<&'a Cause>,
 }
 
 impl Observed<'_> {
-    fn newest_first(&self) -> impl Iterator<Item = &Held<ReplicaSet>> {
+    fn newest_first(&self) -> impl Iterator<Item = &Cached<ReplicaSet>> {
         self.new.into_iter().chain(self.replica_sets.iter().rev())
     }
 
@@ -81,7 +80,7 @@ fn why_replica_set_is_unready(set: &Object<ReplicaSet>) -> Option<Cause> {
         return Some(ready.into());
     }
     if !set.is_observed {
-        return Some(Cause::new("Pending", format!("replicaset-controller has yet to act on {}", set.meta.name)));
+        return Some(Cause::new("Pending", format!("replicaset-controller has not yet acted on {}", set.meta.name)));
     }
     None
 }

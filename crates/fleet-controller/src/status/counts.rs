@@ -2,13 +2,13 @@
 
 use ray_api::fleet::FleetStatus;
 use ray_api::{keys, names};
-use reconcile_kit::{Held, Object};
+use reconcile_kit::{Cached, Object};
 
 use crate::model::{Fleet, ReplicaSet};
 
 /// The stored status with the sums of the ReplicaSets' counts, and with no conditions.
-pub(super) fn sum(fleet: &Object<Fleet>, replica_sets: &[Held<ReplicaSet>]) -> FleetStatus {
-    let sum = |count: fn(&Held<ReplicaSet>) -> i32| replica_sets.iter().map(count).fold(0, i32::saturating_add);
+pub(super) fn sum(fleet: &Object<Fleet>, replica_sets: &[Cached<ReplicaSet>]) -> FleetStatus {
+    let sum = |count: fn(&Cached<ReplicaSet>) -> i32| replica_sets.iter().map(count).fold(0, i32::saturating_add);
     let available_replicas = sum(|set| set.status.available_replicas);
     let label = names::fleet_label(&fleet.meta.name);
     let stored = &fleet.status;

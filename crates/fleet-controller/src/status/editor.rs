@@ -1,8 +1,8 @@
 //! Editing a fleet's conditions, which have a Deployment's shape and not the standard one.
 
 use jiff::Timestamp;
+use ray_api::conditions::Cause;
 use ray_api::fleet::FleetCondition;
-use ray_api::pod::Cause;
 use reconcile_kit::Object;
 use reconcile_kit::conditions::{time, valid_message, valid_reason};
 

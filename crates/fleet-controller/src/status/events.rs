@@ -1,8 +1,7 @@
 //! The events that go with a fleet's status. They are recorded only if that status is written.
 
-use ray_api::conditions::INVALID_SPEC;
+use ray_api::conditions::{Cause, INVALID_SPEC};
 use ray_api::fleet::{FleetCondition, PROGRESSING, TIMED_OUT};
-use ray_api::pod::Cause;
 use ray_api::repair::CLUSTERS_BROKEN;
 use ray_api::replica_set::TERMINATION_STUCK;
 use ray_api::rollout::{AWAITING_PROMOTION, ROLLOUT_FAILED, WAITING_FOR_CAPACITY};

@@ -7,13 +7,12 @@ mod events;
 mod progress;
 
 use jiff::Timestamp;
-use ray_api::conditions::REPLICA_FAILURE;
-use ray_api::fleet::{AVAILABLE, FleetStatus, PROGRESSING, RECONCILING, STALLED};
-use ray_api::pod::Cause;
+use ray_api::conditions::{Cause, REPLICA_FAILURE};
+use ray_api::fleet::{AVAILABLE, FleetStatus, PROGRESSING, RECONCILING};
 use ray_api::ready::Severity;
 use ray_api::replica_set::{CLUSTERS_LOADING, CLUSTERS_READY};
 use reconcile_kit::conditions::after;
-use reconcile_kit::{Failure, Held, Object, Plan};
+use reconcile_kit::{Cached, Failure, Object, Plan};
 
 use self::conditions::Observed;
 use self::editor::{Editor, FALSE, TRUE};
@@ -67,7 +66,7 @@ pub(crate) fn of_fleet(
 /// The status of a fleet with which nothing can be done. What it records of its rollout stays as it is.
 pub(crate) fn of_invalid_fleet(
     fleet: &Object<Fleet>,
-    replica_sets: &[Held<ReplicaSet>],
+    replica_sets: &[Cached<ReplicaSet>],
     error: &Cause,
     now: Timestamp,
     plan: &mut Plan<FleetStatus>,

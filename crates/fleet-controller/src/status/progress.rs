@@ -1,9 +1,9 @@
 //! The `Progressing` condition and its deadline, which runs from the condition's `lastUpdateTime`.
 
 use jiff::Timestamp;
+use ray_api::conditions::Cause;
 use ray_api::fleet::{FleetStatus, PROGRESSING, TIMED_OUT};
 use ray_api::keys;
-use ray_api::pod::Cause;
 use ray_api::replica_set::CLUSTERS_LOADING;
 use ray_api::rollout::{AWAITING_PROMOTION, ROLLOUT_FAILED};
 use ray_api::serving::CLUSTERS_DRAINING;
@@ -83,7 +83,7 @@ fn change(state: &FleetState<'_>, name: &str, counts: &FleetStatus, editor: &Edi
     let is_same_rollout = stored_reason.is_some() && fleet.is_progressing_about(name) && !was(CREATE.failed);
 
     if editor.find(ROLLOUT_FAILED).is_some() {
-        return if was(ROLLOUT_FAILED) { None } else { change(FALSE, ROLLOUT_FAILED, "has been given up") };
+        return if was(ROLLOUT_FAILED) { None } else { change(FALSE, ROLLOUT_FAILED, "has failed") };
     }
     if editor.find(AWAITING_PROMOTION).is_some() {
         let is_unchanged = is_same_rollout && was(AWAITING_PROMOTION);
@@ -101,11 +101,11 @@ fn change(state: &FleetState<'_>, name: &str, counts: &FleetStatus, editor: &Edi
         return change(UNKNOWN, "DeploymentResumed", "goes on, as the fleet is resumed");
     }
     if !is_same_rollout {
-        let Some(new) = state.new else { return change(TRUE, UPDATED, "is yet to be created") };
+        let Some(new) = state.new else { return change(TRUE, UPDATED, "has not been created yet") };
         let is_reused = new.annotations.contains_key(keys::REVISION_HISTORY);
         let is_adopted = !new.annotations.contains_key(keys::CURRENT_FOR);
         if is_reused || is_adopted {
-            return change(TRUE, "FoundNewReplicaSet", "has the present template");
+            return change(TRUE, "FoundNewReplicaSet", "has the current template");
         }
         return change(TRUE, "NewReplicaSetCreated", "has been created");
     }

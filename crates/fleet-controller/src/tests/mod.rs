@@ -1,6 +1,6 @@
 //! Table and property tests of the planner.
 
-mod interim;
+mod deferred_status;
 mod progress;
 mod revisions;
 mod rollout;
@@ -16,7 +16,7 @@ use crate::model::{Fleet, ReplicaSet};
 
 const KIND: &str = "RayClusterReplicaSet";
 
-/// The fleet `f` and its ReplicaSets, eldest first.
+/// The fleet `f` and its ReplicaSets, oldest first.
 struct World {
     bench: Bench<FleetController>,
     fleet: Value,
@@ -49,7 +49,7 @@ impl World {
     }
 
     /// Stores the status, and leaves the actions undone.
-    fn pass(&mut self) -> Plan<FleetStatus> {
+    fn reconcile(&mut self) -> Plan<FleetStatus> {
         self.bench.put::<Fleet>(self.fleet.clone()).unwrap();
         self.sets.iter().for_each(|set| self.bench.put::<ReplicaSet>(set.clone()).unwrap());
         let plan = self.bench.plan("f").unwrap();
@@ -62,7 +62,7 @@ impl World {
     /// Carries out plans until one is empty. ReplicaSets follow at once, and their new clusters come up or do not.
     fn settle(&mut self, comes_up: bool) {
         for _ in 0..100 {
-            let plan = self.pass();
+            let plan = self.reconcile();
             if plan.steps.is_empty() && plan.status.is_none() {
                 return;
             }

@@ -18,7 +18,7 @@ fn rolling() -> World {
 #[test]
 fn a_rollout_that_stands_still_is_stalled_at_its_deadline_until_it_moves() {
     let mut world = rolling();
-    assert_eq!(world.pass().wake, Some(at(1601)));
+    assert_eq!(world.reconcile().wake, Some(at(1601)));
     assert_eq!(progressing_at(&mut world, 1600), "True ReplicaSetUpdated");
     assert_eq!(progressing_at(&mut world, 1601), "False ProgressDeadlineExceeded");
     assert_eq!(["Stalled", "Reconciling"].map(|kind| world.condition(kind)), ["True ProgressDeadlineExceeded", ""]);

@@ -72,7 +72,7 @@ fn a_rollback_restores_the_template_without_the_injected_labels() {
         ("7", "DeploymentRollbackRevisionNotFound"),
     ] {
         world.fleet["metadata"]["annotations"]["deprecated.deployment.rollback.to"] = asked.into();
-        let plan = world.pass();
+        let plan = world.reconcile();
         let patch = patch_of(&plan, "f");
         assert_eq!((plan.steps[0].event.as_ref().unwrap().reason, &patch[0]["op"]), (reason, &json!("remove")));
         let restored = patch[1]["value"].to_string();
@@ -80,7 +80,7 @@ fn a_rollback_restores_the_template_without_the_injected_labels() {
         assert!(!restored.contains("pod-template-hash") && !restored.contains("fleet-name"), "{restored}");
     }
     world.edit(json!({"replicas": 3}));
-    assert_eq!(names(&world.pass(), "update", KIND).len(), 1, "a request that is refused would stop all scaling");
+    assert_eq!(names(&world.reconcile(), "update", KIND).len(), 1, "a request that is refused would stop all scaling");
 }
 
 #[test]
@@ -117,11 +117,11 @@ fn a_changed_selector_is_refused_and_a_relabelled_replica_set_released() {
     let mut world = World::new(json!({}));
     let name = world.sets[0]["metadata"]["name"].as_str().unwrap().to_owned();
     world.sets[0]["metadata"]["labels"]["app"] = "debug".into();
-    assert_eq!(patch_of(&world.pass(), &name)[0]["op"], "remove");
+    assert_eq!(patch_of(&world.reconcile(), &name)[0]["op"], "remove");
 
     let labels = json!({"app": "new"});
     world.edit(json!({"selector": {"matchLabels": labels}, "template": {"metadata": {"labels": labels}}}));
-    assert_eq!((world.pass().steps.len(), world.condition("Stalled")), (0, "True SelectorChanged".into()));
+    assert_eq!((world.reconcile().steps.len(), world.condition("Stalled")), (0, "True SelectorChanged".into()));
 }
 
 #[test]
@@ -142,11 +142,11 @@ fn an_engine_without_a_probe_draws_a_warning() {
         (json!({"image": "vllm/vllm-openai", "startupProbe": {}}), false),
         (json!({"image": "rayproject/ray"}), false),
     ] {
-        let mut world = World::new(
+        let mut world = World::new(json!({}));
+        world.edit(
             json!({"template": {"spec": {"headGroupSpec": {"template": {"spec": {"containers": [container]}}}}}}),
         );
-        world.fleet["metadata"]["annotations"] = json!({});
-        assert_eq!(world.pass().steps[0].event.is_some(), warned);
+        assert_eq!(world.reconcile().events.iter().any(|event| event.reason == "NoServingProbe"), warned);
     }
 }
 
@@ -155,9 +155,9 @@ fn a_recreated_fleet_makes_nothing_while_the_cache_shows_its_predecessors_replic
     let mut world = World::new(json!({}));
     world.fleet = json!({"metadata": {"name": "f", "uid": "second"}, "spec": world.fleet["spec"]});
     world.fleet["spec"]["template"] = template("v2");
-    assert!(world.pass().steps.is_empty());
+    assert!(world.reconcile().steps.is_empty());
     world.sets[0]["metadata"]["ownerReferences"] = json!([]);
-    assert_eq!(names(&world.pass(), "adopt", KIND).len(), 1);
+    assert_eq!(names(&world.reconcile(), "adopt", KIND).len(), 1);
 }
 
 #[test]
@@ -181,7 +181,7 @@ fn a_replica_set_whose_share_has_no_room_yet_is_told_that_the_ceiling_has_fallen
         *set = merged(set.take(), json!({"spec": {"replicas": 1}, "status": status}));
     }
     world.edit(json!({"replicas": 2}));
-    let patch = patch_of(&world.pass(), world.sets[1]["metadata"]["name"].as_str().unwrap());
+    let patch = patch_of(&world.reconcile(), world.sets[1]["metadata"]["name"].as_str().unwrap());
     let annotations = json!({ray_api::keys::MAX_REPLICAS: "3", ray_api::keys::CURRENT_FOR: "f/3"});
     assert_eq!(patch, json!({"metadata": {"annotations": annotations}, "spec": {}}));
 }

@@ -124,7 +124,7 @@ fn a_failure_is_rolled_back_only_on_request_and_only_once_it_is_sure() {
 fn a_failure_is_stored_before_it_is_acted_on_and_stands_until_a_retry_or_an_edit() {
     let mut world = rolling(2, (1, 0), json!({"onFailure": "Rollback"}), false);
     world.sets[1]["status"]["conditions"] = flag("ClustersFailing", "CrashLoopBackOff", 1000);
-    assert!(world.pass().steps.is_empty() && world.condition("Stalled") == "True RolloutFailed");
+    assert!(world.reconcile().steps.is_empty() && world.condition("Stalled") == "True RolloutFailed");
     world.sets[1]["status"]["conditions"] = json!([]);
     world.edit(json!({"replicas": 0, "revisionHistoryLimit": 0, "paused": true}));
     assert_eq!(world.sizes_at(2000, true), [0, 0]);

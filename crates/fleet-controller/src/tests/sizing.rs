@@ -23,10 +23,10 @@ fn roll(mut fleet: Sizing<'_>) -> Vec<i32> {
     fleet.revisions.iter().map(|revision| revision.next).collect()
 }
 
-/// None for a revision that waits for room.
+/// None for a revision that is blocked by the surge.
 fn scale(mut fleet: Sizing<'_>) -> Vec<Option<i32>> {
     fleet.plan(RolloutMode::ScaleOnly, false);
-    fleet.revisions.iter().map(|revision| (!revision.waits_for_room).then_some(revision.next)).collect()
+    fleet.revisions.iter().map(|revision| (!revision.blocked_by_surge).then_some(revision.next)).collect()
 }
 
 #[test]
@@ -54,7 +54,12 @@ fn a_rollout_takes_a_deployments_steps_and_counts_what_is_terminating() {
         ("too large", rolling, vec![empty, counts(12, 12)], vec![0, 10]),
         ("recreate empties first", recreate, vec![counts(10, 10), empty], vec![0, 0]),
         ("and waits for the pods", recreate, vec![ReplicaCounts { total: 1, ..empty }, empty], vec![0, 0]),
-        ("even those of a dead node", recreate, vec![ReplicaCounts { has_stuck_pods: true, ..empty }, empty], vec![0, 0]),
+        (
+            "even those of a dead node",
+            recreate,
+            vec![ReplicaCounts { has_stuck_pods: true, ..empty }, empty],
+            vec![0, 0],
+        ),
         ("and then fills", recreate, vec![empty, empty], vec![0, 10]),
     ] {
         assert_eq!(roll(fleet(10, bounds, &all)), expected, "{case}");
@@ -86,7 +91,11 @@ fn a_change_of_replicas_is_shared_in_proportion() {
 
 #[test]
 fn scaling_down_in_mid_rollout_keeps_the_available_clusters_that_the_floor_needs() {
-    let sized = |size, available| ReplicaCounts { desired_annotation: Some(4), max_annotation: Some(5), ..counts(size, available) };
+    let sized = |size, available| ReplicaCounts {
+        desired_annotation: Some(4),
+        max_annotation: Some(5),
+        ..counts(size, available)
+    };
     assert_eq!(scale(fleet(3, (1, 0), &[sized(3, 3), sized(2, 0)])), [Some(3), Some(1)]);
 }
 
@@ -104,11 +113,16 @@ fn under_any_timing_a_rollout_keeps_its_bounds_and_completes() {
         let mut rng = fastrand::Rng::with_seed(seed);
         let (replicas, surge) = (rng.i32(1..8), rng.i32(0..4));
         let unavailable = rng.i32(0..3).min(replicas);
-        let mut fleet = fleet(replicas, (surge, unavailable), &[counts(replicas, replicas), counts(0, 0), counts(0, 0)]);
+        let mut fleet =
+            fleet(replicas, (surge, unavailable), &[counts(replicas, replicas), counts(0, 0), counts(0, 0)]);
         let mut real = [Real { up: replicas, ..Real::default() }, Real::default(), Real::default()];
         let mut new = 1;
         // Half the seeds have canaries and failures. The first ReplicaSet is the last good one.
-        let modes = [RolloutMode::Canary { max_new: rng.i32(1..4) }, RolloutMode::Halted { keep: rng.i32(0..3) }, RolloutMode::RollingBack];
+        let modes = [
+            RolloutMode::Canary { max_new: rng.i32(1..4) },
+            RolloutMode::Halted { keep: rng.i32(0..3) },
+            RolloutMode::RollingBack,
+        ];
         let modes = if seed % 2 == 0 { &[][..] } else { &modes[usize::from(fleet.bounds.recreate) * 2..] };
         let mut mode = RolloutMode::Rolling;
         for step in 0..2000 {

@@ -72,7 +72,7 @@ fn a_mistake_is_named_with_its_field_and_its_fix() {
         ("selector:", "selecter:", "spec.selecter: is not a field here; write selector"),
         ("labels: *labels", "labels: {app: other}", "spec.selector: does not match"),
         ("model: qwen", "ray.io/group: g", "spec.serving.labels[ray.io/group]: has a key that"),
-        ("metricsPort: 8000", "stallSeconds: 9", "spec.serving.stallSeconds: needs the engine's metrics"),
+        ("metricsPort: 8000", "stallSeconds: 9", "spec.serving.stallSeconds: needs the model server's metrics"),
         ("groupName: large", "groupName: small", "workerGroupSpecs[1].groupName: is used twice"),
         ("value: b", "value: 1", "containers[0].env[0].value: must be a string, and is unquoted; put it in quotes"),
         (

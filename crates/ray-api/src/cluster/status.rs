@@ -6,8 +6,8 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::conditions::Cause;
 use crate::conditions::{INVALID_SPEC, REPLICA_FAILURE};
-use crate::pod::Cause;
 use crate::quantity::Quantity;
 use crate::{StringMap, is_default};
 

@@ -8,13 +8,9 @@ use serde_json::{Value, json};
 
 use crate::cluster::{self, ClusterSpec, ClusterStatus};
 use crate::fleet::{self, FleetSpec, FleetStatus};
+pub use crate::install::how_to_install;
 use crate::replica_set::{self, ReplicaSetSpec, ReplicaSetStatus};
 use crate::{RayCluster, RayClusterFleet, RayClusterReplicaSet, yaml};
-
-/// What to tell someone whose cluster lacks our CRD of this name. The other CRDs may be KubeRay's or AIBrix's.
-pub fn how_to_install(name: &str) -> String {
-    format!("install it with `kubectl apply -f deploy/crds/{name}.yaml`")
-}
 
 /// The file name and contents of each CRD.
 pub fn files() -> Result<Vec<(String, String)>, yaml::Error> {

@@ -74,7 +74,7 @@ impl Converter {
         if let Some(default) = schema.get("x-default") {
             converted["default"] = default.clone();
         }
-        if let Some(description) = schema["description"].as_str().filter(|_| describe) {
+        if describe && let Some(description) = schema["description"].as_str() {
             converted["description"] = description.replace('\n', " ").into();
         }
         converted

@@ -7,3 +7,7 @@ mod template;
 pub use probe::{NODE_HEALTH_PATH, RAYLET_HEALTH_PATH};
 pub use state::*;
 pub use template::*;
+
+// Where an earlier release had it.
+#[doc(hidden)]
+pub use crate::conditions::Cause;

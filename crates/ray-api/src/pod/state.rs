@@ -1,11 +1,11 @@
 //! The few facts about a running Ray pod on which decisions rest.
 
 use jiff::Timestamp;
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
 use super::probe::{NODE_HEALTH_PATH, RAYLET_HEALTH_PATH, script_checks_only_ray};
+use crate::conditions::Cause;
 use crate::{StringMap, keys};
 
 /// A pod's part in its cluster.
@@ -48,39 +48,6 @@ pub enum Phase {
     #[default]
     #[serde(other)]
     Pending,
-}
-
-/// Why a pod is not ready.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Cause {
-    /// The most specific reason that the scheduler or kubelet gave. Never empty.
-    pub reason: String,
-    /// Their message.
-    pub message: String,
-}
-
-impl Cause {
-    /// Whether this is an ordinary step of starting, rather than trouble.
-    pub fn is_routine(&self) -> bool {
-        let routine = ["Unknown", "Pending", "ContainerCreating", "PodInitializing", "ContainersNotReady", "Starting"];
-        routine.contains(&self.reason.as_str())
-    }
-
-    /// A cause with this reason and message.
-    pub fn new(reason: impl Into<String>, message: impl Into<String>) -> Self {
-        Self { reason: reason.into(), message: message.into() }
-    }
-
-    /// The reason and the message.
-    pub fn parts(&self) -> (&str, &str) {
-        (&self.reason, &self.message)
-    }
-}
-
-impl From<&Condition> for Cause {
-    fn from(condition: &Condition) -> Self {
-        Self::new(&condition.reason, &condition.message)
-    }
 }
 
 /// What a pod's spec and status come to.

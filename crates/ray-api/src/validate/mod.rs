@@ -1,11 +1,13 @@
 //! Checks on specs. Each refusal names the field and the fix.
 
 mod autoscaling;
+mod checked;
 mod cluster;
 mod fault_tolerance;
 mod replicated;
 
-pub use cluster::{CheckedCluster, CheckedGroup, GroupPath, cluster, cluster_name};
+pub use checked::{CheckedCluster, CheckedGroup, GroupPath};
+pub use cluster::{cluster, cluster_name};
 pub use replicated::{fleet, replica_set, serving};
 
 /// Why a spec is refused.

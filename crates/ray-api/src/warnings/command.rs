@@ -41,7 +41,7 @@ pub(super) fn ray_blocks_server(cluster: &CheckedCluster<'_>, group: &CheckedGro
     }
     let problem = format!(
         "starts Ray with --block, which never returns, so the model server after it never starts; remove the flag, as \
-         in eval \"${{{RAY_START_VARIABLE}/ --block/}}\""
+         in eval \"${{{RAY_START_VARIABLE}/ --block/}}\", since block: \"false\" in rayStartParams does not remove it"
     );
     Some(Warning { reason: "RayBlocksServer", field: script_field(group), problem })
 }

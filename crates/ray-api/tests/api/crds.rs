@@ -50,11 +50,9 @@ fn all_three_kinds_describe_and_default_a_cluster_alike() {
 }
 
 #[test]
+#[ignore = "needs RAYFLEET_UPSTREAM, with which hack/test runs it"]
 fn whatever_upstreams_crds_admit_is_admitted_with_the_same_type_and_default() {
-    let Some(upstream) = env::var_os("RAYFLEET_UPSTREAM") else {
-        eprintln!("SKIPPED: RAYFLEET_UPSTREAM does not name a folder with upstream's CRDs");
-        return;
-    };
+    let upstream = env::var_os("RAYFLEET_UPSTREAM").expect("RAYFLEET_UPSTREAM is not set");
     let mut differences = Vec::new();
     for crd in all() {
         let (group, plural) =

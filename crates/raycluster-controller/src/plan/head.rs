@@ -1,13 +1,14 @@
 //! The head pod.
 
 use ray_api::cluster::{HEAD_RESTART_DISABLED, NAME_TAKEN, PROVISIONED, READY};
-use ray_api::pod::Cause;
+use ray_api::conditions::Cause;
 use ray_api::{keys, names};
 use reconcile_kit::conditions::{after, find};
-use reconcile_kit::{Action, Held, NewObject, Reasons, Step};
+use reconcile_kit::{Action, Cached, NewObject, Reasons, Step};
 
-use super::snapshot::delete;
-use super::{Draft, Snapshot, access};
+use super::access;
+use super::draft::Draft;
+use super::snapshot::{Snapshot, delete};
 use crate::observed::{Job, Pod};
 use crate::pod::Blueprint;
 
@@ -19,44 +20,46 @@ const DELETE: Reasons =
 const LONGEST_BACKOFF_SECONDS: i64 = 60;
 
 /// Gives whether the workers are to be looked after.
-pub(super) fn converge(blueprint: &Blueprint<'_>, seen: &Snapshot<'_>, draft: &mut Draft<'_>) -> bool {
-    let Some(head) = seen.head() else { return create(blueprint, seen, draft) };
+pub(super) fn converge(blueprint: &Blueprint<'_>, snapshot: &Snapshot<'_>, draft: &mut Draft<'_>) -> bool {
+    let Some(head) = snapshot.head() else { return create(blueprint, snapshot, draft) };
     let (spared, seconds): (Vec<_>, Vec<_>) =
-        seen.heads().filter(|other| other.meta.uid != head.meta.uid).partition(|other| seen.spares(other));
+        snapshot.heads().filter(|other| other.meta.uid != head.meta.uid).partition(|other| snapshot.spares(other));
     draft.spared.extend(spared.iter().map(|pod| pod.meta.name.to_string()));
     draft
         .plan
         .push(Step::new(DELETE, delete(seconds)).scoped("second").because(format!("{} is the head", head.meta.name)));
-    if is_due(head, seen, draft) {
-        draft.plan.push(Step::new(DELETE, delete([head])).because(ending(head)));
+    if is_due_for_replacement(head, snapshot, draft) {
+        draft.plan.push(Step::new(DELETE, delete([head])).because(describe_end(head)));
     }
     true
 }
 
-fn create(blueprint: &Blueprint<'_>, seen: &Snapshot<'_>, draft: &mut Draft<'_>) -> bool {
-    if stays_lost(seen) {
+fn create(blueprint: &Blueprint<'_>, snapshot: &Snapshot<'_>, draft: &mut Draft<'_>) -> bool {
+    if is_restart_disabled(snapshot) {
         let message = format!("the head pod is gone; remove the annotation {} to get another", keys::NO_HEAD_RESTART);
         draft.wait = Some(Cause::new(HEAD_RESTART_DISABLED, message));
         return false;
     }
-    let job = seen.named::<Job>(&names::cleanup_job(&seen.meta.name)).filter(|job| job.succeeded.is_none());
-    if let Some(job) = job.filter(|_| blueprint.cluster.uses_redis()) {
+    let job = snapshot.named::<Job>(&names::cleanup_job(&snapshot.meta.name)).filter(|job| job.succeeded.is_none());
+    if blueprint.cluster.uses_redis()
+        && let Some(job) = job
+    {
         let message =
             format!("waiting for Job {} of an earlier cluster, which could remove this one's keys", job.meta.name);
         draft.wait = Some(Cause::new(NAME_TAKEN, message));
         return false;
     }
-    let (group, stem) = (&blueprint.cluster.head, names::head_pod_stem(&seen.meta.name));
-    let is_taken = |name: &str| seen.named::<Pod>(name).is_some();
+    let (group, stem) = (&blueprint.cluster.head, names::head_pod_stem(&snapshot.meta.name));
+    let is_taken = |name: &str| snapshot.named::<Pod>(name).is_some();
     let name = match group.rest.metadata.name.as_str() {
-        "" if seen.settings.fixed_head_name => stem,
+        "" if snapshot.settings.fixed_head_name => stem,
         "" => draft.context.names.unique(&format!("{stem}-"), is_taken),
         own => own.into(),
     };
     if is_taken(&name) {
         draft.wait = Some(Cause::new(NAME_TAKEN, format!("waiting for another owner's pod {name} to go")));
         // A pod of a cluster with another name does not wake this one.
-        draft.plan.wake_at(after(seen.now, 5));
+        draft.plan.wake_at(after(snapshot.now, 5));
         return false;
     }
     access::require_own_account(blueprint, draft);
@@ -66,30 +69,30 @@ fn create(blueprint: &Blueprint<'_>, seen: &Snapshot<'_>, draft: &mut Draft<'_>)
 }
 
 /// Whether a head that goes is not replaced.
-pub(super) fn stays_lost(seen: &Snapshot<'_>) -> bool {
-    keys::is_true(&seen.cluster.annotations, keys::NO_HEAD_RESTART) && seen.holds(PROVISIONED)
+pub(super) fn is_restart_disabled(snapshot: &Snapshot<'_>) -> bool {
+    keys::is_true(&snapshot.cluster.annotations, keys::NO_HEAD_RESTART) && snapshot.holds(PROVISIONED)
 }
 
 /// Whether Ray has ended in this pod, and it is time to replace it.
 ///
 /// A pod that fails at once, as when its kubelet refuses it, would be replaced many times a second and take its cause
 /// with it. So it stays for as long as the cluster had been down when it was made, which doubles with each try.
-pub(super) fn is_due(pod: &Held<Pod>, seen: &Snapshot<'_>, draft: &mut Draft<'_>) -> bool {
+pub(super) fn is_due_for_replacement(pod: &Cached<Pod>, snapshot: &Snapshot<'_>, draft: &mut Draft<'_>) -> bool {
     if !pod.state.ended {
         return false;
     }
-    let down = find(&seen.cluster.status.conditions, READY).filter(|ready| ready.status != "True");
+    let down = find(&snapshot.cluster.status.conditions, READY).filter(|ready| ready.status != "True");
     let down_for = down.map_or(0, |down| pod.meta.created.duration_since(down.last_transition_time.0).as_secs());
-    // Two seconds make one, whatever fraction the creation time has lost.
+    // At least 2 s, as the creation time is rounded down to a second.
     let due = after(pod.meta.created, down_for.clamp(2, LONGEST_BACKOFF_SECONDS));
-    if seen.now < due {
+    if snapshot.now < due {
         draft.plan.wake_at(due);
     }
-    seen.now >= due
+    snapshot.now >= due
 }
 
 /// Why a pod in which Ray has ended is deleted.
-pub(super) fn ending(pod: &Held<Pod>) -> String {
+pub(super) fn describe_end(pod: &Cached<Pod>) -> String {
     match &pod.state.readiness {
         Err(cause) => format!("Ray has ended in {} ({}: {})", pod.meta.name, cause.reason, cause.message),
         Ok(_) => format!("Ray has ended in {}", pod.meta.name),

@@ -1,26 +1,28 @@
 //! The dashboard's Ingress.
 
 use k8s_openapi::api::networking::v1::IngressTLS;
-use ray_api::pod::Cause;
+use ray_api::conditions::Cause;
 use ray_api::{StringMap, keys, names};
 use reconcile_kit::{Action, NewObject, Projection, Reasons, Step};
 use serde_json::{Value, json};
 
-use super::{Draft, Snapshot, converge, services};
+use super::draft::Draft;
+use super::snapshot::Snapshot;
+use super::{converge, services};
 use crate::observed::Ingress;
 use crate::pod::{Blueprint, DASHBOARD_PORT};
 
 /// It is never deleted: someone may have come to depend on its address.
-pub(super) fn converge(blueprint: &Blueprint<'_>, seen: &Snapshot<'_>, draft: &mut Draft<'_>) {
+pub(super) fn converge(blueprint: &Blueprint<'_>, snapshot: &Snapshot<'_>, draft: &mut Draft<'_>) {
     if !blueprint.cluster.spec.head_group_spec.enable_ingress {
         return;
     }
     let wanted = wanted(blueprint);
-    match seen.named::<Ingress>(&wanted.name) {
+    match snapshot.named::<Ingress>(&wanted.name) {
         None => draft
             .plan
             .push(Step::new(Reasons::new("CreatedIngress", "FailedToCreateIngress"), [Action::Create(wanted)])),
-        Some(live) if live.meta.is_controlled_by(seen.meta) => {
+        Some(live) if live.meta.is_controlled_by(snapshot.meta) => {
             let stored = live.spec.unpack();
             // A class that the spec does not name may have been defaulted by the API server.
             let fields = ["rules", "tls", "ingressClassName"]

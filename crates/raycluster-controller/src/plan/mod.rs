@@ -3,6 +3,7 @@
 mod access;
 mod cleanup;
 mod converge;
+mod draft;
 mod head;
 mod ingress;
 mod multi_host;
@@ -13,10 +14,11 @@ pub(crate) mod status;
 mod support;
 mod suspend;
 mod upgrade;
+mod worker_group;
 mod workers;
 
+use draft::Draft;
 use ray_api::cluster::{ClusterStatus, MANAGED_BY_OPERATOR};
-use ray_api::pod::Cause;
 use reconcile_kit::conditions::after;
 use reconcile_kit::{Action, Cache, Context, Object, Plan, Step};
 use snapshot::Snapshot;
@@ -25,18 +27,6 @@ use suspend::Phase;
 use crate::ClusterController;
 use crate::observed::Cluster;
 use crate::pod::Blueprint;
-
-/// A plan in the making, with what its parts have found for the status.
-struct Draft<'a> {
-    plan: Plan<ClusterStatus>,
-    context: &'a mut Context,
-    /// What the cluster is waiting for, if its pods do not show it.
-    wait: Option<Cause>,
-    /// Parts of the spec that have no effect.
-    ignored: Vec<Cause>,
-    /// Pods that are kept only because they predate a takeover.
-    spared: Vec<String>,
-}
 
 pub(crate) fn plan(
     controller: &ClusterController,
@@ -48,52 +38,65 @@ pub(crate) fn plan(
     if manager.is_some_and(|manager| manager != MANAGED_BY_OPERATOR) {
         return Plan::default();
     }
-    let seen = Snapshot::new(&controller.settings, cluster, cache, context);
-    let plan = Plan { children: seen.pods.len(), ..Plan::default() };
+    let snapshot = Snapshot::new(&controller.settings, cluster, cache, context);
+    let plan = Plan { children: snapshot.pods.len(), ..Plan::default() };
     let mut draft = Draft { plan, context, wait: None, ignored: Vec::new(), spared: Vec::new() };
     if cluster.meta.is_terminating() {
-        cleanup::finalize(controller, &seen, &mut draft);
+        cleanup::finalize(controller, &snapshot, &mut draft);
         return draft.plan;
     }
-    let checked = support::check(controller, &seen);
-    let mut phase = Phase::stored(&seen);
-    if let Ok(blueprint) = &checked
-        && !cleanup::protect(blueprint, &seen, &mut draft)
-        && !draft.plan.adopt(seen.orphans())
-    {
-        phase = phase.next(blueprint.cluster.spec.suspend, &seen);
-        act(blueprint, phase, &seen, &mut draft);
-    }
+    let checked = support::check(controller, &snapshot);
+    let mut phase = Phase::stored(&snapshot);
     if let Ok(blueprint) = &checked {
-        draft.plan.events.extend(support::warning_events(blueprint, &seen));
-    }
-    if controller.settings.resync_seconds > 0 {
-        draft.plan.wake_at(after(seen.now, controller.settings.resync_seconds.into()));
-    }
-    status::report(&checked, phase, &seen, draft)
-}
-
-fn act(blueprint: &Blueprint<'_>, phase: Phase, seen: &Snapshot<'_>, draft: &mut Draft<'_>) {
-    support::note_ignored_settings(blueprint, seen, draft);
-    // First, so that no failure below keeps GPUs from being freed.
-    if phase == Phase::Suspending {
-        suspend::remove_pods(seen, draft);
-    }
-    access::grant_autoscaler(blueprint, seen, draft);
-    ingress::converge(blueprint, seen, draft);
-    let has_address = services::converge(blueprint, seen, draft);
-    let before_pods = draft.plan.steps.len();
-    if phase == Phase::Active && has_address && !upgrade::recreate(blueprint, seen, draft) {
-        pod_group::converge(blueprint, seen, draft);
-        if head::converge(blueprint, seen, draft) {
-            workers::converge(blueprint, seen, draft);
+        // The finalizer comes first, and then adoption. Each takes a reconcile of its own.
+        let is_adding_finalizer = cleanup::add_finalizer(blueprint, &snapshot, &mut draft);
+        let orphans: Vec<_> = snapshot.orphans().collect();
+        if !is_adding_finalizer && !orphans.is_empty() {
+            draft.plan.adopt(orphans);
+        } else if !is_adding_finalizer {
+            phase = phase.next(blueprint.cluster.spec.suspend, &snapshot);
+            act(blueprint, phase, &snapshot, &mut draft);
         }
     }
+    if let Ok(blueprint) = &checked {
+        draft.plan.events.extend(support::warning_events(blueprint, &snapshot));
+    }
+    if controller.settings.resync_seconds > 0 {
+        draft.plan.wake_at(after(snapshot.now, controller.settings.resync_seconds.into()));
+    }
+    status::report(&checked, phase, &snapshot, draft)
+}
+
+fn act(blueprint: &Blueprint<'_>, phase: Phase, snapshot: &Snapshot<'_>, draft: &mut Draft<'_>) {
+    support::note_ignored_settings(blueprint, snapshot, draft);
+    // First, so that no failure below keeps GPUs from being freed.
+    if phase == Phase::Suspending {
+        suspend::remove_pods(snapshot, draft);
+    }
+    access::grant_autoscaler(blueprint, snapshot, draft);
+    ingress::converge(blueprint, snapshot, draft);
+    let has_address = services::converge(blueprint, snapshot, draft);
+    let before_pods = draft.plan.steps.len();
+    if phase == Phase::Active && has_address {
+        converge_pods(blueprint, snapshot, draft);
+    }
     let creates = draft.plan.actions().any(|action| matches!(action, Action::Create(_)));
-    if let Some(step) = access::token(blueprint, seen, creates, draft.context) {
+    if let Some(step) = access::token(blueprint, snapshot, creates, draft.context) {
         draft.plan.steps.insert(before_pods, step);
     }
-    if creates && seen.is_observed {
+    if creates && snapshot.is_observed {
         draft.plan.steps.insert(0, Step::confirm_owner());
+    }
+}
+
+fn converge_pods(blueprint: &Blueprint<'_>, snapshot: &Snapshot<'_>, draft: &mut Draft<'_>) {
+    let is_deleting_all_pods = upgrade::recreate(blueprint, snapshot, draft);
+    if is_deleting_all_pods {
+        return;
+    }
+    pod_group::converge(blueprint, snapshot, draft);
+    let has_or_gets_head = head::converge(blueprint, snapshot, draft);
+    if has_or_gets_head {
+        workers::converge(blueprint, snapshot, draft);
     }
 }

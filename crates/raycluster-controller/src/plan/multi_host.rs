@@ -7,14 +7,15 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashSet};
 
 use ray_api::{keys, names};
-use reconcile_kit::{Action, Held, MAX_CREATES, Reasons, Step, length};
+use reconcile_kit::{Action, Cached, MAX_CREATES, Reasons, Step, length};
 use serde_json::json;
 
-use super::workers::Workers;
-use super::{Draft, head};
+use super::draft::Draft;
+use super::head;
+use super::worker_group::Workers;
 use crate::observed::Pod;
 
-type Members<'a> = Vec<&'a Held<Pod>>;
+type Members<'a> = Vec<&'a Cached<Pod>>;
 
 /// Where a new pod goes.
 enum Place<'a> {
@@ -33,9 +34,9 @@ pub(super) fn converge(workers: &Workers<'_>, draft: &mut Draft<'_>) {
     }
     // Pods from before the group had replicas count in sets of `hosts`, and are replaced singly.
     let occupied = replicas.len() + loose.len().div_ceil(hosts);
-    let mut live_loose = workers.delete_doomed(&loose, draft);
+    let mut live_loose = workers.delete_ended_and_named(&loose, draft);
     live_loose.sort_by_key(|pod| !pod.state.is_ready());
-    let mut live: Vec<(Option<&str>, &[&Held<Pod>])> = Vec::new();
+    let mut live: Vec<(Option<&str>, &[&Cached<Pod>])> = Vec::new();
     for (name, members) in &replicas {
         match defect(workers, members, hosts, draft) {
             Some(defect) => workers.delete(members, name, format!("replica {name} {defect}"), draft),
@@ -43,7 +44,7 @@ pub(super) fn converge(workers: &Workers<'_>, draft: &mut Draft<'_>) {
         }
     }
     // KubeRay does not count loose pods, so they and their duplicates may both be at work.
-    if live_loose.iter().any(|pod| workers.seen.spares(pod)) {
+    if live_loose.iter().any(|pod| workers.snapshot.spares(pod)) {
         if live.len() + live_loose.len().div_ceil(hosts) > desired {
             draft.spared.extend(live_loose.iter().map(|pod| pod.meta.name.to_string()));
         }
@@ -79,19 +80,24 @@ pub(super) fn converge(workers: &Workers<'_>, draft: &mut Draft<'_>) {
 }
 
 /// Why a replica has to go, if it does.
-fn defect(workers: &Workers<'_>, members: &[&Held<Pod>], hosts: usize, draft: &mut Draft<'_>) -> Option<String> {
-    let of_member = members.iter().find_map(|pod| match () {
-        () if workers.is_victim(pod) => Some(format!("has {} in workersToDelete", pod.meta.name)),
-        () if head::is_due(pod, workers.seen, draft) => Some(format!("has lost a host: {}", head::ending(pod))),
-        () if pod.meta.is_terminating() => Some(format!("has lost its host {}", pod.meta.name)),
-        () => None,
-    });
+fn defect(workers: &Workers<'_>, members: &[&Cached<Pod>], hosts: usize, draft: &mut Draft<'_>) -> Option<String> {
+    for pod in members {
+        if workers.is_named_for_deletion(pod) {
+            return Some(format!("has {} in workersToDelete", pod.meta.name));
+        }
+        if head::is_due_for_replacement(pod, workers.snapshot, draft) {
+            return Some(format!("has lost a host: {}", head::describe_end(pod)));
+        }
+        if pod.meta.is_terminating() {
+            return Some(format!("has lost its host {}", pod.meta.name));
+        }
+    }
     let shrunk = members.len() < hosts && !members.iter().all(|pod| is_assembling(pod));
-    let oversized = members.len() > hosts && !members.iter().any(|pod| workers.seen.spares(pod));
-    of_member.or_else(|| (shrunk || oversized).then(|| format!("has {} hosts, and needs {hosts}", members.len())))
+    let oversized = members.len() > hosts && !members.iter().any(|pod| workers.snapshot.spares(pod));
+    if shrunk || oversized { Some(format!("has {} hosts, and needs {hosts}", members.len())) } else { None }
 }
 
-fn is_assembling(pod: &Held<Pod>) -> bool {
+fn is_assembling(pod: &Cached<Pod>) -> bool {
     pod.host.as_ref().is_some_and(|host| host.assembling)
 }
 

@@ -1,40 +1,43 @@
 //! Keeps a cluster's PodGroup at the cluster's size.
 
-use ray_api::pod::Cause;
+use ray_api::conditions::Cause;
 use reconcile_kit::conditions::after;
 use reconcile_kit::{Action, Projection, Reasons, Step};
 use serde_json::{Map, Value, json};
 
-use super::snapshot::is_orphan;
-use super::{Draft, Snapshot};
+use super::draft::Draft;
+use super::snapshot::{Snapshot, is_orphan};
 use crate::gang::{self, Gang};
 use crate::observed::{Converged, GangSpec, VolcanoGroup};
 use crate::pod::Blueprint;
 use crate::totals;
 
-pub(super) fn converge(blueprint: &Blueprint<'_>, seen: &Snapshot<'_>, draft: &mut Draft<'_>) {
-    match seen.settings.scheduler.and_then(|scheduler| gang::pod_group(scheduler, &seen.meta.name, &blueprint.cluster))
+pub(super) fn converge(blueprint: &Blueprint<'_>, snapshot: &Snapshot<'_>, draft: &mut Draft<'_>) {
+    match snapshot
+        .settings
+        .scheduler
+        .and_then(|scheduler| gang::pod_group(scheduler, &snapshot.meta.name, &blueprint.cluster))
     {
-        Some(gang) if gang.object.source == VolcanoGroup::SOURCE => keep::<0>(gang, seen, draft),
-        Some(gang) => keep::<1>(gang, seen, draft),
+        Some(gang) if gang.object.source == VolcanoGroup::SOURCE => keep::<0>(gang, snapshot, draft),
+        Some(gang) => keep::<1>(gang, snapshot, draft),
         None => {}
     }
 }
 
-fn keep<const WATCH: u8>(gang: Gang, seen: &Snapshot<'_>, draft: &mut Draft<'_>)
+fn keep<const WATCH: u8>(gang: Gang, snapshot: &Snapshot<'_>, draft: &mut Draft<'_>)
 where
     Converged<GangSpec, WATCH>: Projection,
 {
-    let Some(live) = seen.named::<Converged<GangSpec, WATCH>>(&gang.object.name) else {
+    let Some(live) = snapshot.named::<Converged<GangSpec, WATCH>>(&gang.object.name) else {
         let step = Step::new(Reasons::new("CreatedPodGroup", "FailedToCreatePodGroup"), [Action::Create(gang.object)]);
         return draft.plan.push(step.required());
     };
     // KubeRay owns the PodGroup of scheduler-plugins without controlling it.
-    if !live.meta.owners.contains(&seen.meta.uid) {
+    if !live.meta.owners.contains(&snapshot.meta.uid) {
         let advice = if is_orphan(&live.meta) { "delete it to get a new one" } else { "waiting for it to go" };
         let message = format!("PodGroup {} is not this cluster's, and is not resized; {advice}", gang.object.name);
         draft.ignored.push(Cause::new("PodGroupNotOwned", message));
-        return draft.plan.wake_at(after(seen.now, 5));
+        return draft.plan.wake_at(after(snapshot.now, 5));
     }
     let stored = live.spec.unpack();
     let amounts =

@@ -2,7 +2,7 @@
 
 use k8s_openapi::api::core::v1::ServicePort;
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
-use ray_api::pod::Cause;
+use ray_api::conditions::Cause;
 use ray_api::template::EmbeddedMeta;
 use ray_api::{StringMap, keys, names};
 use reconcile_kit::conditions::after;
@@ -10,8 +10,9 @@ use reconcile_kit::{Action, NewObject, Projection, Reasons, Source, Step};
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
-use super::snapshot::is_orphan;
-use super::{Draft, Snapshot, converge};
+use super::converge;
+use super::draft::Draft;
+use super::snapshot::{Snapshot, is_orphan};
 use crate::observed::{Converged, HeadService, PeerService, SELECTED, ServeService, ServiceSpec};
 use crate::pod::{Blueprint, DASHBOARD_PORT, METRICS_PORT, SERVE_PORT, map};
 
@@ -19,24 +20,26 @@ const DEFAULT_PORTS: [(&str, i32); 4] =
     [("client", 10001), ("dashboard", DASHBOARD_PORT), ("gcs-server", 6379), ("serve", SERVE_PORT)];
 pub(super) const HEADLESS: &str = "None";
 
-/// Gives whether the head has its name in DNS, or is about to. Pods that were made without it would join a stranger.
-pub(super) fn converge(blueprint: &Blueprint<'_>, seen: &Snapshot<'_>, draft: &mut Draft<'_>) -> bool {
-    let (cluster, name) = (&blueprint.cluster, &*seen.meta.name);
+/// Gives whether the head has its name in DNS, or is about to. Pods that were made without it could join
+/// another cluster's head.
+pub(super) fn converge(blueprint: &Blueprint<'_>, snapshot: &Snapshot<'_>, draft: &mut Draft<'_>) -> bool {
+    let (cluster, name) = (&blueprint.cluster, &*snapshot.meta.name);
     if cluster.workers.iter().any(|group| group.spec.size.hosts > 1) {
         let selector = map([(keys::CLUSTER, name), (keys::NODE_TYPE, keys::WORKER)]);
         let spec = json!({"clusterIP": HEADLESS, "publishNotReadyAddresses": true, "selector": selector});
         let labels = map([(keys::HEADLESS_SERVICE, name)]);
         // Older versions of KubeRay gave it another name, which running workers know.
-        let own = seen.cache.controlled::<PeerService>(seen.meta).pop().map(|service| service.meta.name.to_string());
+        let own =
+            snapshot.cache.controlled::<PeerService>(snapshot.meta).pop().map(|service| service.meta.name.to_string());
         keep::<1>(
             service(PeerService::SOURCE, own.unwrap_or_else(|| names::headless_service(name)), labels, spec),
-            seen,
+            snapshot,
             draft,
         );
     }
     if cluster.annotations.get(keys::ENABLE_SERVE_SERVICE).is_some_and(|value| value == "true") {
         match serve(blueprint) {
-            Some(service) => drop(keep::<2>(service, seen, draft)),
+            Some(service) => drop(keep::<2>(service, snapshot, draft)),
             None => draft.ignored.push(Cause::new(
                 "NoServePort",
                 format!("{} needs a port named serve on the head's Ray container; add one", keys::ENABLE_SERVE_SERVICE),
@@ -49,21 +52,21 @@ pub(super) fn converge(blueprint: &Blueprint<'_>, seen: &Snapshot<'_>, draft: &m
             format!("workers know the head Service as {actual}; to get {asked}, delete it and then the workers");
         draft.ignored.push(Cause::new("ServiceNameImmutable", message));
     }
-    keep::<0>(head(blueprint, seen), seen, draft)
+    keep::<0>(head(blueprint, snapshot), snapshot, draft)
 }
 
 fn service(source: Source, name: String, labels: StringMap, spec: Value) -> NewObject {
     NewObject::new(source, name, labels, json!({"spec": spec}))
 }
 
-fn head(blueprint: &Blueprint<'_>, seen: &Snapshot<'_>) -> NewObject {
+fn head(blueprint: &Blueprint<'_>, snapshot: &Snapshot<'_>) -> NewObject {
     let group = &blueprint.cluster.spec.head_group_spec;
     let own = group.head_service.as_ref().and_then(|service| service.to_value().ok()).unwrap_or_default();
     let mut spec = if own["spec"].is_object() { own["spec"].clone() } else { json!({}) };
     if spec["type"].as_str().is_none_or(str::is_empty) && !group.service_type.is_empty() {
         spec["type"] = group.service_type.as_str().into();
     }
-    if own.is_null() && matches!(&*group.service_type, "" | "ClusterIP") && !seen.settings.head_cluster_ip {
+    if own.is_null() && matches!(&*group.service_type, "" | "ClusterIP") && !snapshot.settings.head_cluster_ip {
         // Workers must find a head that is not ready yet.
         (spec["clusterIP"], spec["publishNotReadyAddresses"]) = (HEADLESS.into(), true.into());
     }
@@ -77,7 +80,7 @@ fn head(blueprint: &Blueprint<'_>, seen: &Snapshot<'_>) -> NewObject {
     labels.insert(keys::NODE_TYPE.into(), keys::HEAD.into());
     let of_new_head = blueprint.pod_labels(&blueprint.cluster.head);
     // An edit of the template does not reach the running head, which must stay selected.
-    let running = seen.head().and_then(|pod| pod.head.as_ref());
+    let running = snapshot.head().and_then(|pod| pod.head.as_ref());
     let mut selector = labels.clone();
     for (position, key) in SELECTED.into_iter().enumerate() {
         match running.map_or(of_new_head.get(key).map(String::as_str), |head| head.selected[position].as_deref()) {
@@ -105,8 +108,8 @@ pub(super) fn head_ports(blueprint: &Blueprint<'_>) -> Vec<ServicePort> {
         "" => (format!("{}-port", port.container_port), port.container_port),
         name => (name.into(), port.container_port),
     });
-    let defaults = DEFAULT_PORTS.into_iter().filter(|_| blueprint.cluster.head.ray.ports.is_empty());
-    let implied = defaults.chain([("metrics", METRICS_PORT)]).map(|(name, port)| (name.to_owned(), port));
+    let defaults = if blueprint.cluster.head.ray.ports.is_empty() { DEFAULT_PORTS.to_vec() } else { Vec::new() };
+    let implied = defaults.into_iter().chain([("metrics", METRICS_PORT)]).map(|(name, port)| (name.to_owned(), port));
     for (name, port) in declared.chain(implied) {
         let repeats = |other: &ServicePort| {
             other.name.as_ref() == Some(&name)
@@ -137,23 +140,23 @@ fn serve(blueprint: &Blueprint<'_>) -> Option<NewObject> {
 }
 
 /// Creates or updates a Service. Gives false while another owner's has its name.
-fn keep<const WATCH: u8>(wanted: NewObject, seen: &Snapshot<'_>, draft: &mut Draft<'_>) -> bool
+fn keep<const WATCH: u8>(wanted: NewObject, snapshot: &Snapshot<'_>, draft: &mut Draft<'_>) -> bool
 where
     Converged<ServiceSpec, WATCH>: Projection,
 {
     let (name, is_head) = (wanted.name.clone(), wanted.source == HeadService::SOURCE);
-    let Some(live) = seen.named::<Converged<ServiceSpec, WATCH>>(&name) else {
+    let Some(live) = snapshot.named::<Converged<ServiceSpec, WATCH>>(&name) else {
         let step = Step::new(Reasons::new("CreatedService", "FailedToCreateService"), [Action::Create(wanted)]);
         draft.plan.push(Step { required: is_head, ..step.scoped(name) });
         return true;
     };
-    if is_orphan(&live.meta) && live.meta.label.as_ref() == Some(&seen.meta.name) {
+    if is_orphan(&live.meta) && live.meta.label.as_ref() == Some(&snapshot.meta.name) {
         return draft.plan.adopt([(&**live).into()]);
     }
-    if !live.meta.is_controlled_by(seen.meta) {
+    if !live.meta.is_controlled_by(snapshot.meta) {
         let message = format!("Service {name} belongs to something else; delete it, or use another name");
         draft.wait = Some(Cause::new(ray_api::cluster::NAME_TAKEN, message));
-        draft.plan.wake_at(after(seen.now, 5));
+        draft.plan.wake_at(after(snapshot.now, 5));
         return false;
     }
     let spec = changes(
@@ -162,9 +165,12 @@ where
         &name,
         draft,
     );
-    let patch = converge::patch(live, &wanted, spec).filter(|_| !live.meta.is_terminating());
-    let patch = patch.map(|patch| Action::merge(live, patch));
-    draft.plan.push(Step::new(Reasons::new("UpdatedService", "FailedToUpdateService"), patch).scoped(name));
+    if !live.meta.is_terminating()
+        && let Some(patch) = converge::patch(live, &wanted, spec)
+    {
+        let reasons = Reasons::new("UpdatedService", "FailedToUpdateService");
+        draft.plan.push(Step::new(reasons, [Action::merge(live, patch)]).scoped(name));
+    }
     true
 }
 
@@ -197,7 +203,7 @@ fn changes(live: &ServiceSpec, wanted: &ServiceSpec, name: &str, draft: &mut Dra
             name: port.name.clone().filter(|name| !name.is_empty()),
             protocol: port.protocol.clone().filter(|protocol| !protocol.is_empty()).or(Some("TCP".into())),
             target_port: target.or(Some(IntOrString::Int(port.port))),
-            node_port: port.node_port.filter(|port| *port != 0).or(former).filter(|_| kind != "ClusterIP"),
+            node_port: if kind == "ClusterIP" { None } else { port.node_port.filter(|port| *port != 0).or(former) },
             ..port.clone()
         }
     };

@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use ray_api::cluster::{READY, TAKEN_OVER};
 use ray_api::pod::Role;
-use reconcile_kit::{Action, Cache, Context, Held, Meta, Object, Projection, Target, conditions};
+use reconcile_kit::{Action, Cache, Cached, Context, Meta, Object, Projection, Target, conditions};
 
 use crate::observed::{Cluster, Pod};
 use crate::settings::Settings;
@@ -17,9 +17,9 @@ pub(super) struct Snapshot<'a> {
     /// Whether the present spec has been acted on.
     pub(super) is_observed: bool,
     /// The pods that the cluster controls, terminating or not.
-    pub(super) pods: Vec<Held<Pod>>,
+    pub(super) pods: Vec<Cached<Pod>>,
     /// The other pods that have its label.
-    pub(super) strangers: Vec<Held<Pod>>,
+    pub(super) other_pods: Vec<Cached<Pod>>,
 }
 
 impl<'a> Snapshot<'a> {
@@ -31,9 +31,9 @@ impl<'a> Snapshot<'a> {
     ) -> Self {
         let meta = &cluster.meta;
         let labelled = cache.labelled_for::<Pod>(meta).into_iter();
-        let (pods, strangers) = labelled.partition(|pod| pod.meta.is_controlled_by(meta) && pod.role != Role::Other);
+        let (pods, other_pods) = labelled.partition(|pod| pod.meta.is_controlled_by(meta) && pod.role != Role::Other);
         let is_observed = context.has_observed(meta, cluster.status.observed_generation);
-        Self { settings, cluster, meta, cache, now: context.now, is_observed, pods, strangers }
+        Self { settings, cluster, meta, cache, now: context.now, is_observed, pods, other_pods }
     }
 
     pub(super) fn holds(&self, condition: &str) -> bool {
@@ -49,7 +49,7 @@ impl<'a> Snapshot<'a> {
         status.last_update_time.is_some() && !is_ours || generation(TAKEN_OVER) == Some(self.meta.generation)
     }
 
-    /// Whether this pod is kept although only KubeRay would keep it.
+    /// Whether a pod that we would delete is kept, because it predates our takeover from KubeRay.
     pub(super) fn spares(&self, pod: &Object<Pod>) -> bool {
         let takeover = conditions::find(&self.cluster.status.conditions, TAKEN_OVER);
         // It may be ours, from before KubeRay had the cluster for a while.
@@ -58,22 +58,22 @@ impl<'a> Snapshot<'a> {
         self.is_taken_over() && (pod.is_foreign || is_older)
     }
 
-    pub(super) fn heads(&self) -> impl Iterator<Item = &Held<Pod>> {
+    pub(super) fn heads(&self) -> impl Iterator<Item = &Cached<Pod>> {
         self.pods.iter().filter(|pod| pod.role == Role::Head)
     }
 
-    /// The eldest head that is not terminating, or else any.
-    pub(super) fn head(&self) -> Option<&Held<Pod>> {
+    /// The oldest head that is not terminating, or else any.
+    pub(super) fn head(&self) -> Option<&Cached<Pod>> {
         self.heads().min_by_key(|head| (head.meta.is_terminating(), head.meta.created, !head.state.is_ready()))
     }
 
-    pub(super) fn named<T: Projection>(&self, name: &str) -> Option<&'a Held<T>> {
+    pub(super) fn named<T: Projection>(&self, name: &str) -> Option<&'a Cached<T>> {
         self.cache.named(&self.meta.namespace, name)
     }
 
     /// The pods that an earlier cluster of this name left behind, when it was deleted with `--cascade=orphan`.
     pub(super) fn orphans(&self) -> impl Iterator<Item = Target> {
-        let orphans = self.strangers.iter().filter(|pod| pod.role != Role::Other && is_orphan(&pod.meta));
+        let orphans = self.other_pods.iter().filter(|pod| pod.role != Role::Other && is_orphan(&pod.meta));
         orphans.map(|pod| (&**pod).into())
     }
 }
@@ -83,6 +83,6 @@ pub(super) fn is_orphan(meta: &Meta) -> bool {
 }
 
 /// Deletes those of `pods` that are not going already.
-pub(super) fn delete<'a>(pods: impl IntoIterator<Item = &'a Held<Pod>>) -> Vec<Action> {
+pub(super) fn delete<'a>(pods: impl IntoIterator<Item = &'a Cached<Pod>>) -> Vec<Action> {
     pods.into_iter().filter(|pod| !pod.meta.is_terminating()).map(|pod| Action::Delete((&**pod).into())).collect()
 }

@@ -3,26 +3,27 @@
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use ray_api::cluster::{self, ClusterSpec, ClusterStatus, GroupSize, HeadInfo};
-use ray_api::conditions::{INVALID_SPEC, REPLICA_FAILURE};
-use ray_api::pod::{self, Cause, Role, is_gpu};
+use ray_api::conditions::{Cause, INVALID_SPEC, REPLICA_FAILURE};
+use ray_api::pod::{self, Role, is_gpu};
 use ray_api::quantity::Amount;
 use ray_api::ready::{self, Member, Needs, Readiness, Severity};
 use reconcile_kit::conditions::{self, Editor};
 use reconcile_kit::{Event, Failure, Object, Plan, summarise};
 
+use super::draft::Draft;
 use super::services::HEADLESS;
-use super::support::Refusal;
+use super::snapshot::Snapshot;
+use super::support::ValidationError;
 use super::suspend::Phase;
-use super::{Draft, Snapshot};
 use crate::observed::{Cluster, HeadService};
 use crate::pod::Blueprint;
 use crate::settings::Settings;
 use crate::totals;
 
 /// The stored status, but not ready for this cause.
-pub(super) fn unready(seen: &Snapshot<'_>, cause: &Cause) -> ClusterStatus {
-    let mut status = ClusterStatus { observed_generation: seen.meta.generation, ..seen.cluster.status.clone() };
-    Editor::new(&mut status.conditions, seen.meta.generation, seen.now).set(
+pub(super) fn unready(snapshot: &Snapshot<'_>, cause: &Cause) -> ClusterStatus {
+    let mut status = ClusterStatus { observed_generation: snapshot.meta.generation, ..snapshot.cluster.status.clone() };
+    Editor::new(&mut status.conditions, snapshot.meta.generation, snapshot.now).set(
         cluster::READY,
         false,
         &cause.reason,
@@ -32,40 +33,40 @@ pub(super) fn unready(seen: &Snapshot<'_>, cause: &Cause) -> ClusterStatus {
 }
 
 pub(super) fn report(
-    checked: &Result<Blueprint<'_>, Refusal>,
+    checked: &Result<Blueprint<'_>, ValidationError>,
     phase: Phase,
-    seen: &Snapshot<'_>,
+    snapshot: &Snapshot<'_>,
     draft: Draft<'_>,
 ) -> Plan<ClusterStatus> {
     let Draft { mut plan, wait, ignored, spared, .. } = draft;
-    let stored = &seen.cluster.status;
-    let mut status = ClusterStatus { observed_generation: seen.meta.generation, ..stored.clone() };
-    let mut readiness = Ok(seen.now);
-    if let Ok(spec) = &seen.cluster.spec {
-        count(spec, seen, &mut status);
-        readiness = judge(spec, phase, spared.len(), seen, &mut status);
+    let stored = &snapshot.cluster.status;
+    let mut status = ClusterStatus { observed_generation: snapshot.meta.generation, ..stored.clone() };
+    let mut readiness = Ok(snapshot.now);
+    if let Ok(spec) = &snapshot.cluster.spec {
+        count(spec, snapshot, &mut status);
+        readiness = set_pod_conditions(spec, phase, spared.len(), snapshot, &mut status);
     }
     if let Ok(blueprint) = checked {
         add_resources(blueprint, &mut status);
-        locate_head(blueprint, seen, &mut status);
+        locate_head(blueprint, snapshot, &mut status);
     }
 
-    let refusal = checked.as_ref().err().map(|refusal| Cause::new(refusal.reason, &refusal.message));
+    let error = checked.as_ref().err().map(|error| Cause::new(error.reason, &error.message));
     let ignored = ignored.first().map(|first| {
         Cause::new(&first.reason, ignored.iter().map(|cause| &*cause.message).collect::<Vec<_>>().join(". "))
     });
-    let mut editor = Editor::new(&mut status.conditions, seen.meta.generation, seen.now);
-    editor.flag(INVALID_SPEC, refusal.as_ref().map(Cause::parts));
+    let mut editor = Editor::new(&mut status.conditions, snapshot.meta.generation, snapshot.now);
+    editor.flag(INVALID_SPEC, error.as_ref().map(Cause::parts));
     editor.flag(cluster::SETTING_IGNORED, ignored.as_ref().map(Cause::parts));
-    editor.flag(cluster::TAKEN_OVER, seen.is_taken_over().then(|| takeover(&spared)).as_ref().map(Cause::parts));
-    set(&mut editor, cluster::READY, &refusal.or(wait).map_or(readiness, Err), "AllPodsReady");
+    editor.flag(cluster::TAKEN_OVER, snapshot.is_taken_over().then(|| takeover(&spared)).as_ref().map(Cause::parts));
+    set(&mut editor, cluster::READY, &error.or(wait).map_or(readiness, Err), "AllPodsReady");
 
     let is_news = |kind| conditions::news(&status.conditions, &stored.conditions, kind);
-    if let Err(refusal) = checked {
-        plan.events.extend(is_news(INVALID_SPEC).map(|note| Event::warning(refusal.reason, note)));
+    if let Err(error) = checked {
+        plan.events.extend(is_news(INVALID_SPEC).map(|note| Event::warning(error.reason, note)));
     }
     plan.events.extend(is_news(cluster::SETTING_IGNORED).map(|note| Event::warning(cluster::SETTING_IGNORED, note)));
-    match (Phase::stored(seen), phase) {
+    match (Phase::stored(snapshot), phase) {
         (Phase::Suspended, Phase::Active) => plan.events.push(Event::normal("Resumed", "Creating the pods again")),
         (before, Phase::Suspended) if before != phase => plan.events.push(Event::normal("Suspended", "No pod is left")),
         _ => {}
@@ -83,12 +84,12 @@ fn takeover(spared: &[String]) -> Cause {
     }
 }
 
-fn count(spec: &ClusterSpec, seen: &Snapshot<'_>, status: &mut ClusterStatus) {
+fn count(spec: &ClusterSpec, snapshot: &Snapshot<'_>, status: &mut ClusterStatus) {
     let sum = |pods: fn(GroupSize) -> i32| {
         spec.worker_group_specs.iter().map(|group| pods(group.size())).fold(0, i32::saturating_add)
     };
     let workers = |counts: fn(&pod::PodState) -> bool| {
-        reconcile_kit::count(seen.pods.iter().filter(|pod| pod.role != Role::Head && counts(&pod.state)).count())
+        reconcile_kit::count(snapshot.pods.iter().filter(|pod| pod.role != Role::Head && counts(&pod.state)).count())
     };
     status.desired_worker_replicas = sum(GroupSize::desired_pods);
     status.min_worker_replicas = sum(GroupSize::min_pods);
@@ -98,14 +99,14 @@ fn count(spec: &ClusterSpec, seen: &Snapshot<'_>, status: &mut ClusterStatus) {
 }
 
 /// Sets what follows from the pods, and gives the readiness of the whole cluster.
-fn judge(
+fn set_pod_conditions(
     spec: &ClusterSpec,
     phase: Phase,
     spared: usize,
-    seen: &Snapshot<'_>,
+    snapshot: &Snapshot<'_>,
     status: &mut ClusterStatus,
 ) -> Readiness {
-    let members = seen.pods.iter().map(|pod| Member {
+    let members = snapshot.pods.iter().map(|pod| Member {
         name: &pod.meta.name,
         role: &pod.role,
         state: &pod.state,
@@ -113,7 +114,7 @@ fn judge(
     });
     let members: Vec<_> = members.collect();
     let (head, workers) = (ready::head(&members), Needs::desired(spec).workers(&members));
-    let mut editor = Editor::new(&mut status.conditions, seen.meta.generation, seen.now);
+    let mut editor = Editor::new(&mut status.conditions, snapshot.meta.generation, snapshot.now);
     set(&mut editor, cluster::HEAD_POD_READY, &head, "HeadPodRunningAndReady");
     set(&mut editor, cluster::WORKERS_READY, &workers, "AllWorkersReady");
     editor.set(cluster::SUSPENDING, phase == Phase::Suspending, cluster::SUSPENDING, "");
@@ -121,17 +122,18 @@ fn judge(
     let readiness = match phase {
         Phase::Active => ready::both(head, workers),
         Phase::Suspending => {
-            let names = summarise(seen.pods.iter().map(|pod| &*pod.meta.name));
+            let names = summarise(snapshot.pods.iter().map(|pod| &*pod.meta.name));
             Err(Cause::new("Suspending", format!("waiting for {names} to go")))
         }
         Phase::Suspended => Err(Cause::new("Suspended", "set spec.suspend to false to resume")),
     };
-    let provisioned = readiness.is_ok() || phase != Phase::Suspended && seen.holds(cluster::PROVISIONED);
+    let provisioned = readiness.is_ok() || phase != Phase::Suspended && snapshot.holds(cluster::PROVISIONED);
     let reason = if provisioned { "AllPodRunningAndReadyFirstTime" } else { "RayClusterPodsProvisioning" };
     editor.set(cluster::PROVISIONED, provisioned, reason, "");
 
     // Otherwise the state keeps its value: Kueue reads `ready` as "still active" too.
-    let exact = usize::try_from(spec.desired_workers()).is_ok_and(|workers| seen.pods.len() == workers + 1 + spared);
+    let exact =
+        usize::try_from(spec.desired_workers()).is_ok_and(|workers| snapshot.pods.len() == workers + 1 + spared);
     if readiness.is_ok() && exact {
         status.state = cluster::STATE_READY.into();
     } else if phase == Phase::Suspended {
@@ -163,14 +165,14 @@ fn add_resources(blueprint: &Blueprint<'_>, status: &mut ClusterStatus) {
     status.desired_tpu = sum(|name| name == "google.com/tpu");
 }
 
-fn locate_head(blueprint: &Blueprint<'_>, seen: &Snapshot<'_>, status: &mut ClusterStatus) {
+fn locate_head(blueprint: &Blueprint<'_>, snapshot: &Snapshot<'_>, status: &mut ClusterStatus) {
     status.head = HeadInfo::default();
     status.endpoints.clear();
-    if let Some(pod) = seen.head() {
+    if let Some(pod) = snapshot.head() {
         (status.head.pod_name, status.head.pod_ip) = (pod.meta.name.to_string(), pod.state.ip.to_string());
     }
-    let service = seen.named::<HeadService>(&blueprint.head_service_name());
-    let Some(service) = service.filter(|service| service.meta.is_controlled_by(seen.meta)) else { return };
+    let service = snapshot.named::<HeadService>(&blueprint.head_service_name());
+    let Some(service) = service.filter(|service| service.meta.is_controlled_by(snapshot.meta)) else { return };
     let spec = service.spec.unpack();
     let address = if spec.cluster_ip == HEADLESS { &status.head.pod_ip } else { &spec.cluster_ip };
     (status.head.service_ip, status.head.service_name) = (address.clone(), service.meta.name.to_string());
@@ -184,7 +186,7 @@ fn locate_head(blueprint: &Blueprint<'_>, seen: &Snapshot<'_>, status: &mut Clus
     }
 }
 
-pub(crate) fn conclude(
+pub(crate) fn finalize_status(
     settings: &Settings,
     cluster: &Object<Cluster>,
     mut status: ClusterStatus,
@@ -204,8 +206,8 @@ pub(crate) fn conclude(
     }
     conditions::keep_times(&mut status.conditions, &stored.conditions);
     if !settings.gates.conditions {
-        if let Some(refusal) = conditions::holding(&status.conditions, INVALID_SPEC) {
-            status.reason.clone_from(&refusal.message);
+        if let Some(error) = conditions::holding(&status.conditions, INVALID_SPEC) {
+            status.reason.clone_from(&error.message);
         }
         status.conditions.clear();
     }
@@ -216,12 +218,14 @@ pub(crate) fn conclude(
 }
 
 /// Whether a cluster that was on its way up still is, with nothing lost or edited, and no trouble come or gone.
-pub(crate) fn is_interim(stored: &ClusterStatus, status: &ClusterStatus) -> bool {
+pub(crate) fn status_can_be_deferred(stored: &ClusterStatus, status: &ClusterStatus) -> bool {
     const PARTS: [&str; 2] = [cluster::HEAD_POD_READY, cluster::WORKERS_READY];
     let is_troubled = |status: &ClusterStatus| {
         let found =
             PARTS.into_iter().chain([cluster::READY]).filter_map(|kind| conditions::find(&status.conditions, kind));
-        found.filter(|found| found.status != "True").any(|found| Severity::of_reason(&found.reason) == Severity::Trouble)
+        found
+            .filter(|found| found.status != "True")
+            .any(|found| Severity::of_reason(&found.reason) == Severity::Trouble)
     };
     let mut kinds = stored.conditions.iter().chain(&status.conditions).map(|condition| condition.type_.as_str());
     let is_steady = kinds.all(|kind| match [stored, status].map(|one| conditions::holds(&one.conditions, kind)) {

@@ -1,19 +1,24 @@
 //! `upgradeStrategy: Recreate`: all pods are replaced when the spec no longer matches the head's digest.
 
 use ray_api::cluster::{HEAD_RESTART_DISABLED, UpgradeKind};
+use ray_api::conditions::Cause;
 use ray_api::keys;
-use ray_api::pod::Cause;
 use reconcile_kit::{Action, Reasons, Step};
 use serde_json::json;
 
-use super::{Draft, Snapshot, head, suspend};
+use super::draft::Draft;
+use super::snapshot::Snapshot;
+use super::{head, suspend};
 use crate::pod::Blueprint;
 
 /// Gives whether the pods are being removed, in which case none may be made.
-pub(super) fn recreate(blueprint: &Blueprint<'_>, seen: &Snapshot<'_>, draft: &mut Draft<'_>) -> bool {
+pub(super) fn recreate(blueprint: &Blueprint<'_>, snapshot: &Snapshot<'_>, draft: &mut Draft<'_>) -> bool {
     let Blueprint { controller, cluster, .. } = blueprint;
-    let pod = seen.head().filter(|_| cluster.spec.upgrade_strategy.kind == Some(UpgradeKind::Recreate));
-    let Some((pod, head)) = pod.and_then(|pod| Some((pod, pod.head.as_ref()?))) else { return false };
+    if cluster.spec.upgrade_strategy.kind != Some(UpgradeKind::Recreate) {
+        return false;
+    }
+    let Some(pod) = snapshot.head() else { return false };
+    let Some(head) = &pod.head else { return false };
     let (hash, hasher) = (controller.spec_hash(cluster.spec), controller.hasher());
     if head.hasher != hasher || head.hash.is_empty() && !hash.is_empty() {
         // Its digest cannot be compared with ours, so the pods are taken to be current.
@@ -25,7 +30,7 @@ pub(super) fn recreate(blueprint: &Blueprint<'_>, seen: &Snapshot<'_>, draft: &m
         return false;
     }
     let outdated = head.hash != hash && !hash.is_empty();
-    if outdated && head::stays_lost(seen) {
+    if outdated && head::is_restart_disabled(snapshot) {
         let message = format!(
             "no pod is recreated, as the head could not come back; remove the annotation {}",
             keys::NO_HEAD_RESTART
@@ -35,7 +40,7 @@ pub(super) fn recreate(blueprint: &Blueprint<'_>, seen: &Snapshot<'_>, draft: &m
     }
     if outdated {
         let why = "the spec has changed, and upgradeStrategy is Recreate";
-        suspend::delete_all(seen, why, draft);
+        suspend::delete_all(snapshot, why, &mut draft.plan);
         draft.wait = Some(Cause::new("Recreating", format!("{why}; waiting for head pod {} to go", pod.meta.name)));
     }
     outdated

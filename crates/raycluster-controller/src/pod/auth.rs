@@ -8,7 +8,7 @@ use serde_json::json;
 use super::volumes::{at, mount};
 use super::{Node, autoscaler, env, wait_for_head};
 
-pub(crate) const MODE: &str = "RAY_AUTH_MODE";
+pub(super) const MODE: &str = ray_api::keys::AUTH_MODE_VARIABLE;
 pub(super) const TOKEN: &str = "RAY_AUTH_TOKEN";
 
 /// The name of the Secret that has to be made for the cluster called `name`, if any.
@@ -37,7 +37,7 @@ impl Node<'_> {
 fn authenticate(auth: &AuthOptions, secret: &str, pod: &mut ray_api::pod::PodSpec, container: &mut Container) {
     let credential = if auth.kubernetes_tokens {
         let place = VolumeMount { read_only: true, ..at("ray-token", "/var/run/secrets/ray.io/serviceaccount") };
-        mount(pod, container, place, ("projected", json!({"sources": [{"serviceAccountToken": {"path": "token"}}]})));
+        mount(pod, container, place, "projected", json!({"sources": [{"serviceAccountToken": {"path": "token"}}]}));
         EnvVar::new("RAY_ENABLE_K8S_TOKEN_AUTH", "true")
     } else {
         EnvVar::from_source(TOKEN, json!({"secretKeyRef": {"name": secret, "key": "auth_token"}}))

@@ -63,7 +63,7 @@ impl Node<'_> {
             ..Container::default()
         };
         // The two must share this folder, so whatever the user has mounted there serves both.
-        mount(&mut self.pod.spec, &mut self.ray, at("ray-logs", LOGS), ("emptyDir", json!({})));
+        mount(&mut self.pod.spec, &mut self.ray, at("ray-logs", LOGS), "emptyDir", json!({}));
         if !autoscaler.volume_mounts.iter().any(|own| own.mount_path == LOGS) {
             autoscaler
                 .volume_mounts

@@ -16,7 +16,7 @@ use ray_api::{StringMap, keys, names};
 use reconcile_kit::{Meta, NewObject, Projection};
 use serde_json::json;
 
-pub(crate) use self::auth::{MODE as AUTH_MODE, generated_secret};
+pub(crate) use self::auth::generated_secret;
 use crate::observed::Pod;
 use crate::{ClusterController, gang};
 

@@ -16,7 +16,7 @@ impl Node<'_> {
         if let Some(size) = resources.limits.get("memory").or(resources.requests.get("memory")) {
             source["sizeLimit"] = json!(size);
         }
-        mount(&mut self.pod.spec, &mut self.ray, at("shared-mem", "/dev/shm"), ("emptyDir", source));
+        mount(&mut self.pod.spec, &mut self.ray, at("shared-mem", "/dev/shm"), "emptyDir", source);
     }
 }
 
@@ -25,7 +25,7 @@ pub(super) fn at(volume: &str, path: &str) -> VolumeMount {
 }
 
 /// Mounts a volume, unless something is mounted there. A volume of that name is used if the pod has one.
-pub(super) fn mount(pod: &mut PodSpec, container: &mut Container, mount: VolumeMount, (kind, source): (&str, Value)) {
+pub(super) fn mount(pod: &mut PodSpec, container: &mut Container, mount: VolumeMount, kind: &str, source: Value) {
     if container.volume_mounts.iter().any(|other| other.mount_path == mount.mount_path) {
         return;
     }

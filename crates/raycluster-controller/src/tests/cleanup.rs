@@ -17,7 +17,7 @@ fn deleted(spec: Value) -> World {
 }
 
 fn is_released(world: &mut World) -> bool {
-    patch_of(&world.pass(), "c")["metadata"]["finalizers"] == json!(["theirs"])
+    patch_of(&world.reconcile(), "c")["metadata"]["finalizers"] == json!(["theirs"])
 }
 
 fn put_job(world: &mut World, uid: &str, end: &str) {
@@ -30,7 +30,7 @@ fn put_job(world: &mut World, uid: &str, end: &str) {
 
 #[test]
 fn the_finalizer_precedes_every_child() {
-    let plan = World::new(protected()).pass();
+    let plan = World::new(protected()).reconcile();
     assert_eq!((plan.steps.len(), &patch_of(&plan, "c")["metadata"]["finalizers"]), (1, &json!([FINALIZER])));
 }
 
@@ -39,11 +39,11 @@ fn the_job_runs_once_the_head_is_gone_and_needs_nothing_that_the_cluster_owns() 
     let extras = json!({"enableInTreeAutoscaling": true, "rayVersion": "2.58", "authOptions": {"mode": "token"}});
     let mut world = deleted(merged(protected(), extras));
     world.head("head", json!({}));
-    let plan = world.pass();
+    let plan = world.reconcile();
     assert_eq!((names(&plan, "delete", "Pod").len(), created(&plan, "Job").len()), (1, 0));
 
     world.bench.remove::<Pod>("head");
-    let plan = world.pass();
+    let plan = world.reconcile();
     let job = created(&plan, "Job")[0];
     let pod = &job.fields["spec"]["template"]["spec"];
     assert!(!job.owned && pod["serviceAccountName"].is_null() && !pod.to_string().contains("secretKeyRef"), "{pod}");
@@ -75,7 +75,7 @@ fn nothing_keeps_the_finalizer_past_its_time_out() {
         if stuck_head {
             world.head("head", terminating());
         }
-        assert_eq!((world.pass().wake, world.condition("Ready")), (Some(at(1010)), "False CleaningRedis".into()));
+        assert_eq!((world.reconcile().wake, world.condition("Ready")), (Some(at(1010)), "False CleaningRedis".into()));
         assert!(!is_released(&mut world));
         world.bench.now = at(1010);
         assert!(is_released(&mut world));
@@ -98,7 +98,7 @@ fn a_job_that_has_not_ended_neither_outlives_its_cluster_nor_runs_beside_a_names
     let mut world = deleted(protected());
     put_job(&mut world, "c", "Suspended");
     world.bench.now = at(2000);
-    assert_eq!(names(&world.pass(), "delete", "Job"), ["c-redis-cleanup"]);
+    assert_eq!(names(&world.reconcile(), "delete", "Job"), ["c-redis-cleanup"]);
 
     let mut namesake = World::new(protected());
     namesake.cluster["metadata"]["finalizers"] = json!([FINALIZER]);

@@ -1,7 +1,7 @@
 //! Table and property tests of the planner.
 
 mod cleanup;
-mod interim;
+mod deferred_status;
 mod multi_host;
 mod pods;
 mod services;
@@ -20,7 +20,7 @@ use crate::settings::Settings;
 
 const NONE: [&str; 0] = [];
 
-/// The cluster `c` and its pods. Each pass stores the status, and leaves its actions undone.
+/// The cluster `c` and its pods. Each reconcile stores the status, and leaves its actions undone.
 struct World {
     bench: Bench<ClusterController>,
     cluster: Value,
@@ -73,7 +73,7 @@ impl World {
         self.bench.put::<Pod>(merged(pod, patch)).unwrap();
     }
 
-    fn pass(&mut self) -> Plan<ClusterStatus> {
+    fn reconcile(&mut self) -> Plan<ClusterStatus> {
         self.bench.put::<Cluster>(self.cluster.clone()).unwrap();
         let plan = self.bench.plan("c").unwrap();
         if let Some(status) = &plan.status {
@@ -82,9 +82,9 @@ impl World {
         plan
     }
 
-    /// How many pods a pass creates, and which it deletes.
+    /// How many pods a reconcile creates, and which it deletes.
     fn pod_changes(&mut self) -> (usize, Vec<String>) {
-        let plan = self.pass();
+        let plan = self.reconcile();
         let mut deleted = names(&plan, "delete", "Pod");
         deleted.sort();
         (created(&plan, "Pod").len(), deleted)

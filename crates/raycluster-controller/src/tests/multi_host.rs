@@ -11,7 +11,7 @@ fn host(replica: &str, index: u32, assembling: bool) -> Value {
 
 #[test]
 fn the_hosts_of_a_replica_share_a_name_and_an_index() {
-    let plan = World::of_group(json!({"replicas": 2, "numOfHosts": 2})).pass();
+    let plan = World::of_group(json!({"replicas": 2, "numOfHosts": 2})).reconcile();
     let label = |key: &str| created(&plan, "Pod").iter().map(|pod| pod.labels[key].clone()).collect::<Vec<_>>();
     assert_eq!(label("ray.io/worker-group-replica-index"), ["0", "0", "1", "1"]);
     assert_eq!(label("ray.io/replica-host-index"), ["0", "1", "0", "1"]);
@@ -45,7 +45,7 @@ fn with_the_gate_off_hosts_are_independent_and_unnumbered() {
     let mut world = World::of_group(json!({"replicas": 1, "numOfHosts": 2}));
     world.bench.controller.settings.gates.indexing = false;
     world.worker("w", host("g-a", 0, false));
-    let plan = world.pass();
+    let plan = world.reconcile();
     assert!(matches!(created(&plan, "Pod")[..], [pod] if !pod.labels.keys().any(|key| key.contains("index"))));
     assert_eq!(names(&plan, "delete", "Pod"), NONE);
 }

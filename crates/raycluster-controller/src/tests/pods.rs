@@ -7,7 +7,7 @@ use crate::observed::VolcanoGroup;
 use crate::settings::Scheduler;
 
 fn pods(mut world: World) -> Vec<Value> {
-    let plan = world.pass();
+    let plan = world.reconcile();
     let pod = |new: &reconcile_kit::NewObject| {
         merged(json!({"labels": new.labels, "annotations": new.annotations}), new.fields["spec"].clone())
     };
@@ -80,14 +80,17 @@ fn each_scheduler_finds_its_marks_on_the_pods() {
 #[test]
 fn a_pod_group_follows_the_clusters_size() {
     let mut world = gang(Scheduler::Volcano);
-    let plan = world.pass();
+    let plan = world.reconcile();
     let spec = created(&plan, "PodGroup")[0].fields["spec"].clone();
     assert_eq!(spec, json!({"queue": "q", "minMember": 3, "minResources": {"cpu": "1"}}));
     world
         .bench
         .put::<VolcanoGroup>(json!({"metadata": {"name": "ray-c-pg", "ownerReferences": owned_by("c")}, "spec": spec}))
         .unwrap();
-    assert_eq!(patch_of(&world.pass(), "ray-c-pg"), Value::Null);
+    assert_eq!(patch_of(&world.reconcile(), "ray-c-pg"), Value::Null);
     world.edit(json!({"spec": {"enableInTreeAutoscaling": true}}));
-    assert_eq!(patch_of(&world.pass(), "ray-c-pg")["spec"], json!({"minMember": 2, "minResources": {"cpu": "500m"}}));
+    assert_eq!(
+        patch_of(&world.reconcile(), "ray-c-pg")["spec"],
+        json!({"minMember": 2, "minResources": {"cpu": "500m"}})
+    );
 }

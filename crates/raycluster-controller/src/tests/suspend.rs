@@ -5,7 +5,7 @@ use super::*;
 fn running() -> World {
     let mut world = World::of_group(json!({"replicas": 1}));
     world.worker("w", json!({}));
-    world.pass();
+    world.reconcile();
     assert_eq!(world.cluster["status"]["state"], "ready");
     world.edit(json!({"spec": {"suspend": true}}));
     world
@@ -18,7 +18,7 @@ fn suspension_is_stored_before_any_pod_goes_and_then_runs_to_its_end() {
     assert_eq!(world.condition("RayClusterSuspending"), "True RayClusterSuspending");
 
     world.edit(json!({"spec": {"suspend": null}}));
-    assert!(world.pass().actions().any(|action| matches!(action, Action::DeleteAll(pods) if pods.len() == 2)));
+    assert!(world.reconcile().actions().any(|action| matches!(action, Action::DeleteAll(pods) if pods.len() == 2)));
     world.bench.remove::<Pod>("head");
     assert_eq!(world.pod_changes(), changes(0, &["w"]));
 
@@ -34,8 +34,8 @@ fn suspension_is_stored_before_any_pod_goes_and_then_runs_to_its_end() {
 fn a_stranger_with_the_label_rules_out_the_collection_delete() {
     let mut world = running();
     world.worker("stranger", json!({"metadata": {"ownerReferences": owned_by("other")}}));
-    world.pass();
-    let plan = world.pass();
+    world.reconcile();
+    let plan = world.reconcile();
     assert!(!plan.actions().any(|action| matches!(action, Action::DeleteAll(_))));
     assert_eq!(names(&plan, "delete", "Pod"), ["w", "head"]);
 }

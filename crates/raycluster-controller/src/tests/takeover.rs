@@ -42,7 +42,7 @@ fn recreating() -> World {
     world.worker("w", json!({}));
     let theirs = json!({"ray.io/upgrade-strategy-recreate-hash": "ABC", "ray.io/kuberay-version": "v1.7.0"});
     world.head("head", json!({"metadata": {"annotations": theirs}}));
-    let plan = world.pass();
+    let plan = world.reconcile();
     assert_eq!(names(&plan, "delete", "Pod"), NONE, "another hasher's digest is replaced, and not compared");
     world.head("head", patch_of(&plan, "head"));
     world
@@ -72,7 +72,7 @@ fn recreate_ignores_scaling_and_admission_and_acts_on_anything_else() {
 /// Heads carry this digest. If it must change, so must the name that `hasher` gives.
 #[test]
 fn the_digest_of_a_spec_is_pinned() {
-    let plan = World::new(json!({"workerGroupSpecs": [group(json!({}))]})).pass();
+    let plan = World::new(json!({"workerGroupSpecs": [group(json!({}))]})).reconcile();
     assert_eq!(
         created(&plan, "Pod")[0].annotations["ray.io/upgrade-strategy-recreate-hash"],
         "1b95fba105f3f95e8d2a49f56f7c1b12"
@@ -83,6 +83,6 @@ fn the_digest_of_a_spec_is_pinned() {
 fn orphans_are_adopted_before_anything_is_created() {
     let mut world = World::new(json!({}));
     world.head("head", json!({"metadata": {"ownerReferences": []}}));
-    let plan = world.pass();
+    let plan = world.reconcile();
     assert_eq!((names(&plan, "adopt", "Pod"), created(&plan, "Pod").len()), (vec!["head".to_owned()], 0));
 }

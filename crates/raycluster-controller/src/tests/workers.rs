@@ -30,7 +30,7 @@ fn a_pod_that_fails_at_once_stays_twice_as_long_each_time_up_to_a_minute() {
     for _ in 0..8 {
         let created = world.bench.now;
         world.worker("w", merged(failed(), json!({"metadata": {"creationTimestamp": created}})));
-        let plan = world.pass();
+        let plan = world.reconcile();
         assert_eq!(names(&plan, "delete", "Pod"), NONE);
         world.bench.now = plan.wake.unwrap();
         assert_eq!(world.pod_changes(), changes(0, &["w"]));
@@ -67,7 +67,7 @@ fn a_second_head_goes_and_the_elder_stays() {
 fn a_provisioned_cluster_can_ask_for_its_lost_head_to_stay_lost() {
     let mut world = World::of_group(json!({"replicas": 0}));
     world.edit(json!({"metadata": {"annotations": {"ray.io/disable-provisioned-head-restart": "true"}}}));
-    world.pass();
+    world.reconcile();
     world.bench.remove::<Pod>("head");
     world.worker("surplus", json!({}));
     assert_eq!(world.pod_changes(), changes(0, &[]));
@@ -90,20 +90,20 @@ fn an_invalid_or_unsupported_spec_is_reported_once_and_its_pods_are_left_alone()
     ] {
         let mut world = World::new(spec);
         world.worker("failed", failed());
-        let plan = world.pass();
+        let plan = world.reconcile();
         assert_eq!((plan.steps.len(), world.condition("InvalidSpec")), (0, format!("True {reason}")));
         assert!(
             matches!(&plan.events[..], [event] if event.warning && event.note.contains(field)),
             "{:?}",
             plan.events
         );
-        assert!(world.pass().status.is_none());
+        assert!(world.reconcile().status.is_none());
     }
 }
 
 #[test]
 fn a_cluster_that_kueue_manages_is_not_touched() {
-    let plan = World::new(json!({"managedBy": "kueue.x-k8s.io/multikueue"})).pass();
+    let plan = World::new(json!({"managedBy": "kueue.x-k8s.io/multikueue"})).reconcile();
     assert!(plan.steps.is_empty() && plan.status.is_none());
 }
 
@@ -123,7 +123,7 @@ fn from_any_state_a_group_reaches_its_size_with_distinct_places_and_then_rests()
                     json!({"spec": {"workerGroupSpecs": [group(json!({"replicas": replicas, "numOfHosts": hosts}))]}}),
                 );
             }
-            let plan = world.pass();
+            let plan = world.reconcile();
             let before = pods.len();
             // A crash can cut a plan short.
             for new in created(&plan, "Pod").into_iter().take(if calm { usize::MAX } else { rng.usize(..8) }) {

@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use store::{AnyStore, Key, Store};
 
-use crate::{Held, Meta, Projection, RawObject, Source};
+use crate::{Cached, Meta, Projection, RawObject, Source};
 
 /// A source to watch, and what to keep of it.
 pub struct Watch {
@@ -19,7 +19,7 @@ pub struct Watch {
 }
 
 impl Watch {
-    /// A watch without which no pass runs.
+    /// A watch without which no reconcile runs.
     pub fn of<T: Projection>() -> Self {
         Self { source: T::SOURCE, optional: false, store: Box::new(Store::<T>::default()) }
     }
@@ -30,7 +30,7 @@ impl Watch {
     }
 }
 
-/// What a feed delivers.
+/// What an informer delivers.
 #[derive(Debug)]
 pub enum Change {
     /// A list of the present state is about to be asked for.
@@ -50,7 +50,7 @@ pub enum Change {
 }
 
 /// One source in one namespace, or in all.
-pub(crate) struct Feed {
+pub(crate) struct Informer {
     pub(crate) source: Source,
     pub(crate) namespace: Option<Arc<str>>,
     pub(crate) optional: bool,
@@ -68,7 +68,7 @@ pub(crate) struct Feed {
     store: usize,
 }
 
-impl Feed {
+impl Informer {
     pub(crate) fn await_list(&mut self) {
         self.waiting = Some(format!("waiting for the list of {}", self.source.kind.resource()));
         self.is_lost = false;
@@ -82,7 +82,7 @@ impl Feed {
 /// Everything that a controller watches. A query about a source that is not watched finds nothing.
 pub struct Cache {
     watches: Vec<Watch>,
-    pub(crate) feeds: Vec<Feed>,
+    pub(crate) informers: Vec<Informer>,
 }
 
 impl Cache {
@@ -94,9 +94,9 @@ impl Cache {
         if scopes.is_empty() {
             scopes.push(None);
         }
-        let mut feeds = Vec::new();
+        let mut informers = Vec::new();
         for (store, &Watch { source, optional, .. }) in watches.iter().enumerate() {
-            feeds.extend(scopes.iter().cloned().map(|namespace| Feed {
+            informers.extend(scopes.iter().cloned().map(|namespace| Informer {
                 source,
                 namespace,
                 optional,
@@ -110,63 +110,63 @@ impl Cache {
                 store,
             }));
         }
-        feeds.iter_mut().for_each(Feed::await_list);
-        Self { watches, feeds }
+        informers.iter_mut().for_each(Informer::await_list);
+        Self { watches, informers }
     }
 
     /// The object with this UID.
-    pub fn get<T: Projection>(&self, uid: &str) -> Option<&Held<T>> {
+    pub fn get<T: Projection>(&self, uid: &str) -> Option<&Cached<T>> {
         self.store()?.get(uid)
     }
 
     /// The object with this name.
-    pub fn named<T: Projection>(&self, namespace: &str, name: &str) -> Option<&Held<T>> {
+    pub fn named<T: Projection>(&self, namespace: &str, name: &str) -> Option<&Cached<T>> {
         self.store()?.named(namespace, name)
     }
 
     /// The objects that `owner` controls.
-    pub fn controlled<T: Projection>(&self, owner: &Meta) -> Vec<Held<T>> {
+    pub fn controlled<T: Projection>(&self, owner: &Meta) -> Vec<Cached<T>> {
         self.find(&owner.namespace, &Key::Controller(owner.uid.clone()))
     }
 
     /// The objects that nothing controls.
-    pub fn orphans<T: Projection>(&self, namespace: &str) -> Vec<Held<T>> {
+    pub fn orphans<T: Projection>(&self, namespace: &str) -> Vec<Cached<T>> {
         self.find(namespace, &Key::Orphan)
     }
 
     /// The objects whose source's label holds the name of `other`, whoever controls them.
-    pub fn labelled_for<T: Projection>(&self, other: &Meta) -> Vec<Held<T>> {
+    pub fn labelled_for<T: Projection>(&self, other: &Meta) -> Vec<Cached<T>> {
         self.find(&other.namespace, &Key::Label(other.name.clone()))
     }
 
     /// The objects of one namespace.
-    pub fn within<T: Projection>(&self, namespace: &str) -> impl Iterator<Item = &Held<T>> + use<'_, T> {
+    pub fn within<T: Projection>(&self, namespace: &str) -> impl Iterator<Item = &Cached<T>> + use<'_, T> {
         self.store().map(|store| store.within(namespace)).into_iter().flatten()
     }
 
     /// The objects whose names start with `prefix`.
-    pub fn prefixed<T: Projection>(&self, namespace: &str, prefix: &str) -> Vec<Held<T>> {
+    pub fn prefixed<T: Projection>(&self, namespace: &str, prefix: &str) -> Vec<Cached<T>> {
         self.store().map(|store| store.prefixed(namespace, prefix)).unwrap_or_default()
     }
 
     /// Whether the kind is watched, and the API server serves it.
     pub fn is_installed<T: Projection>(&self) -> bool {
-        self.feeds.iter().any(|feed| feed.source == T::SOURCE && !feed.absent)
+        self.informers.iter().any(|informer| informer.source == T::SOURCE && !informer.absent)
     }
 
     /// Every object.
-    pub fn all<T: Projection>(&self) -> impl Iterator<Item = &Held<T>> {
+    pub fn all<T: Projection>(&self) -> impl Iterator<Item = &Cached<T>> {
         self.store().into_iter().flat_map(Store::all)
     }
 
     /// Adds an object as if its watch had delivered it, for tests of planners.
     pub fn insert<T: Projection>(&mut self, raw: RawObject) {
-        if let Some(feed) = self.feed_of(T::SOURCE, &raw.metadata.namespace) {
-            self.apply(feed, Change::Put(raw));
+        if let Some(informer) = self.informer_of(T::SOURCE, &raw.metadata.namespace) {
+            self.apply(informer, Change::Put(raw));
         }
     }
 
-    fn find<T: Projection>(&self, namespace: &str, key: &Key) -> Vec<Held<T>> {
+    fn find<T: Projection>(&self, namespace: &str, key: &Key) -> Vec<Cached<T>> {
         self.store().map(|store| store.find(namespace, key)).unwrap_or_default()
     }
 
@@ -174,20 +174,20 @@ impl Cache {
         self.watches.iter().find_map(|watch| (&*watch.store as &dyn Any).downcast_ref())
     }
 
-    pub(crate) fn feed_of(&self, source: Source, namespace: &str) -> Option<usize> {
-        self.feeds.iter().position(|feed| feed.source == source && feed.covers(namespace))
+    pub(crate) fn informer_of(&self, source: Source, namespace: &str) -> Option<usize> {
+        self.informers.iter().position(|informer| informer.source == source && informer.covers(namespace))
     }
 
     /// Whether what is held of this namespace can be relied on.
     pub(crate) fn knows(&self, namespace: &str) -> bool {
-        self.feeds.iter().all(|feed| feed.waiting.is_none() || !feed.covers(namespace))
+        self.informers.iter().all(|informer| informer.waiting.is_none() || !informer.covers(namespace))
     }
 
     /// Whether every list is in or has failed, and some namespace is known. One that has been deleted, and its Roles
     /// with it, must not stop the work in the others.
     pub(crate) fn is_usable(&self) -> bool {
-        self.feeds.iter().all(|feed| feed.waiting.is_none() || feed.is_lost)
-            && self.feeds.iter().any(|feed| self.knows(feed.namespace.as_deref().unwrap_or_default()))
+        self.informers.iter().all(|informer| informer.waiting.is_none() || informer.is_lost)
+            && self.informers.iter().any(|informer| self.knows(informer.namespace.as_deref().unwrap_or_default()))
     }
 
     pub(crate) fn meta(&self, source: Source, namespace: &str, name: &str) -> Option<&Meta> {
@@ -200,33 +200,34 @@ impl Cache {
 
     /// Gives the metadata, from before and after, of the one object that changed.
     pub(crate) fn apply(&mut self, number: usize, change: Change) -> Vec<Meta> {
-        let Some(feed) = self.feeds.get_mut(number) else { return Vec::new() };
-        let store = &mut self.watches[feed.store].store;
+        let Some(informer) = self.informers.get_mut(number) else { return Vec::new() };
+        let store = &mut self.watches[informer.store].store;
         match change {
             Change::Put(raw) => {
-                feed.version = raw.metadata.version();
+                informer.version = raw.metadata.version();
                 return store.put(raw);
             }
             Change::Removed(raw) => {
-                feed.version = raw.metadata.version();
+                informer.version = raw.metadata.version();
                 return store.remove(&raw);
             }
             Change::ListBegun => {
-                feed.lists_begun += 1;
-                feed.listed_version = 0;
+                informer.lists_begun += 1;
+                informer.listed_version = 0;
                 store.begin_list(number);
             }
             Change::Listed(raw) => {
-                feed.listed_version = feed.listed_version.max(raw.metadata.version());
+                informer.listed_version = informer.listed_version.max(raw.metadata.version());
                 store.stage(number, raw);
             }
             Change::ListEnded => {
-                store.end_list(number, feed.namespace.as_deref());
-                (feed.version, feed.last_list, feed.waiting) = (feed.listed_version, feed.lists_begun, None);
-                feed.absent = false;
+                store.end_list(number, informer.namespace.as_deref());
+                (informer.version, informer.last_list, informer.waiting) =
+                    (informer.listed_version, informer.lists_begun, None);
+                informer.absent = false;
             }
-            Change::Absent => feed.absent = true,
-            Change::Lost(reason) => (feed.waiting, feed.is_lost) = (Some(reason), true),
+            Change::Absent => informer.absent = true,
+            Change::Lost(reason) => (informer.waiting, informer.is_lost) = (Some(reason), true),
         }
         Vec::new()
     }

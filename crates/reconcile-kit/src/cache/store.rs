@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::ops::Bound;
 use std::sync::Arc;
 
-use crate::{Held, Meta, Object, Projection, RawObject, Uid};
+use crate::{Cached, Meta, Object, Projection, RawObject, Uid};
 
 type Name = Arc<str>;
 
@@ -23,76 +23,76 @@ fn keys(meta: &Meta) -> impl Iterator<Item = Key> {
 }
 
 /// The objects of one namespace. Queries answer in name order, so that plans are repeatable.
-struct Shelf<T> {
-    by_name: BTreeMap<Name, Held<T>>,
+struct NamespaceIndex<T> {
+    by_name: BTreeMap<Name, Cached<T>>,
     index: HashMap<Key, BTreeSet<Name>>,
 }
 
 pub(super) struct Store<T> {
-    shelves: BTreeMap<Name, Shelf<T>>,
-    by_uid: HashMap<Uid, Held<T>>,
-    /// Lists in progress, by feed. They replace what is held only once they are whole.
-    staged: HashMap<usize, Vec<Held<T>>>,
+    namespaces: BTreeMap<Name, NamespaceIndex<T>>,
+    by_uid: HashMap<Uid, Cached<T>>,
+    /// Lists in progress, by informer. They replace what is held only once they are whole.
+    staged: HashMap<usize, Vec<Cached<T>>>,
 }
 
 impl<T> Default for Store<T> {
     fn default() -> Self {
-        Self { shelves: BTreeMap::new(), by_uid: HashMap::new(), staged: HashMap::new() }
+        Self { namespaces: BTreeMap::new(), by_uid: HashMap::new(), staged: HashMap::new() }
     }
 }
 
 impl<T> Store<T> {
-    pub(super) fn get(&self, uid: &str) -> Option<&Held<T>> {
+    pub(super) fn get(&self, uid: &str) -> Option<&Cached<T>> {
         self.by_uid.get(uid)
     }
 
-    pub(super) fn named(&self, namespace: &str, name: &str) -> Option<&Held<T>> {
-        self.shelves.get(namespace)?.by_name.get(name)
+    pub(super) fn named(&self, namespace: &str, name: &str) -> Option<&Cached<T>> {
+        self.namespaces.get(namespace)?.by_name.get(name)
     }
 
-    pub(super) fn find(&self, namespace: &str, key: &Key) -> Vec<Held<T>> {
-        let Some(shelf) = self.shelves.get(namespace) else { return Vec::new() };
-        shelf.index.get(key).into_iter().flatten().filter_map(|name| shelf.by_name.get(name)).cloned().collect()
+    pub(super) fn find(&self, namespace: &str, key: &Key) -> Vec<Cached<T>> {
+        let Some(objects) = self.namespaces.get(namespace) else { return Vec::new() };
+        objects.index.get(key).into_iter().flatten().filter_map(|name| objects.by_name.get(name)).cloned().collect()
     }
 
-    pub(super) fn within(&self, namespace: &str) -> impl Iterator<Item = &Held<T>> + use<'_, T> {
-        self.shelves.get(namespace).into_iter().flat_map(|shelf| shelf.by_name.values())
+    pub(super) fn within(&self, namespace: &str) -> impl Iterator<Item = &Cached<T>> + use<'_, T> {
+        self.namespaces.get(namespace).into_iter().flat_map(|objects| objects.by_name.values())
     }
 
-    pub(super) fn prefixed(&self, namespace: &str, prefix: &str) -> Vec<Held<T>> {
-        let Some(shelf) = self.shelves.get(namespace) else { return Vec::new() };
-        let later = shelf.by_name.range::<str, _>((Bound::Included(prefix), Bound::Unbounded));
+    pub(super) fn prefixed(&self, namespace: &str, prefix: &str) -> Vec<Cached<T>> {
+        let Some(objects) = self.namespaces.get(namespace) else { return Vec::new() };
+        let later = objects.by_name.range::<str, _>((Bound::Included(prefix), Bound::Unbounded));
         later.take_while(|(name, _)| name.starts_with(prefix)).map(|(_, object)| object.clone()).collect()
     }
 
-    pub(super) fn all(&self) -> impl Iterator<Item = &Held<T>> {
-        self.shelves.values().flat_map(|shelf| shelf.by_name.values())
+    pub(super) fn all(&self) -> impl Iterator<Item = &Cached<T>> {
+        self.namespaces.values().flat_map(|objects| objects.by_name.values())
     }
 
     /// Gives back what had that name, which may be an earlier object with another UID.
-    fn insert(&mut self, object: Held<T>) -> Option<Held<T>> {
+    fn insert(&mut self, object: Cached<T>) -> Option<Cached<T>> {
         let meta = &object.meta;
         let former = self.take(&meta.namespace, &meta.name);
-        let empty = || Shelf { by_name: BTreeMap::new(), index: HashMap::new() };
-        let shelf = self.shelves.entry(meta.namespace.clone()).or_insert_with(empty);
+        let empty = || NamespaceIndex { by_name: BTreeMap::new(), index: HashMap::new() };
+        let objects = self.namespaces.entry(meta.namespace.clone()).or_insert_with(empty);
         for key in keys(meta) {
-            shelf.index.entry(key).or_default().insert(meta.name.clone());
+            objects.index.entry(key).or_default().insert(meta.name.clone());
         }
-        shelf.by_name.insert(meta.name.clone(), object.clone());
+        objects.by_name.insert(meta.name.clone(), object.clone());
         self.by_uid.insert(meta.uid.clone(), object);
         former
     }
 
-    fn take(&mut self, namespace: &str, name: &str) -> Option<Held<T>> {
-        let shelf = self.shelves.get_mut(namespace)?;
-        let object = shelf.by_name.remove(name)?;
+    fn take(&mut self, namespace: &str, name: &str) -> Option<Cached<T>> {
+        let objects = self.namespaces.get_mut(namespace)?;
+        let object = objects.by_name.remove(name)?;
         for key in keys(&object.meta) {
-            if shelf.index.get_mut(&key).is_some_and(|names| names.remove(name) && names.is_empty()) {
-                shelf.index.remove(&key);
+            if objects.index.get_mut(&key).is_some_and(|names| names.remove(name) && names.is_empty()) {
+                objects.index.remove(&key);
             }
         }
-        if shelf.by_name.is_empty() {
-            self.shelves.remove(namespace);
+        if objects.by_name.is_empty() {
+            self.namespaces.remove(namespace);
         }
         self.by_uid.remove(&object.meta.uid);
         Some(object)
@@ -105,9 +105,9 @@ pub(super) trait AnyStore: Any {
     fn len(&self) -> usize;
     fn put(&mut self, raw: RawObject) -> Vec<Meta>;
     fn remove(&mut self, raw: &RawObject) -> Vec<Meta>;
-    fn begin_list(&mut self, feed: usize);
-    fn stage(&mut self, feed: usize, raw: RawObject);
-    fn end_list(&mut self, feed: usize, namespace: Option<&str>);
+    fn begin_list(&mut self, informer: usize);
+    fn stage(&mut self, informer: usize, raw: RawObject);
+    fn end_list(&mut self, informer: usize, namespace: Option<&str>);
 }
 
 impl<T: Projection> AnyStore for Store<T> {
@@ -130,11 +130,11 @@ impl<T: Projection> AnyStore for Store<T> {
         vec![held.meta.clone()]
     }
 
-    fn begin_list(&mut self, feed: usize) {
-        self.staged.insert(feed, Vec::new());
+    fn begin_list(&mut self, informer: usize) {
+        self.staged.insert(informer, Vec::new());
     }
 
-    fn stage(&mut self, feed: usize, raw: RawObject) {
+    fn stage(&mut self, informer: usize, raw: RawObject) {
         // Sharing what has not changed keeps a relist from doubling the memory. A custom object can change with no new
         // version, when its CRD gains a default.
         let is_built_in = T::SOURCE.kind.group().is_empty();
@@ -142,14 +142,14 @@ impl<T: Projection> AnyStore for Store<T> {
             .get(&raw.metadata.uid)
             .filter(|held| is_built_in && held.meta.version == raw.metadata.version())
             .cloned();
-        self.staged.entry(feed).or_default().push(known.unwrap_or_else(|| Arc::new(Object::new(raw))));
+        self.staged.entry(informer).or_default().push(known.unwrap_or_else(|| Arc::new(Object::new(raw))));
     }
 
-    fn end_list(&mut self, feed: usize, namespace: Option<&str>) {
+    fn end_list(&mut self, informer: usize, namespace: Option<&str>) {
         let stays = |other: &str| namespace.is_some_and(|listed| listed != other);
-        self.shelves.retain(|other, _| stays(other));
+        self.namespaces.retain(|other, _| stays(other));
         self.by_uid.retain(|_, object| stays(&object.meta.namespace));
-        for object in self.staged.remove(&feed).unwrap_or_default() {
+        for object in self.staged.remove(&informer).unwrap_or_default() {
             self.insert(object);
         }
     }

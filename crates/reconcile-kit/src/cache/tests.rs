@@ -20,12 +20,12 @@ fn pod(name: &str, metadata: Value) -> RawObject {
     serde_json::from_str(&json!({"metadata": metadata}).to_string()).unwrap()
 }
 
-/// Over the namespaces `a` and `b`, which are the feeds 0 and 1.
+/// Over the namespaces `a` and `b`, which are the informers 0 and 1.
 fn cache() -> Cache {
     Cache::new(vec![Watch::of::<Pod>()], &["a".into(), "b".into()])
 }
 
-fn names(pods: Vec<Held<Pod>>) -> Vec<String> {
+fn names(pods: Vec<Cached<Pod>>) -> Vec<String> {
     pods.iter().map(|pod| pod.meta.name.to_string()).collect()
 }
 

@@ -10,12 +10,13 @@ use http::{HeaderMap, HeaderValue, Method};
 use kube_client::Config;
 use kube_client::client::Body;
 use kube_client::config::{KubeConfigOptions, Kubeconfig};
+use kube_client::core::params::{DeleteParams, GetParams, ListParams, Patch, PatchParams, PostParams, VersionMatch};
 use serde::Deserialize;
 
 use super::metrics::Metrics;
 use super::throttle::Throttle;
 use super::{Flags, Identity};
-use crate::engine::{Error, Request, Verb};
+use crate::runtime::{Error, Request, Verb};
 
 /// A little over the 30 s that an admission webhook may take.
 const DEADLINE: Duration = Duration::from_secs(35);
@@ -69,24 +70,16 @@ impl Client {
     }
 
     async fn exchange(&self, request: &Request, detail: Detail) -> Result<(u16, Vec<u8>), Error> {
-        let (method, content) = match request.verb {
-            Verb::Get | Verb::List(_) | Verb::ListNamed => (Method::GET, "application/json"),
-            Verb::Create | Verb::DryRunCreate => (Method::POST, "application/json"),
-            Verb::Update => (Method::PUT, "application/json"),
-            Verb::MergePatch => (Method::PATCH, "application/merge-patch+json"),
-            Verb::JsonPatch | Verb::StatusPatch => (Method::PATCH, "application/json-patch+json"),
-            Verb::Delete | Verb::DeleteCollection(..) => (Method::DELETE, "application/json"),
-        };
         let accept = match request.verb {
             _ if detail == Detail::Whole => "application/json",
             Verb::List(_) | Verb::DeleteCollection(..) => ONLY_LIST_METADATA,
             _ => ONLY_METADATA,
         };
-        let message = http::Request::builder().method(method).uri(path(request));
-        let message =
-            message.header(CONTENT_TYPE, content).header(ACCEPT, accept).body(Body::from(request.body.clone()));
+        let mut message = without_body(request).map_err(|error| Error::unexpected_result(error.to_string()))?;
+        message.headers_mut().insert(ACCEPT, HeaderValue::from_static(accept));
+        let message = message.map(|_| Body::from(request.body.clone()));
         let lost = |error: kube_client::Error| Error::unanswered(explain(&error));
-        let (head, body) = self.kube.send(message.map_err(Error::unanswered)?).await.map_err(lost)?.into_parts();
+        let (head, body) = self.kube.send(message).await.map_err(lost)?.into_parts();
         self.log_warnings(request, &head.headers);
         if head.status == 429 {
             let seconds = head.headers.get(RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());
@@ -115,31 +108,34 @@ impl Client {
     }
 }
 
-fn path(request: &Request) -> String {
+/// The method, URL and content type. The library's own body is dropped, as ours is serialised already.
+fn without_body(request: &Request) -> Result<http::Request<Vec<u8>>, kube_client::core::request::Error> {
     let Request { verb, kind, namespace, name, .. } = request;
     let root = if kind.group().is_empty() { "api" } else { "apis" };
     let everywhere = *verb == Verb::ListNamed && namespace.is_empty();
-    let scope = if everywhere { String::new() } else { format!("/namespaces/{}", escape(namespace)) };
-    let collection = format!("/{root}/{}{scope}/{}", kind.api_version, kind.plural);
+    let scope = if everywhere { String::new() } else { format!("/namespaces/{namespace}") };
+    let collection = kube_client::core::Request::new(format!("/{root}/{}{scope}/{}", kind.api_version, kind.plural));
+    let (patch, json_patch) = (PatchParams::default(), Patch::<()>::Json(Default::default()));
     match verb {
-        Verb::Create => collection,
-        Verb::DryRunCreate => format!("{collection}?dryRun=All"),
-        Verb::List(selector) => format!("{collection}?labelSelector={}", escape(selector)),
-        Verb::ListNamed => format!("{collection}?fieldSelector=metadata.name%3D{}", escape(name)),
-        Verb::DeleteCollection(selector, version) => format!(
-            "{collection}?labelSelector={}&resourceVersion={}&resourceVersionMatch=Exact",
-            escape(selector),
-            escape(version)
-        ),
-        Verb::StatusPatch => format!("{collection}/{}/status", escape(name)),
-        _ => format!("{collection}/{}", escape(name)),
+        Verb::Get => collection.get(name, &GetParams::default()),
+        Verb::List(selector) => collection.list(&ListParams::default().labels(selector)),
+        Verb::ListNamed => collection.list(&ListParams::default().fields(&format!("metadata.name={name}"))),
+        Verb::Create => collection.create(&PostParams::default(), Vec::new()),
+        Verb::DryRunCreate => collection.create(&PostParams { dry_run: true, ..Default::default() }, Vec::new()),
+        Verb::Update => collection.replace(name, &PostParams::default(), Vec::new()),
+        Verb::MergePatch => collection.patch(name, &patch, &Patch::Merge(())),
+        Verb::JsonPatch => collection.patch(name, &patch, &json_patch),
+        Verb::StatusPatch => collection.patch_subresource("status", name, &patch, &json_patch),
+        Verb::Delete => collection.delete(name, &DeleteParams::default()),
+        Verb::DeleteCollection(selector, version) => {
+            // The library's `delete_collection` leaves out the resourceVersion, so this is a list with another method.
+            let pinned = ListParams::default().labels(selector).at(version).matching(VersionMatch::Exact);
+            let mut message = collection.list(&pinned)?;
+            *message.method_mut() = Method::DELETE;
+            message.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
+            Ok(message)
+        }
     }
-}
-
-/// A name from a spec must not be able to change the path.
-fn escape(text: &str) -> String {
-    let plain = |byte: u8| byte.is_ascii_alphanumeric() || byte == b'-' || byte == b'.' && !text.starts_with('.');
-    text.bytes().map(|byte| if plain(byte) { char::from(byte).to_string() } else { format!("%{byte:02X}") }).collect()
 }
 
 fn refusal(code: u16, body: &[u8]) -> Error {
@@ -169,10 +165,25 @@ mod tests {
 
     use super::*;
 
+    fn uri(verb: Verb, name: &str) -> Option<String> {
+        let kind = crate::Kind::of::<Secret>();
+        let request = Request { verb, kind, namespace: "a".into(), name: name.into(), body: Vec::new() };
+        without_body(&request).ok().map(|message| message.uri().to_string())
+    }
+
     #[test]
     fn a_name_cannot_leave_its_collection() {
-        let (kind, name) = (crate::Kind::of::<Secret>(), "../../b/secrets/x?y".into());
-        let request = Request { verb: Verb::Get, kind, namespace: "a".into(), name, body: Vec::new() };
-        assert_eq!(path(&request), "/api/v1/namespaces/a/secrets/%2E%2E%2F%2E%2E%2Fb%2Fsecrets%2Fx%3Fy");
+        assert_eq!(uri(Verb::Get, "x").unwrap(), "/api/v1/namespaces/a/secrets/x");
+        for name in ["../../b/secrets/x?y", "..", "x?y", "x#y", "%2E%2E"] {
+            let Some(uri) = uri(Verb::Get, name) else { continue };
+            let segment = uri.strip_prefix("/api/v1/namespaces/a/secrets/").unwrap();
+            assert!(!segment.contains(['/', '?', '#']) && !["..", "%2E%2E"].contains(&segment), "{uri}");
+        }
+    }
+
+    #[test]
+    fn a_collection_is_deleted_as_it_was_at_one_version() {
+        let uri = uri(Verb::DeleteCollection("cluster=c".into(), "7".into()), "").unwrap();
+        assert!(uri.ends_with("labelSelector=cluster%3Dc&resourceVersion=7&resourceVersionMatch=Exact"), "{uri}");
     }
 }

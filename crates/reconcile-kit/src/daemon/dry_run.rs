@@ -4,19 +4,19 @@ use std::collections::{BTreeMap, HashMap};
 
 use jiff::Timestamp;
 
-use super::shell::Shell;
+use super::manager::Manager;
 use crate::{Controller, Uid};
 
-impl<C: Controller> Shell<'_, C> {
+impl<C: Controller> Manager<'_, C> {
     /// Returns at shutdown.
-    pub(super) async fn look_on(&self) {
+    pub(super) async fn dry_run_loop(&self) {
         let mut told = HashMap::<Uid, Vec<(&str, String)>>::new();
-        let (mut summary, mut obstacle) = (None, None);
+        let (mut summary, mut blocker) = (None, None);
         while !self.stopping.get() {
             let now = Timestamp::now();
-            while let Some((uid, _)) = self.engine.take(now) {
+            while let Some((uid, _)) = self.runtime.take(now) {
                 let before = told.remove(&uid).unwrap_or_default();
-                if let Some((meta, lines)) = self.engine.dry_run(uid.clone(), now) {
+                if let Some((meta, lines)) = self.runtime.dry_run(uid.clone(), now) {
                     for (verb, what) in lines.iter().filter(|line| !before.contains(line)) {
                         tracing::info!(namespace = &*meta.namespace, name = &*meta.name, "would {verb} {what}");
                     }
@@ -24,18 +24,22 @@ impl<C: Controller> Shell<'_, C> {
                 }
                 tokio::task::consume_budget().await;
             }
-            if self.engine.waiting_for().is_empty() {
-                told.retain(|uid, _| self.engine.cache().get::<C::Primary>(uid).is_some());
-                let found = self.engine.controller().obstacle(&self.engine.cache());
-                found.iter().filter(|_| found != obstacle).for_each(|found| tracing::warn!("would not start: {found}"));
+            if self.runtime.waiting_for().is_empty() {
+                told.retain(|uid, _| self.runtime.cache().get::<C::Primary>(uid).is_some());
+                let found = self.runtime.controller().startup_blocker(&self.runtime.cache());
+                if found != blocker
+                    && let Some(found) = &found
+                {
+                    tracing::warn!("would not start: {found}");
+                }
                 let totals = summarise(&told);
                 if summary.as_ref() != Some(&totals) {
                     tracing::info!(objects = told.len(), "dry run: {totals}");
                 }
-                (summary, obstacle) = (Some(totals), found);
+                (summary, blocker) = (Some(totals), found);
             }
             tokio::select! {
-                () = self.news.notified() => {}
+                () = self.changed.notified() => {}
                 () = self.until_next_timer(now) => {}
             }
         }

@@ -1,4 +1,4 @@
-//! Records events in the background, so that they never hold up or fail a pass.
+//! Records events in the background, so that they never hold up or fail a reconcile.
 
 use std::cell::{Cell, RefCell};
 use std::collections::{HashMap, VecDeque};
@@ -11,12 +11,13 @@ use serde_json::json;
 use tokio::sync::Notify;
 
 use super::throttle::Throttle;
-use crate::engine::{Port, Request, Verb};
+use crate::runtime::{ApiClient, Request, Verb};
 use crate::{Event, Kind, Meta, Uid};
 
 /// Beyond this backlog events are dropped.
 const BACKLOG: usize = 4096;
-/// Routine events beyond this burst and rate are dropped. There are five for each new fleet, beside eleven other writes.
+/// Routine events beyond this burst and rate are dropped. There are five for each new fleet, beside eleven other
+/// writes.
 const ROUTINE_BURST: u32 = 100;
 const ROUTINE_PER_SECOND: f64 = 2.0;
 /// Leaves most of the requests in flight to real work.
@@ -97,7 +98,7 @@ impl Recorder {
     }
 
     /// Writes events for ever.
-    pub(super) async fn run(&self, port: &impl Port) {
+    pub(super) async fn run(&self, port: &impl ApiClient) {
         let writer = || async {
             loop {
                 let Some(request) = self.backlog.borrow_mut().pop_front() else {

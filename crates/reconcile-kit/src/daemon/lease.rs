@@ -16,7 +16,7 @@ use tokio::time::{Instant, sleep, timeout, timeout_at};
 
 use super::client::{Client, Detail};
 use crate::Kind;
-use crate::engine::{Error, Request, Verb};
+use crate::runtime::{Error, Request, Verb};
 
 const DURATION_SECONDS: i32 = 15;
 /// A leader stops this long after its last renewal began, which leaves 5 s for its last requests to land.
@@ -128,8 +128,9 @@ impl<Api: LeaseApi> Elector<'_, Api> {
         if self.holder().as_ref() != Some(&self.identity) || self.read().await.is_err() {
             return;
         }
-        let lease = self.last_seen().filter(|_| self.holder().as_ref() == Some(&self.identity));
-        if let Some(mut lease) = lease {
+        if self.holder().as_ref() == Some(&self.identity)
+            && let Some(mut lease) = self.last_seen()
+        {
             lease.spec.get_or_insert_default().holder_identity = Some(String::new());
             if let Err(error) = self.exchange(Verb::Update, Some(&lease)).await {
                 tracing::warn!(error = error.message, "cannot release the lease; it will expire");
@@ -200,12 +201,16 @@ impl<Api: LeaseApi> Elector<'_, Api> {
 
     /// Losing a race is ordinary, and an outage is reported by the watches. A refusal needs someone to act.
     fn note(&self, error: Option<&Error>) {
-        let trouble = error.filter(|error| !error.is_doubtful() && !matches!(error.code, 409 | 429)).map(|error| {
+        let trouble = error.filter(|error| !error.is_ambiguous() && !matches!(error.code, 409 | 429)).map(|error| {
             let lease = format!("{}/{}", self.namespace, self.name);
             format!("cannot use the Lease {lease}; grant it, or set --leader-election-namespace: {}", error.message)
         });
         let known = &mut self.state.borrow_mut().trouble;
-        trouble.iter().filter(|_| trouble != *known).for_each(|trouble| tracing::warn!("{trouble}"));
+        if trouble != *known
+            && let Some(trouble) = &trouble
+        {
+            tracing::warn!("{trouble}");
+        }
         *known = trouble;
     }
 }

@@ -10,15 +10,15 @@ use prometheus::{
 };
 
 use super::Identity;
-use crate::engine::{Engine, Outcome};
+use crate::runtime::{Outcome, Runtime};
 use crate::{Controller, Gauge};
 
 const SECONDS: [f64; 10] = [0.001, 0.005, 0.025, 0.1, 0.25, 1.0, 2.5, 10.0, 30.0, 120.0];
 
 pub(super) struct Metrics {
     registry: Registry,
-    passes: IntCounterVec,
-    pass_seconds: Histogram,
+    reconciles: IntCounterVec,
+    reconcile_seconds: Histogram,
     wait_seconds: Histogram,
     requests: IntCounterVec,
     depth: IntGauge,
@@ -40,20 +40,23 @@ impl Metrics {
 
         let build = gauges("rayfleet_build_info", "The controller and its version.", &["controller", "version"])?;
         build.with_label_values(&[identity.name, identity.version]).set(1);
-        let passes = counters("rayfleet_reconciles_total", "Passes, by how they ended.", &["result"])?;
+        let reconciles = counters("rayfleet_reconciles_total", "Reconciles, by how they ended.", &["result"])?;
         for outcome in [Outcome::Success, Outcome::Waiting, Outcome::Error] {
-            passes.with_label_values(&[result(outcome)]);
+            reconciles.with_label_values(&[result(outcome)]);
         }
         Ok(Self {
-            passes,
-            pass_seconds: seconds("rayfleet_reconcile_duration_seconds", "How long passes take.")?,
-            wait_seconds: seconds("rayfleet_queue_wait_seconds", "How long objects wait for a pass.")?,
+            reconciles,
+            reconcile_seconds: seconds("rayfleet_reconcile_duration_seconds", "How long reconciles take.")?,
+            wait_seconds: seconds("rayfleet_queue_wait_seconds", "How long objects wait for a reconcile.")?,
             requests: counters(
                 "rayfleet_api_requests_total",
                 "Requests to the API server, watches and their lists aside. Code 0 is no answer.",
                 &["verb", "resource", "code"],
             )?,
-            depth: gauge("rayfleet_queue_depth", "Objects that are queued, in a pass, or have a status yet to write.")?,
+            depth: gauge(
+                "rayfleet_queue_depth",
+                "Objects that are queued, being reconciled, or have a status yet to write.",
+            )?,
             cached: gauges("rayfleet_cache_objects", "Objects in the cache.", &["resource"])?,
             dropped_events: add(
                 &registry,
@@ -65,36 +68,36 @@ impl Metrics {
         })
     }
 
-    pub(super) fn count_pass(&self, outcome: Outcome, waited: f64, took: f64) {
-        self.passes.with_label_values(&[result(outcome)]).inc();
+    pub(super) fn count_reconcile(&self, outcome: Outcome, waited: f64, took: f64) {
+        self.reconciles.with_label_values(&[result(outcome)]).inc();
         self.wait_seconds.observe(waited);
-        self.pass_seconds.observe(took);
+        self.reconcile_seconds.observe(took);
     }
 
     pub(super) fn count_request(&self, verb: &str, resource: &str, code: u16) {
         self.requests.with_label_values(&[verb, resource, &code.to_string()]).inc();
     }
 
-    pub(super) fn render<C: Controller>(&self, engine: &Engine<C>) -> prometheus::Result<String> {
-        self.depth.set(i64::try_from(engine.depth()).unwrap_or(i64::MAX));
+    pub(super) fn render<C: Controller>(&self, runtime: &Runtime<C>) -> prometheus::Result<String> {
+        self.depth.set(i64::try_from(runtime.depth()).unwrap_or(i64::MAX));
         self.cached.reset();
-        for (source, size) in engine.cache().sizes() {
+        for (source, size) in runtime.cache().sizes() {
             self.cached.with_label_values(&[source.kind.plural]).add(i64::try_from(size).unwrap_or(i64::MAX));
         }
         let mut families = self.registry.gather();
         // A standby's series would count every object twice.
         if self.leader.get() == 1 {
-            families.extend(of_objects(engine));
+            families.extend(of_objects(runtime));
         }
         TextEncoder::new().encode_to_string(&families)
     }
 }
 
-fn of_objects<C: Controller>(engine: &Engine<C>) -> impl Iterator<Item = MetricFamily> {
-    let (cache, now) = (engine.cache(), jiff::Timestamp::now());
+fn of_objects<C: Controller>(runtime: &Runtime<C>) -> impl Iterator<Item = MetricFamily> {
+    let (cache, now) = (runtime.cache(), jiff::Timestamp::now());
     let mut families = BTreeMap::<_, MetricFamily>::new();
     for object in cache.all::<C::Primary>() {
-        for Gauge { name, help, labels, value } in engine.controller().gauges(object, &cache, now) {
+        for Gauge { name, help, labels, value } in runtime.controller().gauges(object, &cache, now) {
             let own = [("namespace", object.meta.namespace.to_string()), ("name", object.meta.name.to_string())];
             let pairs = own.into_iter().chain(labels).map(|(key, value)| {
                 let mut pair = proto::LabelPair::default();

@@ -12,7 +12,7 @@ use tokio::sync::{mpsc, oneshot};
 use super::Flags;
 
 /// A loop that takes this long to answer is stuck.
-const PATIENCE: Duration = Duration::from_secs(10);
+const ANSWER_TIMEOUT: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Copy)]
 pub(super) enum Question {
@@ -32,7 +32,7 @@ pub(super) async fn serve(flags: &Flags) -> Result<Questions, String> {
         get(move || async move {
             let (reply, answer) = oneshot::channel();
             let asking = async { asker.send((question, reply)).await.ok().and(answer.await.ok()) };
-            let answer = tokio::time::timeout(PATIENCE, asking).await.ok().flatten();
+            let answer = tokio::time::timeout(ANSWER_TIMEOUT, asking).await.ok().flatten();
             let text = [(header::CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")];
             match answer.unwrap_or_else(|| Err("the work loop does not answer\n".into())) {
                 Ok(body) => (StatusCode::OK, text, body),

@@ -1,6 +1,6 @@
 //! Describing what is wrong with a pod, for conditions and events. Nothing but wording depends on these texts.
 
-use reconcile_kit::Held;
+use reconcile_kit::Cached;
 
 use crate::model::Pod;
 
@@ -8,7 +8,7 @@ use crate::model::Pod;
 const MAX_STORED_BYTES: usize = 400;
 
 /// The pod, its node, what is wrong with it, and how its container last ended.
-pub(crate) fn evidence(pod: &Held<Pod>) -> String {
+pub(crate) fn evidence(pod: &Cached<Pod>) -> String {
     let state = &pod.state;
     let place = if state.node.is_empty() { String::new() } else { format!(" on node {}", state.node) };
     let what = match &state.readiness {

@@ -1,21 +1,26 @@
 //! Whether one cluster is broken.
 //!
-//! A cluster that is neither suspended nor on hold is broken when:
+//! A cluster that is neither suspended nor on hold, by the annotation `rayfleet.dev/hold`, is broken when:
 //!
 //! - under `onPodRestart: Replace`, a pod has restarted or been replaced since it was ready;
 //! - its model server has stalled;
-//! - it has been ready, and has now had a faulty or missing pod, or a silent server, for `graceSeconds`; or
-//! - it has never been ready, and `startupSeconds` have passed since its pods were scheduled.
+//! - it has been ready, and has now had a faulty or missing pod for `graceSeconds`;
+//! - it has been ready, its head has restarted, and the model server has not answered again within `startupSeconds`, or
+//!   an hour, and then `graceSeconds`; or
+//! - it has never been ready, `startupSeconds` is set, and that long has passed since its pods were scheduled.
 //!
-//! The times and counts that this needs are kept in the ReplicaSet's `status.repair`, as one [`Health`] for each cluster.
+//! The times and counts that this needs are kept in the ReplicaSet's `status.repair`, as one [`Health`] for each
+//! cluster. Its field names are stored, and so are short: `ready` is the generation at which it was first ready, `pods`
+//! a digest of its pods, `endings` a count of failed pods, and `since` the start of whichever deadline is running.
 
 use jiff::{SignedDuration, Timestamp};
-use ray_api::pod::{Cause, Role};
+use ray_api::conditions::Cause;
+use ray_api::pod::Role;
 use ray_api::ready::{Needs, Readiness};
 use ray_api::repair::{Health, OnPodRestart, Policy, Repair};
 use reconcile_kit::conditions::{self, after};
 use reconcile_kit::hash::Fingerprint;
-use reconcile_kit::{Held, count};
+use reconcile_kit::{Cached, count};
 
 use super::evidence::{self, evidence};
 use super::model_server::ModelServer;
@@ -97,7 +102,7 @@ fn check(inputs: &Inputs<'_>, record: &mut Health, repair: &Repair, now: Timesta
     let has_restarted = !record.pods.is_empty() && record.pods != pods_digest(cluster);
     let fault = if has_restarted { Some(describe_restart(cluster)) } else { inputs.server.stall.clone() };
     if let Some(cause) = fault {
-        // These two have no grace period.
+        // A restart and a stall have no grace period.
         return Verdict::Broken(Broken { since: record.since.get_or_insert(conditions::time(now)).0, cause });
     }
 
@@ -171,7 +176,7 @@ fn check_first_start(inputs: &Inputs<'_>, record: &mut Health, repair: &Repair, 
         (None, _) => "a pod is missing".into(),
     };
     let cause = Cause::new("StartupTimeout", format!("not ready {seconds} s after its pods were scheduled; {detail}"));
-    check_grace_period(record, seconds, cause, now)
+    check_deadline(record, seconds, cause, now)
 }
 
 /// For a cluster that has been ready, and no longer is.
@@ -195,11 +200,11 @@ fn check_degraded(inputs: &Inputs<'_>, needs: &Needs, record: &mut Health, repai
         return Verdict::Healthy { recheck_at: deadlines.filter(|deadline| *deadline > now).min() };
     };
     let message = evidence::remember(&mut record.evidence, fault.message);
-    check_grace_period(record, repair.grace_seconds, Cause::new(fault.reason, message), now)
+    check_deadline(record, repair.grace_seconds, Cause::new(fault.reason, message), now)
 }
 
-/// Starts the grace period unless it is running. The cluster is broken once it has passed.
-fn check_grace_period(record: &mut Health, seconds: i32, cause: Cause, now: Timestamp) -> Verdict {
+/// Starts a deadline of `seconds` unless it is running. The cluster is broken once it has passed.
+fn check_deadline(record: &mut Health, seconds: i32, cause: Cause, now: Timestamp) -> Verdict {
     // Times are stored in whole seconds, and a grace period must not come out short.
     let next_second = now.checked_add(SignedDuration::from_nanos(999_999_999)).unwrap_or(now);
     let end = after(record.since.get_or_insert(conditions::time(next_second)).0, seconds.into());
@@ -215,14 +220,15 @@ fn describe_restart(cluster: &ClusterState) -> Cause {
     Cause::new("PodRestarted", format!("{detail}; onPodRestart is Replace"))
 }
 
-/// This is stored. A change to what goes into it would break every cluster under `onPodRestart: Replace`.
+/// This is stored. A change to what goes into it would mark every cluster as broken, under
+/// `onPodRestart: Replace`.
 fn pods_digest(cluster: &ClusterState) -> String {
     let pods = essential_pods(cluster).filter(|pod| !pod.meta.is_terminating());
     Fingerprint::of(pods.map(|pod| format!("{}/{}", pod.meta.uid, pod.state.ray_restarts)).collect()).hex()
 }
 
 /// The pods that `onPodRestart` is about. Under Ray's autoscaler, workers come and go.
-fn essential_pods(cluster: &ClusterState) -> impl Iterator<Item = &Held<Pod>> {
+fn essential_pods(cluster: &ClusterState) -> impl Iterator<Item = &Cached<Pod>> {
     cluster.pods.iter().filter(|pod| cluster.object.autoscaler_minimum.is_none() || pod.role == Role::Head)
 }
 

@@ -9,7 +9,7 @@ mod scheduler_messages;
 mod scheduling;
 
 use jiff::Timestamp;
-use ray_api::pod::Cause;
+use ray_api::conditions::Cause;
 use ray_api::ready::{Readiness, Severity};
 use ray_api::repair::{Policy, Repair};
 use ray_api::rollout::UnplacedReason;
@@ -60,7 +60,8 @@ pub(crate) fn assess(
     let server = server.map(|settings| model_server::assess(cluster, &of_pods, settings, now)).unwrap_or_default();
     let with_server = server.apply_to(of_pods);
     let blocker = scheduling::blocker(cluster);
-    let inputs = health::Inputs { cluster, readiness: &with_server, server: &server, is_unscheduled: blocker.is_some() };
+    let inputs =
+        health::Inputs { cluster, readiness: &with_server, server: &server, is_unscheduled: blocker.is_some() };
     let health = repair.map(|repair| health::assess(&inputs, repair, now));
     let readiness = match repair.zip(health.as_ref()) {
         Some((repair, health)) => with_health(with_server, health, repair.policy),
@@ -73,7 +74,7 @@ fn with_health(readiness: Readiness, health: &HealthAssessment, policy: Policy) 
     match (readiness, &health.broken) {
         // Each new pod would otherwise look like an ordinary start.
         (Err(cause), _) if health.pods_keep_failing() && Severity::of(&cause) != Severity::Trouble => {
-            Err(Cause::new("CrashLoopBackOff", format!("its pods keep ending; {}", health.record.evidence)))
+            Err(Cause::new("CrashLoopBackOff", format!("its pods keep failing; {}", health.record.evidence)))
         }
         // A cluster that is about to be replaced must not count as available.
         (Ok(_), Some(broken)) if policy == Policy::Replace => Err(broken.cause.clone()),
@@ -138,7 +139,9 @@ impl Assessment {
     pub(crate) fn scheduling_blocker(&self) -> Option<SchedulingBlocker> {
         match &self.phase {
             Phase::Unscheduled(_, blocker) => Some(blocker.clone()),
-            Phase::GaveWay(cause) => Some(SchedulingBlocker::new(UnplacedReason::InsufficientResources, &cause.message)),
+            Phase::GaveWay(cause) => {
+                Some(SchedulingBlocker::new(UnplacedReason::InsufficientResources, &cause.message))
+            }
             _ => None,
         }
     }
@@ -147,7 +150,7 @@ impl Assessment {
         self.health.as_ref()?.broken.as_ref()
     }
 
-    /// Whether its pods keep ending and being replaced, which leaves no restart count.
+    /// Whether its pods keep failing and being replaced, which leaves no restart count.
     pub(crate) fn pods_keep_failing(&self) -> bool {
         self.health.as_ref().is_some_and(HealthAssessment::pods_keep_failing)
     }

@@ -4,10 +4,10 @@
 //! `status.serving`, so that a restart of this controller takes no cluster out of service.
 
 use jiff::Timestamp;
-use ray_api::pod::Cause;
+use ray_api::conditions::Cause;
 use ray_api::ready::Readiness;
 use ray_api::serving::{ENGINE_NOT_ANSWERING, ENGINE_STALLED, Engine, EngineState, ServingStatus};
-use reconcile_kit::{Held, conditions};
+use reconcile_kit::{Cached, conditions};
 
 use crate::model::{ClusterState, Pod};
 use crate::scrape::{Endpoint, ScrapeState, Scrapes};
@@ -68,7 +68,8 @@ pub(super) fn assess(
     let stored = settings.stored.engines.get(cluster.uid()).filter(|record| record.head == endpoint.head);
     let new_record = |state, since| Engine { head: endpoint.head.clone(), state, since, stalled_at: None };
 
-    let was_serving = stored.is_some() || settings.stored.port.is_none() && pods.is_ok();
+    let was_ready_with_no_port = settings.stored.port.is_none() && pods.is_ok();
+    let was_serving = stored.is_some() || was_ready_with_no_port;
     let mut record = if settings.port_changed && was_serving {
         // A mistyped port must not take a running cluster out of service.
         new_record(EngineState::Assumed, stored.and_then(|record| record.since.clone()))
@@ -110,13 +111,14 @@ fn tokens_at_stall(stored: Option<i64>, scrape: Option<&ScrapeState>, seconds: i
     if has_new_token { None } else { stored }
 }
 
-fn describe_silence(head: &Held<Pod>, port: i32, scrape: Option<&ScrapeState>) -> String {
+fn describe_silence(head: &Cached<Pod>, port: i32, scrape: Option<&ScrapeState>) -> String {
     let why = scrape.and_then(|scrape| scrape.last_error.as_deref()).map(|why| format!(": {why}"));
-    format!("the engine in pod {} has not answered on port {port}{}", head.meta.name, why.unwrap_or_default())
+    format!("the model server in pod {} has not answered on port {port}{}", head.meta.name, why.unwrap_or_default())
 }
 
-fn describe_stall(head: &Held<Pod>, seconds: i32) -> Cause {
+fn describe_stall(head: &Cached<Pod>, seconds: i32) -> Cause {
     let (pod, node) = (&head.meta.name, &head.state.node);
-    let message = format!("pod {pod} on node {node}: its engine had requests and counted no token for {seconds} s");
+    let message =
+        format!("pod {pod} on node {node}: its model server had requests and counted no token for {seconds} s");
     Cause::new(ENGINE_STALLED, message)
 }

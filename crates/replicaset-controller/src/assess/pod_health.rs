@@ -1,9 +1,10 @@
 //! In a cluster that has been ready and no longer is: telling a faulty pod from one that is on its way back up.
 
 use jiff::Timestamp;
-use ray_api::pod::{Cause, Phase, Role};
+use ray_api::conditions::Cause;
+use ray_api::pod::{Phase, Role};
 use ray_api::ready::{HEAD_NOT_FOUND, Needs, TERMINATING, WORKERS_MISSING};
-use reconcile_kit::Held;
+use reconcile_kit::Cached;
 use reconcile_kit::conditions::after;
 
 use super::evidence::evidence;
@@ -34,9 +35,11 @@ impl PodEvaluator {
     /// What is wrong with the head, or else with the first group that has too few acceptable pods.
     pub(super) fn first_fault(&self, cluster: &ClusterState, needs: &Needs) -> Option<Cause> {
         // The other pods cannot be ready while the model loads, or while there is no head to join.
-        let holds_up_others =
-            |pod: &Held<Pod>| self.health(pod) == PodHealth::Starting && (pod.state.loading || pod.role == Role::Head);
-        let acceptable = if cluster.pods.iter().any(holds_up_others) { PodHealth::Unready } else { PodHealth::Starting };
+        let holds_up_others = |pod: &Cached<Pod>| {
+            self.health(pod) == PodHealth::Starting && (pod.state.loading || pod.role == Role::Head)
+        };
+        let acceptable =
+            if cluster.pods.iter().any(holds_up_others) { PodHealth::Unready } else { PodHealth::Starting };
 
         let workers = needs.groups().map(|(group, needed)| (Role::Worker(group.into()), needed));
         for (role, needed) in std::iter::once((Role::Head, 1)).chain(workers) {
@@ -57,11 +60,11 @@ impl PodEvaluator {
     }
 
     /// When a Pending pod turns faulty. None for a pod in another phase.
-    pub(super) fn pending_deadline(&self, pod: &Held<Pod>) -> Option<Timestamp> {
+    pub(super) fn pending_deadline(&self, pod: &Cached<Pod>) -> Option<Timestamp> {
         if pod.state.phase == Phase::Pending { Some(after(pod.meta.created, self.pending_timeout)) } else { None }
     }
 
-    fn health(&self, pod: &Held<Pod>) -> PodHealth {
+    fn health(&self, pod: &Cached<Pod>) -> PodHealth {
         if pod.meta.is_terminating() {
             return PodHealth::Faulty;
         }
@@ -79,11 +82,11 @@ impl PodEvaluator {
         }
     }
 
-    fn is_crash_looping(&self, pod: &Held<Pod>) -> bool {
+    fn is_crash_looping(&self, pod: &Cached<Pod>) -> bool {
         self.pods_keep_failing || pod.state.most_restarts.saturating_sub(self.restarts_when_degraded) >= RESTART_LIMIT
     }
 
-    fn reason<'a>(&self, pod: &'a Held<Pod>) -> &'a str {
+    fn reason<'a>(&self, pod: &'a Cached<Pod>) -> &'a str {
         if let Err(cause) = &pod.state.readiness
             && !cause.is_routine()
         {

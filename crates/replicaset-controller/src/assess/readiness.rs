@@ -1,6 +1,6 @@
 //! Whether a cluster is ready, going by its pods alone.
 
-use ray_api::pod::Cause;
+use ray_api::conditions::Cause;
 use ray_api::ready::{Member, Readiness};
 
 use crate::model::ClusterState;
@@ -28,7 +28,7 @@ fn of_pods_alone(cluster: &ClusterState) -> Readiness {
     let since = needs.cluster(&pods.collect::<Vec<_>>())?;
     // It may have been suspended and resumed. These may then be its former pods, whose deletion our watch has missed.
     if !cluster.has_been_ready() && object.meta.generation > 1 && object.provisioned == Some(false) {
-        return Err(Cause::new("Starting", "its operator has yet to see all its pods ready"));
+        return Err(Cause::new("Starting", "its operator has not yet seen all its pods ready"));
     }
     Ok(since)
 }

@@ -1,8 +1,8 @@
 //! Why a new cluster cannot get all its pods onto nodes, and whether more room would help.
 
-use ray_api::pod::Cause;
+use ray_api::conditions::Cause;
 use ray_api::rollout::{IMAGE_PULL, UNSCHEDULABLE, UnplacedReason};
-use reconcile_kit::Held;
+use reconcile_kit::Cached;
 
 use super::evidence::evidence;
 use super::scheduler_messages::{is_lack_of_room, is_quota_refusal};
@@ -61,7 +61,9 @@ fn pending_scheduler_decision(cluster: &ClusterState) -> Option<SchedulingBlocke
     let is_untried = |cause: &Cause| cause.is_routine() || NOT_ATTEMPTED.contains(&cause.reason.as_str());
     let untried = unready_pods(cluster).filter(|(pod, cause)| pod.state.node.is_empty() && is_untried(cause));
     if let Some(name) = untried.map(|(pod, _)| &pod.meta.name).min() {
-        return Some(awaiting(format!("no scheduler has judged pod {name} (check its schedulerName and schedulingGates)")));
+        return Some(awaiting(format!(
+            "the scheduler has not tried pod {name} (check its schedulerName and schedulingGates)"
+        )));
     }
     if cluster.has_all_pods() {
         return None;
@@ -75,14 +77,14 @@ fn quota_refusal(cluster: &ClusterState) -> Option<SchedulingBlocker> {
     Some(SchedulingBlocker::new(UnplacedReason::QuotaExceeded, &error.message))
 }
 
-pub(crate) fn pod_that_cannot_pull(cluster: &ClusterState) -> Option<&Held<Pod>> {
+pub(crate) fn pod_that_cannot_pull(cluster: &ClusterState) -> Option<&Cached<Pod>> {
     pod_with_reason(cluster, &IMAGE_ERRORS)
 }
 
-fn pod_with_reason<'a>(cluster: &'a ClusterState, reasons: &[&str]) -> Option<&'a Held<Pod>> {
+fn pod_with_reason<'a>(cluster: &'a ClusterState, reasons: &[&str]) -> Option<&'a Cached<Pod>> {
     unready_pods(cluster).find(|(_, cause)| reasons.contains(&cause.reason.as_str())).map(|(pod, _)| pod)
 }
 
-fn unready_pods(cluster: &ClusterState) -> impl Iterator<Item = (&Held<Pod>, &Cause)> {
+fn unready_pods(cluster: &ClusterState) -> impl Iterator<Item = (&Cached<Pod>, &Cause)> {
     cluster.live_pods().filter_map(|pod| Some((pod, &**pod.state.readiness.as_ref().err()?)))
 }

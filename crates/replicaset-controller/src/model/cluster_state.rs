@@ -3,7 +3,7 @@
 use ray_api::pod::Role;
 use ray_api::ready::Needs;
 use ray_api::repair::Health;
-use reconcile_kit::Held;
+use reconcile_kit::Cached;
 
 use super::objects::{Cluster, Pod, ReplicaSet};
 
@@ -13,15 +13,15 @@ pub(crate) const RESTART_LIMIT: i32 = 3;
 /// A cluster that has not been deleted.
 #[derive(Clone)]
 pub(crate) struct ClusterState {
-    pub(crate) object: Held<Cluster>,
+    pub(crate) object: Cached<Cluster>,
     /// Its head and workers, terminating ones included.
-    pub(crate) pods: Vec<Held<Pod>>,
+    pub(crate) pods: Vec<Cached<Pod>>,
     /// What its ReplicaSet's status records of it.
     pub(crate) stored_health: Health,
 }
 
 impl ClusterState {
-    pub(super) fn new(set: &ReplicaSet, object: Held<Cluster>, pods: Vec<Held<Pod>>) -> Self {
+    pub(super) fn new(set: &ReplicaSet, object: Cached<Cluster>, pods: Vec<Cached<Pod>>) -> Self {
         let stored_health = set.status.repair.clusters.get(&*object.meta.uid).cloned().unwrap_or_default();
         Self { object, pods, stored_health }
     }
@@ -34,6 +34,7 @@ impl ClusterState {
         &self.object.meta.uid
     }
 
+    /// Always false under AIBrix's CRD, which drops `status.repair`.
     pub(crate) fn has_been_ready(&self) -> bool {
         self.stored_health.ready.is_some()
     }
@@ -53,12 +54,12 @@ impl ClusterState {
         Some(self.needs().ok()?.groups().map(|(_, needed)| needed).fold(1, usize::saturating_add))
     }
 
-    pub(crate) fn head(&self) -> Option<&Held<Pod>> {
+    pub(crate) fn head(&self) -> Option<&Cached<Pod>> {
         head_of(&self.pods)
     }
 
     /// The pods that are not being deleted.
-    pub(crate) fn live_pods(&self) -> impl Iterator<Item = &Held<Pod>> {
+    pub(crate) fn live_pods(&self) -> impl Iterator<Item = &Cached<Pod>> {
         self.pods.iter().filter(|pod| !pod.meta.is_terminating())
     }
 
@@ -83,7 +84,7 @@ impl ClusterState {
 }
 
 /// The oldest head that is not being deleted.
-pub(crate) fn head_of(pods: &[Held<Pod>]) -> Option<&Held<Pod>> {
+pub(crate) fn head_of(pods: &[Cached<Pod>]) -> Option<&Cached<Pod>> {
     let heads = pods.iter().filter(|pod| pod.role == Role::Head && !pod.meta.is_terminating());
     heads.min_by_key(|head| (head.meta.created, &head.meta.name))
 }

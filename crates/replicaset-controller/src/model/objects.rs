@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1 as core;
 use ray_api::cluster::{self, ClusterSpec, ClusterStatus};
-use ray_api::conditions::REPLICA_FAILURE;
-use ray_api::pod::{Cause, PodState, Role};
+use ray_api::conditions::{Cause, REPLICA_FAILURE};
+use ray_api::pod::{PodState, Role};
 use ray_api::ready::Needs;
 use ray_api::replica_set::{ReplicaSetSpec, ReplicaSetStatus};
 use ray_api::{RayCluster, RayClusterReplicaSet, StringMap, keys, names, selector, serving};
@@ -46,8 +46,8 @@ impl ReplicaSet {
         self.spec.as_ref().is_ok_and(|spec| selector::matches(&spec.selector, &cluster.labels))
     }
 
-    /// Whether the cluster goes on counting as ours. Someone who relabels one means to take it, unless it is a webhook's
-    /// doing.
+    /// Whether the cluster goes on counting as ours. Someone who relabels one means to take it, unless it is a
+    /// webhook's doing.
     pub(crate) fn keeps(&self, cluster: &Cluster) -> bool {
         self.selects(cluster) || self.cannot_release()
     }
@@ -55,6 +55,11 @@ impl ReplicaSet {
     /// Whether a webhook takes a selected label off every new cluster, so that releasing them would never end.
     pub(crate) fn cannot_release(&self) -> bool {
         self.stored_reason(REPLICA_FAILURE) == Some(RELEASE.condition)
+    }
+
+    /// Whether the installed CRD is AIBrix's, which drops our fields. Ours always fills in `spec.repair`.
+    pub(crate) fn has_foreign_crd(&self) -> bool {
+        self.spec.as_ref().is_ok_and(|spec| spec.repair.is_none())
     }
 
     /// The reason of a stored condition, if it holds.
@@ -72,6 +77,7 @@ impl ReplicaSet {
 pub struct Cluster {
     pub(crate) labels: StringMap,
     pub(crate) deletion_cost: i32,
+    /// Whether it has the annotation `rayfleet.dev/hold`, which keeps it from being repaired.
     pub(crate) on_hold: bool,
     pub(crate) draining_since: Option<Timestamp>,
     pub(crate) gave_way_to: Option<Box<str>>,
@@ -149,7 +155,8 @@ impl Projection for Pod {
     fn project(raw: RawObject) -> Self {
         let labels = raw.metadata.labels.iter().filter(|(key, _)| !serving::is_reserved(key));
         let note = raw.metadata.annotations.get(keys::ORIGINAL_LABELS);
-        let mut original_labels: OriginalLabels = note.and_then(|note| serde_json::from_str(note).ok()).unwrap_or_default();
+        let mut original_labels: OriginalLabels =
+            note.and_then(|note| serde_json::from_str(note).ok()).unwrap_or_default();
         original_labels.retain(|key, _| !serving::is_reserved(key));
         Self {
             labels: labels.map(|(key, value)| (key.as_str().into(), value.as_str().into())).collect(),

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use ray_api::pod::Role;
 use reconcile_kit::conditions::after;
-use reconcile_kit::{Cache, Held, Meta, Object};
+use reconcile_kit::{Cache, Cached, Meta, Object};
 
 use super::cluster_state::ClusterState;
 use super::objects::{Cluster, Pod, ReplicaSet};
@@ -25,7 +25,7 @@ pub(crate) struct OwnedClusters {
     /// The names of the draining clusters, and of the deleted ones that still hold their GPUs.
     pub(crate) terminating: Vec<Arc<str>>,
     /// The heads of deleted clusters.
-    pub(crate) terminating_heads: Vec<Held<Pod>>,
+    pub(crate) terminating_heads: Vec<Cached<Pod>>,
     pub(crate) stuck: Vec<StuckCluster>,
     /// When the next terminating cluster stops counting.
     pub(crate) recheck_at: Option<Timestamp>,
@@ -34,7 +34,7 @@ pub(crate) struct OwnedClusters {
 /// A deleted cluster that no longer counts, because its pods are long past their deletion deadline.
 pub(crate) struct StuckCluster {
     pub(crate) name: Arc<str>,
-    pub(crate) last_pod: Held<Pod>,
+    pub(crate) last_pod: Cached<Pod>,
 }
 
 impl OwnedClusters {
@@ -70,10 +70,10 @@ impl OwnedClusters {
         self.active.len() + self.terminating.len()
     }
 
-    fn add_deleted(&mut self, name: &Arc<str>, pods: &[Held<Pod>], now: Timestamp) {
+    fn add_deleted(&mut self, name: &Arc<str>, pods: &[Cached<Pod>], now: Timestamp) {
         self.terminating_heads.extend(pods.iter().filter(|pod| pod.role == Role::Head).cloned());
         let stuck_at =
-            |pod: &Held<Pod>| pod.meta.deleted.map_or(Timestamp::MAX, |deadline| after(deadline, STUCK_SECONDS));
+            |pod: &Cached<Pod>| pod.meta.deleted.map_or(Timestamp::MAX, |deadline| after(deadline, STUCK_SECONDS));
         let Some(last_pod) = pods.iter().max_by_key(|pod| stuck_at(pod)) else { return };
         if now < stuck_at(last_pod) {
             self.add_terminating(name, stuck_at(last_pod));
@@ -89,7 +89,7 @@ impl OwnedClusters {
 }
 
 /// A plain `kubectl delete` removes a cluster before its pods. Only their names then lead back to the ReplicaSet.
-fn pods_of_deleted_clusters(set: &Object<ReplicaSet>, cache: &Cache) -> BTreeMap<Arc<str>, Vec<Held<Pod>>> {
+fn pods_of_deleted_clusters(set: &Object<ReplicaSet>, cache: &Cache) -> BTreeMap<Arc<str>, Vec<Cached<Pod>>> {
     let mut by_cluster = BTreeMap::<_, Vec<_>>::new();
     for pod in cache.prefixed::<Pod>(&set.meta.namespace, &set.prefix) {
         let owner_is_gone = pod.meta.controller.as_ref().is_some_and(|owner| cache.get::<Cluster>(owner).is_none());
@@ -107,7 +107,7 @@ fn pods_of_deleted_clusters(set: &Object<ReplicaSet>, cache: &Cache) -> BTreeMap
 }
 
 /// The other ReplicaSets of its fleet.
-pub(crate) fn siblings(set: &Object<ReplicaSet>, cache: &Cache) -> Vec<Held<ReplicaSet>> {
+pub(crate) fn siblings(set: &Object<ReplicaSet>, cache: &Cache) -> Vec<Cached<ReplicaSet>> {
     let Some(uid) = set.meta.controller.clone() else { return Vec::new() };
     let mut all = cache.controlled::<ReplicaSet>(&Meta { uid, ..set.meta.clone() });
     all.retain(|other| other.meta.uid != set.meta.uid);

@@ -6,7 +6,7 @@
 mod pacing;
 
 use jiff::Timestamp;
-use ray_api::pod::Cause;
+use ray_api::conditions::Cause;
 use ray_api::repair::{Health, Policy, RepairStatus};
 use ray_api::replica_set::ReplicaSetStatus;
 use reconcile_kit::conditions;
@@ -14,6 +14,7 @@ use reconcile_kit::{Action, Plan, Reasons, Step};
 
 use self::pacing::{Candidate, Pace};
 use crate::assess::{Assessment, Broken};
+use crate::disruption::{Disruption, Permission, permission};
 use crate::model::Pod;
 use crate::snapshot::Snapshot;
 
@@ -51,26 +52,26 @@ impl RepairPlan {
         if self.policy != Policy::Replace {
             return;
         }
-        let mut unmarked = Vec::new();
-        for &assessed in clusters {
-            let Some(broken) = assessed.broken() else { continue };
+        let allowed = clusters.iter().copied().filter(|it| permission(it, Disruption::Repair) == Permission::Granted);
+        let broken: Vec<_> = allowed.filter_map(|assessed| Some((assessed, assessed.broken()?))).collect();
+        let was_marked = |assessed: &Assessment| assessed.health.as_ref().is_some_and(|health| health.record.condemned);
+
+        let unmarked: Vec<_> = broken.iter().copied().filter(|(assessed, _)| !was_marked(assessed)).collect();
+        // With nothing new to mark, nothing in the record may change, as that would be a write.
+        if !unmarked.is_empty() {
+            match pacing::decide(snapshot, &mut self.record, &unmarked) {
+                Pace::Wait { until, why } => {
+                    self.delay = Some(why);
+                    plan.wake_at(until);
+                }
+                Pace::JoinQueue => {}
+                Pace::Replace(batch) => self.mark_for_replacement(&batch, snapshot.now),
+            }
+        }
+        for (assessed, broken) in broken {
             if self.record.clusters.get(assessed.cluster.uid()).is_some_and(|health| health.condemned) {
-                plan.push(delete(snapshot, assessed, broken));
-            } else {
-                unmarked.push((assessed, broken));
+                plan.once_stored(was_marked(assessed), |plan| plan.push(delete(snapshot, assessed, broken)));
             }
-        }
-        // With nothing broken, nothing in the record may change, as that would be a write.
-        if unmarked.is_empty() {
-            return;
-        }
-        match pacing::decide(snapshot, &mut self.record, &unmarked) {
-            Pace::Wait { until, why } => {
-                self.delay = Some(why);
-                plan.wake_at(until);
-            }
-            Pace::JoinQueue => {}
-            Pace::Replace(batch) => self.mark_for_replacement(&batch, snapshot.now),
         }
     }
 

@@ -18,7 +18,7 @@ use crate::snapshot::Snapshot;
 
 /// A ReplicaSet replaces a tenth of its clusters at a time. It goes on when they are ready, or after this long.
 const BATCH_SECONDS: i64 = 120;
-/// In this time, repairs begin in at most a twentieth of all ReplicaSets, or in three.
+/// In this time, repairs begin in at most 5% of all ReplicaSets, or in 3 if that is more.
 const RATE_LIMIT_SECONDS: i64 = 60;
 /// The wait before a broken replacement is replaced in turn. It doubles each time, as a kubelet's does.
 const FIRST_BACKOFF_SECONDS: i64 = 10;
@@ -35,7 +35,10 @@ pub(super) struct Candidate<'a> {
 }
 
 pub(super) enum Pace<'a> {
-    Wait { until: Timestamp, why: String },
+    Wait {
+        until: Timestamp,
+        why: String,
+    },
     /// `nextTime` must be stored first, so that the other ReplicaSets can see this one in the queue.
     JoinQueue,
     Replace(Vec<Candidate<'a>>),
@@ -52,7 +55,8 @@ pub(super) fn decide<'a>(
         record.run_start_time = None;
         record.relapses = 0;
     }
-    let mut candidates: Vec<_> = unmarked.iter().map(|(assessed, broken)| candidate(assessed, broken, record)).collect();
+    let mut candidates: Vec<_> =
+        unmarked.iter().map(|(assessed, broken)| candidate(assessed, broken, record)).collect();
     candidates.sort_by_key(|candidate| candidate.due);
     let first_due = candidates.first().map_or(now, |candidate| candidate.due);
 
@@ -61,7 +65,11 @@ pub(super) fn decide<'a>(
     let next = if batch_size == 0 { first_due.max(batch_end) } else { first_due };
     record.next_time = Some(conditions::time(next));
     if now < next {
-        let why = if next == first_due { "as its predecessor broke too" } else { "as few are replaced at a time" };
+        let why = if next == first_due {
+            "as the cluster that it replaced broke too"
+        } else {
+            "as few are replaced at a time"
+        };
         return Pace::Wait { until: next, why: format!("it is not replaced before {next}, {why}") };
     }
     if set.status.repair.next_time != record.next_time {

@@ -10,12 +10,12 @@ use futures::StreamExt;
 use futures::stream::FuturesUnordered;
 use jiff::Timestamp;
 use ray_api::pod::Phase;
-use reconcile_kit::engine::Engine;
+use reconcile_kit::runtime::Runtime;
 use reconcile_kit::{Cache, Controller, Uid};
 use tokio::time::{Instant, MissedTickBehavior, interval};
 
 use super::parse::Load;
-use super::request::scrape;
+use super::request::{self, scrape};
 use super::state::{Endpoint, ScrapeState, Scrapes};
 use crate::model::{Cluster, Pod, ReplicaSet, head_of};
 
@@ -34,13 +34,14 @@ struct ScrapeTarget {
     is_draining: bool,
     /// Whether it is draining, and has lost its labels.
     is_out_of_service: bool,
-    /// Whether its ReplicaSet's status says so.
+    /// Whether the stored status records a stall.
     is_stalled: bool,
 }
 
 /// Runs for as long as this process leads, and wakes a ReplicaSet when a scrape may change its plan.
-pub(crate) async fn run(engine: &Engine<impl Controller>, states: &RefCell<Scrapes>, wake: &dyn Fn(Uid)) {
+pub(crate) async fn run(runtime: &Runtime<impl Controller>, states: &RefCell<Scrapes>, wake: &dyn Fn(Uid)) {
     states.borrow_mut().clear();
+    let client = &request::client();
     let mut requests = FuturesUnordered::new();
     let mut in_flight = HashSet::<Uid>::new();
     let mut last_begun = HashMap::<Uid, Instant>::new();
@@ -57,7 +58,7 @@ pub(crate) async fn run(engine: &Engine<impl Controller>, states: &RefCell<Scrap
                 }
             }
             tick = ticks.tick() => {
-                due = targets(&engine.cache());
+                due = targets(&runtime.cache());
                 let present: HashSet<_> = due.iter().map(|target| target.cluster.clone()).collect();
                 let mut states = states.borrow_mut();
                 states.retain(|uid, _| present.contains(uid));
@@ -76,7 +77,7 @@ pub(crate) async fn run(engine: &Engine<impl Controller>, states: &RefCell<Scrap
             in_flight.insert(target.cluster.clone());
             last_begun.insert(target.cluster.clone(), Instant::now());
             requests.push(async move {
-                let (at, outcome) = (Timestamp::now(), scrape(target.address).await);
+                let (at, outcome) = (Timestamp::now(), scrape(client, target.address).await);
                 (target, at, outcome)
             });
         }

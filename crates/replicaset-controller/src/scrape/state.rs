@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use jiff::Timestamp;
 use reconcile_kit::conditions::after;
-use reconcile_kit::{Held, Uid};
+use reconcile_kit::{Cached, Uid};
 
 use super::parse::Load;
 use crate::model::Pod;
@@ -24,7 +24,7 @@ pub(crate) struct Endpoint {
 }
 
 impl Endpoint {
-    pub(crate) fn new(head: &Held<Pod>, port: i32) -> Self {
+    pub(crate) fn new(head: &Cached<Pod>, port: i32) -> Self {
         Self { head: format!("{}/{}/{}", head.meta.uid, head.state.ray_restarts, head.state.most_restarts), port }
     }
 }

@@ -3,8 +3,7 @@
 mod starting;
 
 use jiff::Timestamp;
-use ray_api::conditions::{INVALID_SPEC, REPLICA_FAILURE};
-use ray_api::pod::Cause;
+use ray_api::conditions::{Cause, INVALID_SPEC, REPLICA_FAILURE};
 use ray_api::ready::{Severity, TERMINATING};
 use ray_api::repair::{CLUSTERS_BROKEN, REPAIR_DISABLED, RepairStatus};
 use ray_api::replica_set::{
@@ -67,7 +66,7 @@ pub(crate) fn report(
         Some(broken) if failed_replacements >= FAILED_REPLACEMENTS_LIMIT => Some(broken.clone()),
         _ => starting::failing(staying),
     };
-    let has_foreign_crd = set.spec.is_ok() && spec.repair.is_none();
+    let has_foreign_crd = set.has_foreign_crd();
 
     let mut editor = Editor::new(&mut status.conditions, set.meta.generation, now);
     match validation_error.as_ref().or(unready.as_ref()) {
@@ -90,9 +89,11 @@ pub(crate) fn report(
     if let Some(repair) = repair {
         status.repair = repair.record;
     }
+    status.repair.stuck_clusters = snapshot.owned.stuck.iter().map(|cluster| cluster.name.to_string()).collect();
     if has_foreign_crd {
         // The API server would drop these fields, with a warning.
-        status = ReplicaSetStatus { terminating_replicas: 0, unplaced_replicas: 0, repair: Default::default(), ..status };
+        status =
+            ReplicaSetStatus { terminating_replicas: 0, unplaced_replicas: 0, repair: Default::default(), ..status };
     }
 
     plan.events.extend(events(snapshot, spec, &status));
@@ -205,7 +206,8 @@ pub(crate) fn can_be_deferred(set: &Object<ReplicaSet>, status: &ReplicaSetStatu
     if !is_starting(status) {
         return false;
     }
-    // A later revision's first status cannot wait: the rollout waits for it, and the deadline for word of loading.
+    // A later revision's first status cannot wait: the rollout waits for it, and the fleet's deadline runs until
+    // `ClustersLoading` is set.
     let is_first_status_of_fleet = stored.observed_generation == 0 && set.meta.generation == 1 && set.revision <= 1;
     let has_news = status.ready_replicas > 0
         || status.repair != stored.repair

@@ -1,8 +1,7 @@
 //! What a ReplicaSet tells its fleet about clusters that are starting: that they are loading, have no room, or fail.
 
 use jiff::Timestamp;
-use ray_api::conditions::REPLICA_FAILURE;
-use ray_api::pod::Cause;
+use ray_api::conditions::{Cause, REPLICA_FAILURE};
 use ray_api::repair::Repair;
 use ray_api::replica_set::ReplicaSetStatus;
 use ray_api::rollout::{IMAGE_PULL, QUOTA_EXCEEDED, UnplacedReason};
@@ -35,7 +34,7 @@ pub(super) fn loading(
     if waiting.is_empty() {
         return None;
     }
-    Some(Cause::new("AwaitingEngine", format!("the engine has yet to answer in {}", summarise(waiting))))
+    Some(Cause::new("AwaitingEngine", format!("the model server has not answered yet in {}", summarise(waiting))))
 }
 
 fn is_within_startup_probe(assessed: &Assessment) -> bool {

@@ -33,7 +33,7 @@ fn each_fault_breaks_a_cluster_when_the_grace_ends_and_not_before() {
             None => world.bench.remove::<Pod>("s-a-worker"),
         }
         // The pod's own timestamps are old, and only our first sight of it counts.
-        assert_eq!((world.deleted_at(5000).len(), world.pass().wake), (0, Some(at(5060))), "{reason}");
+        assert_eq!((world.deleted_at(5000).len(), world.reconcile().wake), (0, Some(at(5060))), "{reason}");
         assert_eq!(world.deleted_at(5059), NONE);
         assert_eq!(world.deleted_at(5060), ["s-a"]);
         assert_eq!(world.condition("ClustersBroken"), format!("True {reason}"));
@@ -96,7 +96,7 @@ fn loading_excuses_neither_a_lost_worker_nor_a_loop_and_pending_ends() {
 
     let mut stuck = serving(json!({}));
     stuck.pod("s-a", "worker", pending(1000));
-    assert_eq!((stuck.deleted_at(1001).len(), stuck.pass().wake), (0, Some(at(2800))));
+    assert_eq!((stuck.deleted_at(1001).len(), stuck.reconcile().wake), (0, Some(at(2800))));
 
     for mut world in [lost, looping, stuck] {
         assert_eq!([2800, 2860].map(|second| world.deleted_at(second).len()), [0, 1]);
@@ -198,9 +198,13 @@ fn the_event_keeps_the_evidence_of_a_pod_that_has_since_gone() {
     world.deleted_at(1000);
     world.bench.remove::<Pod>("s-a-worker");
     world.bench.now = at(1060);
-    let note = world.pass().events.remove(0).note;
+    let note = world.reconcile().events.remove(0).note;
     assert!(["s-a-worker", "node-1", "code 137", "NCCL timeout"].iter().all(|part| note.contains(part)), "{note}");
-    assert_eq!((world.deleted_at(9000).len(), world.pass().events.len()), (0, 0), "None reports once, and keeps it");
+    assert_eq!(
+        (world.deleted_at(9000).len(), world.reconcile().events.len()),
+        (0, 0),
+        "None reports once, and keeps it"
+    );
 }
 
 #[test]

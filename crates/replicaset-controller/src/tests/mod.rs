@@ -1,7 +1,7 @@
 //! Table and property tests of the planner.
 
+mod deferred_status;
 mod health;
-mod interim;
 mod pacing;
 mod scaling;
 mod serving;
@@ -17,8 +17,8 @@ use crate::model::{Cluster, Pod, ReplicaSet};
 
 const NONE: [&str; 0] = [];
 
-/// The ReplicaSet `s` and its clusters, each a head and a worker. Each pass stores the status, and leaves its actions
-/// undone.
+/// The ReplicaSet `s` and its clusters, each a head and a worker. Each reconcile stores the status, and leaves its
+/// actions undone.
 struct World {
     bench: Bench<ReplicaSetController>,
     set: Value,
@@ -34,7 +34,10 @@ impl World {
         let labels = json!({"app": "llm"});
         let template = json!({"metadata": {"labels": labels}, "spec": cluster_spec()});
         let spec = merged(json!({"selector": {"matchLabels": labels}, "template": template, "repair": {}}), spec);
-        Self { bench: Bench::new(ReplicaSetController::default()), set: json!({"metadata": {"name": "s"}, "spec": spec}) }
+        Self {
+            bench: Bench::new(ReplicaSetController::default()),
+            set: json!({"metadata": {"name": "s"}, "spec": spec}),
+        }
     }
 
     /// A cluster with two ready pods, `<name>-head` and `<name>-worker`.
@@ -58,7 +61,7 @@ impl World {
         self.bench.put::<Pod>(merged(pod, patch)).unwrap();
     }
 
-    fn pass(&mut self) -> Plan<ReplicaSetStatus> {
+    fn reconcile(&mut self) -> Plan<ReplicaSetStatus> {
         self.bench.put::<ReplicaSet>(self.set.clone()).unwrap();
         let plan = self.bench.plan("s").unwrap();
         if let Some(status) = &plan.status {
@@ -67,10 +70,10 @@ impl World {
         plan
     }
 
-    /// Passes at that second until the status rests. Gives the clusters that the last one deletes.
+    /// Reconciles at that second until the status rests. Gives the clusters that the last one deletes.
     fn deleted_at(&mut self, second: i64) -> Vec<String> {
         self.bench.now = at(second);
-        let resting = (0..6).map(|_| self.pass()).find(|plan| plan.status.is_none());
+        let resting = (0..6).map(|_| self.reconcile()).find(|plan| plan.status.is_none());
         names(&resting.expect("a status that rests"), "delete", "RayCluster")
     }
 

@@ -60,5 +60,5 @@ fn the_end_of_a_run_of_repairs_is_no_reason_to_write() {
     world.set["status"] = json!({"repair": {"lastTime": at(900), "runStartTime": at(900), "relapses": 1}});
     world.deleted_at(1000);
     world.bench.now = at(90_000);
-    assert!(world.pass().status.is_none());
+    assert!(world.reconcile().status.is_none());
 }

@@ -40,7 +40,7 @@ fn scale_down_takes_the_unready_then_the_unavailable_then_the_cheap_then_the_new
 fn availability_runs_from_the_last_pod_to_turn_ready_and_has_a_timer() {
     let mut world = World::new(json!({"minReadySeconds": 30}));
     world.add("s-a", json!({}));
-    let plan = world.pass();
+    let plan = world.reconcile();
     assert_eq!((plan.status.map(|status| status.available_replicas), plan.wake), (Some(0), Some(at(1020))));
     world.deleted_at(1020);
     assert_eq!(world.set["status"]["availableReplicas"], 1);
@@ -54,12 +54,12 @@ fn a_deleted_cluster_counts_until_its_pods_are_gone_or_a_minute_past_their_deadl
             world.cluster("s-a", deleted_at(970));
         }
         world.pod("s-a", "worker", deleted_at(1000));
-        let plan = world.pass();
+        let plan = world.reconcile();
         assert_eq!((created(&plan, "RayCluster").len(), plan.wake), (0, Some(at(1060))));
         assert_eq!(world.set["status"]["terminatingReplicas"], 1);
 
         world.bench.now = at(1060);
-        assert_eq!(created(&world.pass(), "RayCluster").len(), 1);
+        assert_eq!(created(&world.reconcile(), "RayCluster").len(), 1);
         assert_eq!(world.condition("TerminationStuck"), "True PodsPastDeadline");
     }
 }
@@ -70,13 +70,16 @@ fn a_lost_cluster_is_not_replaced_while_its_siblings_terminating_clusters_fill_t
     let marks =
         json!({"ownerReferences": owned_by("fleet"), "annotations": {"deployment.kubernetes.io/max-replicas": "2"}});
     world.set["metadata"] = merged(world.set["metadata"].take(), marks.clone());
-    world.bench.put::<ReplicaSet>(json!({"metadata": merged(marks, json!({"name": "t"})), "spec": {"replicas": 1}})).unwrap();
+    world
+        .bench
+        .put::<ReplicaSet>(json!({"metadata": merged(marks, json!({"name": "t"})), "spec": {"replicas": 1}}))
+        .unwrap();
     let theirs = json!({"metadata": {"ownerReferences": owned_by("t")}});
     world.add("t-a", theirs.clone());
     world.add("t-b", merged(theirs, deleted_at(999)));
-    assert_eq!(created(&world.pass(), "RayCluster").len(), 0);
+    assert_eq!(created(&world.reconcile(), "RayCluster").len(), 0);
     ["t-b-head", "t-b-worker"].into_iter().for_each(|pod| world.bench.remove::<Pod>(pod));
-    assert_eq!(created(&world.pass(), "RayCluster").len(), 1);
+    assert_eq!(created(&world.reconcile(), "RayCluster").len(), 1);
 }
 
 #[test]
@@ -84,9 +87,9 @@ fn only_matching_orphans_are_adopted_and_strangers_are_ignored() {
     let mut world = World::new(json!({}));
     world.cluster("theirs", json!({"metadata": {"ownerReferences": owned_by("other")}}));
     world.cluster("unrelated", json!({"metadata": {"ownerReferences": [], "labels": {"app": "other"}}}));
-    assert_eq!(created(&world.pass(), "RayCluster").len(), 1);
+    assert_eq!(created(&world.reconcile(), "RayCluster").len(), 1);
     world.cluster("orphan", json!({"metadata": {"ownerReferences": []}}));
-    let plan = world.pass();
+    let plan = world.reconcile();
     assert_eq!(
         (names(&plan, "adopt", "RayCluster"), created(&plan, "RayCluster").len()),
         (vec!["orphan".to_owned()], 0)
@@ -97,12 +100,12 @@ fn only_matching_orphans_are_adopted_and_strangers_are_ignored() {
 fn a_relabelled_cluster_is_released_but_a_changed_selector_is_refused() {
     let mut world = World::new(json!({}));
     world.add("s-a", json!({}));
-    world.pass();
+    world.reconcile();
     world.cluster("s-a", json!({"metadata": {"labels": {"app": "debug"}}}));
-    assert_eq!(names(&world.pass(), "update", "RayCluster"), ["s-a"]);
+    assert_eq!(names(&world.reconcile(), "update", "RayCluster"), ["s-a"]);
 
     world.set["metadata"]["generation"] = 2.into();
-    assert_eq!(names(&world.pass(), "update", "RayCluster"), ["s-a"], "our CRD rules out a changed selector");
+    assert_eq!(names(&world.reconcile(), "update", "RayCluster"), ["s-a"], "our CRD rules out a changed selector");
 
     world.set["spec"]["repair"].take();
     world.cluster("s-a", json!({}));
@@ -110,7 +113,7 @@ fn a_relabelled_cluster_is_released_but_a_changed_selector_is_refused() {
     let edit = json!({"selector": {"matchLabels": labels}, "template": {"metadata": {"labels": labels}}});
     world.set = merged(world.set.take(), json!({"metadata": {"generation": 3}, "spec": edit}));
     for _ in 0..2 {
-        assert_eq!((world.pass().steps.len(), world.condition("InvalidSpec")), (0, "True SelectorChanged".into()));
+        assert_eq!((world.reconcile().steps.len(), world.condition("InvalidSpec")), (0, "True SelectorChanged".into()));
     }
 }
 
@@ -118,7 +121,7 @@ fn a_relabelled_cluster_is_released_but_a_changed_selector_is_refused() {
 fn a_replica_set_with_an_invalid_template_can_shrink_and_not_grow() {
     let invalid = json!({"spec": {"headGroupSpec": {"rayStartParams": {"labels": "a"}}}});
     let mut world = World::new(json!({"replicas": 1, "template": invalid}));
-    assert_eq!(world.pass().steps.len(), 0);
+    assert_eq!(world.reconcile().steps.len(), 0);
     ["s-a", "s-b"].into_iter().for_each(|name| world.add(name, json!({})));
     assert_eq!(world.deleted_at(1000).len(), 1);
 }
@@ -138,7 +141,7 @@ fn for_any_mix_of_clusters_it_neither_exceeds_replicas_nor_deletes_a_better_one_
                 }
             }
         }
-        let plan = world.pass();
+        let plan = world.reconcile();
         let deleted = names(&plan, "delete", "RayCluster");
         assert_eq!(created(&plan, "RayCluster").len(), replicas.saturating_sub(ready + down + going), "seed {seed}");
         assert_eq!(deleted.len(), (ready + down).saturating_sub(replicas), "seed {seed}");
@@ -157,7 +160,7 @@ fn a_deleted_cluster_whose_pods_no_watch_has_shown_counts_for_as_long_as_a_watch
     world.cluster("c", merged(deleted_at(1000), json!({"metadata": {"finalizers": ["foregroundDeletion"]}})));
     let creates = [1329, 1330].map(|second| {
         world.bench.now = at(second);
-        created(&world.pass(), "RayCluster").len()
+        created(&world.reconcile(), "RayCluster").len()
     });
     assert_eq!(creates, [0, 1]);
 }
@@ -167,9 +170,9 @@ fn pods_that_look_stuck_are_read_afresh_before_their_cluster_stops_counting() {
     let mut world = World::new(json!({}));
     world.cluster("c", deleted_at(900));
     world.pod("c", "head", deleted_at(930));
-    let first = world.pass();
+    let first = world.reconcile();
     assert!(first.steps[0].required && first.steps[0].actions[0].verbs().0 == "read");
-    assert_eq!([names(&first, "read", "Pod").len(), names(&world.pass(), "read", "Pod").len()], [1, 0]);
+    assert_eq!([names(&first, "read", "Pod").len(), names(&world.reconcile(), "read", "Pod").len()], [1, 0]);
 }
 
 #[test]
@@ -180,7 +183,7 @@ fn pods_from_before_a_suspension_do_not_make_a_resumed_cluster_ready() {
         let mut world = World::new(json!({}));
         let condition = json!({"type": "RayClusterProvisioned", "status": provisioned, "reason": "R", "message": "", "lastTransitionTime": at(1)});
         world.add("c", json!({"metadata": {"generation": generation}, "status": {"conditions": [condition]}}));
-        world.pass();
+        world.reconcile();
         assert_eq!(world.condition("ClustersReady"), ready);
     }
 }

@@ -26,7 +26,7 @@ impl World {
     }
 
     fn ready(&mut self) -> i64 {
-        self.pass();
+        self.reconcile();
         self.set["status"]["readyReplicas"].as_i64().unwrap_or(0)
     }
 }
@@ -49,7 +49,7 @@ fn whatever_is_edited_in_between_removing_serving_restores_the_labels() {
             for round in 0..2 {
                 world.pod("c", "head", pods[0].clone());
                 world.pod("c", "worker", if is_up { pods[1].clone() } else { merged(pods[1].clone(), unready()) });
-                let plan = world.pass();
+                let plan = world.reconcile();
                 assert!(round == 0 || plan.steps.is_empty(), "seed {seed}");
                 for (pod, patch) in pods.iter_mut().zip(["c-head", "c-worker"].map(|name| patch_of(&plan, name))) {
                     *pod = merged(pod.take(), if patch.is_null() { json!({}) } else { patch });
@@ -123,10 +123,10 @@ fn only_a_cluster_that_has_served_is_drained_and_the_least_busy_goes_first() {
         );
         world.scrape(name, 1000, load);
     }
-    world.pass();
+    world.reconcile();
     for (replicas, drained) in [(3, &[][..]), (2, &["cheap"]), (1, &["calm", "cheap"])] {
         world.set["spec"]["replicas"] = replicas.into();
-        let plan = world.pass();
+        let plan = world.reconcile();
         let mut patched = names(&plan, "update", "RayCluster");
         patched.sort();
         assert_eq!(
@@ -153,7 +153,7 @@ fn a_stall_is_requests_with_no_token_in_every_scrape_and_only_a_token_ends_it() 
         world.add("c", json!({}));
         for (second, load) in (1000..).step_by(60).zip(scrapes) {
             world.scrape("c", second, load);
-            world.pass();
+            world.reconcile();
         }
         assert_eq!((!world.deleted_at(2000).is_empty(), world.ready()), (is_broken, (!is_broken).into()), "{case}");
     }

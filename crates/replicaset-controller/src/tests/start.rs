@@ -48,7 +48,7 @@ fn a_shortage_is_told_from_what_more_room_would_not_mend() {
         world.cluster("c", json!({}));
         world.pod("c", "head", head.clone());
         world.pod("c", "worker", worker.clone());
-        world.pass();
+        world.reconcile();
         assert_eq!(
             ["ClustersUnplaced", "ClustersFailing"].map(|kind| world.condition(kind)),
             [unplaced, failing],
@@ -69,7 +69,7 @@ fn one_pods_shortage_does_not_speak_for_a_pod_that_does_not_exist() {
         let mut world = World::new(json!({}));
         world.cluster("c", cluster.clone());
         world.pod("c", present, unschedulable(FULL));
-        world.pass();
+        world.reconcile();
         assert_eq!(world.condition("ClustersUnplaced"), expected, "{cluster} {present}");
         let conditions = world.set["status"]["conditions"].as_array().unwrap();
         let message = conditions.iter().find(|it| it["type"] == "ClustersUnplaced").unwrap()["message"].to_string();
@@ -86,7 +86,7 @@ fn a_cluster_that_has_been_judged_whole_speaks_for_one_that_has_not() {
             world.pod(name, "head", unschedulable(FULL));
             world.pod(name, "worker", worker);
         }
-        world.pass();
+        world.reconcile();
         assert_eq!(world.condition("ClustersUnplaced"), "True InsufficientResources");
         assert_eq!(world.set["status"]["unplacedReplicas"], 2);
     }
@@ -129,17 +129,17 @@ fn a_newer_revision_does_not_give_way_to_an_older() {
         let mut world = World::new(json!({"giveWaySeconds": 0}));
         world.set = merged(world.set.take(), of_fleet("s", revision));
         world.bench.put::<ReplicaSet>(merged(world.set.clone(), of_fleet("other", "2"))).unwrap();
-        world.cluster("elder", json!({"metadata": {"ownerReferences": owned_by("other")}}));
+        world.cluster("older", json!({"metadata": {"ownerReferences": owned_by("other")}}));
         world.cluster("younger", created_at(500));
-        for name in ["elder", "younger"] {
+        for name in ["older", "younger"] {
             world.pod(name, "head", json!({}));
             world.pod(name, "worker", unschedulable(FULL));
         }
-        assert_eq!(patch_of(&world.pass(), "younger")["spec"]["suspend"] == true, gives_way);
+        assert_eq!(patch_of(&world.reconcile(), "younger")["spec"]["suspend"] == true, gives_way);
     }
 }
 
-/// Clusters named from `a`, eldest first. Gives what is done to each, as S for suspended and R for resumed.
+/// Clusters named from `a`, oldest first. Gives what is done to each, as S for suspended and R for resumed.
 fn gives_way(seconds: Option<i32>, second: i64, states: &[&str]) -> String {
     let mut world = World::new(json!({"replicas": states.len(), "giveWaySeconds": seconds}));
     let names: Vec<_> = ('a'..).take(states.len()).map(String::from).collect();
@@ -163,7 +163,7 @@ fn gives_way(seconds: Option<i32>, second: i64, states: &[&str]) -> String {
         ["head", "worker"].iter().zip(pods).for_each(|(role, pod)| world.pod(name, role, merged(pod, created_at(900))));
     }
     world.bench.now = at(second);
-    let plan = world.pass();
+    let plan = world.reconcile();
     let deed = |patch: Value| match (patch.is_null(), &patch["spec"]["suspend"]) {
         (true, _) => '-',
         (false, Value::Null) => 'R',

@@ -57,6 +57,8 @@ fn tell_every_story(upgraded: &[Daemon]) {
 }
 
 /// Applies today's CRDs, and replaces these controllers one after another. Nothing that is stored may change.
+///
+/// A change to a CRD expires the watches of its kind, so a story records its history only afterwards.
 fn upgrade(s: &mut Scenario, daemons: &[Daemon]) {
     s.settle();
     let (objects, before) = (s.all_uids(), stored(s));
@@ -125,14 +127,16 @@ fn head_images(s: &Scenario) -> Vec<String> {
 /// With `onPodRestart: Replace`, a change to how pods are remembered would replace every cluster.
 fn mid_rollout(mut s: Scenario, upgrade: &dyn Fn(&mut Scenario)) {
     let next = start(&s, &fleet(3).with("/spec/repair/onPodRestart", "Replace"));
-    let history = s.record(&[FLEET, CLUSTER, POD]);
     let loading = s.kubelet().rule(Pods::heads().image(V2), Behaviour::Loading);
-    s.apply(&next.with("/spec/template/spec/headGroupSpec/template/spec/containers/0/startupProbe/tcpSocket/port", 8000));
+    s.apply(
+        &next.with("/spec/template/spec/headGroupSpec/template/spec/containers/0/startupProbe/tcpSocket/port", 8000),
+    );
     s.until_condition(FLEET, NAME, "ClustersLoading", "True WithinStartupProbe");
     // An ordinary start is reported in general terms for its first 30 s.
     s.until_condition(FLEET, NAME, "ClustersReady", "False ContainersNotReady");
 
     upgrade(&mut s);
+    let history = s.record(&[FLEET, CLUSTER, POD]);
     s.kubelet().lift(loading);
     s.until_ready(FLEET, NAME, 3);
     assert_eq!((head_images(&s), history.ever(CLUSTER)), (vec![V2.to_owned(); 3], 6));
@@ -141,15 +145,15 @@ fn mid_rollout(mut s: Scenario, upgrade: &dyn Fn(&mut Scenario)) {
 
 fn awaiting_promotion(mut s: Scenario, upgrade: &dyn Fn(&mut Scenario)) {
     let next = start(&s, &fleet(3).with("/spec/rollout/canaryReplicas", 1));
-    let history = s.record(&[FLEET, CLUSTER, POD]);
     s.apply(&next);
     s.until_condition(FLEET, NAME, "AwaitingPromotion", "True CanaryAvailable");
     s.until_count(CLUSTER, 3);
 
     upgrade(&mut s);
+    let history = s.record(&[FLEET, CLUSTER, POD]);
     assert!(s.kubectl().plugin(&["promote", NAME], "").succeeded);
     s.until_ready(FLEET, NAME, 3);
-    assert_eq!((head_images(&s), history.ever(CLUSTER)), (vec![V2.to_owned(); 3], 6));
+    assert_eq!((head_images(&s), history.ever(CLUSTER)), (vec![V2.to_owned(); 3], 5));
     history.assert_bounds_held();
 }
 
@@ -219,7 +223,6 @@ fn making_room(mut s: Scenario, upgrade: &dyn Fn(&mut Scenario)) {
         .with(&format!("{head}/tolerations"), s.kubelet().tolerations())
         .with("/spec/rollout", json!({"whenNoCapacity": "ReplaceInPlace", "capacityWaitSeconds": 1}));
     start(&s, &fleet);
-    let history = s.record(&[CLUSTER, POD]);
     let loading = s.kubelet().rule(Pods::heads().image(V2), Behaviour::Unready);
     s.apply(&fleet.with(&format!("{head}/containers/0/image"), V2));
     s.until_condition(FLEET, NAME, "ClustersReady", "False ContainersNotReady");
@@ -227,6 +230,7 @@ fn making_room(mut s: Scenario, upgrade: &dyn Fn(&mut Scenario)) {
     assert!(s.list(REPLICA_SET).iter().any(|set| set.pointer(mark).is_some()));
 
     upgrade(&mut s);
+    let history = s.record(&[FLEET, CLUSTER, POD]);
     s.kubelet().lift(loading);
     s.until_ready(FLEET, NAME, 2);
     assert_eq!((head_images(&s), history.extremes().fewest_serving), (vec![V2.to_owned(); 2], 1));

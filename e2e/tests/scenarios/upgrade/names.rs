@@ -92,8 +92,10 @@ fn chart_values_remain_and_render_the_same_objects() {
     let installed = fs::read_to_string(release("source/deploy/install.yaml")).unwrap();
     let installed = installed.split("\n---\n").map(|document| serde_yaml::from_str::<Value>(document).unwrap());
     let installed: Vec<_> = installed.filter(|object| object.is_object() && object["kind"] != "Namespace").collect();
-    let values = checkout::read_yaml(&release("source/deploy/chart/values.yaml"));
-    let rendered = chart::render("rayfleet-system", &values).unwrap();
+    let values = fs::read_to_string(release("source/deploy/chart/values.yaml")).unwrap();
+    let mut values: serde_yaml::Value = serde_yaml::from_str(&values).unwrap();
+    values.apply_merge().unwrap();
+    let rendered = chart::render("rayfleet-system", &json!(values)).unwrap();
     assert_all_remain("objects of the chart", &names(&installed), &names(&rendered));
 }
 
@@ -130,7 +132,8 @@ fn one_word_literals(crates: &Path) -> BTreeSet<String> {
 /// No run shows every reason or metric, so this reads the source of both versions.
 #[test]
 fn reasons_metrics_keys_and_routes_remain() {
-    let (released, today) = (one_word_literals(&release("source/crates")), one_word_literals(&checkout::path("crates")));
+    let (released, today) =
+        (one_word_literals(&release("source/crates")), one_word_literals(&checkout::path("crates")));
     let check = |what: &str, example: &str, is_one: fn(&str) -> bool| {
         let names: BTreeSet<_> = released.iter().filter(|literal| is_one(literal)).cloned().collect();
         assert!(names.contains(example), "{example} is not among the release's {what}");
@@ -139,7 +142,8 @@ fn reasons_metrics_keys_and_routes_remain() {
     check("condition types, reasons and variables", "CanaryAvailable", |word| word.starts_with(char::is_uppercase));
     check("metrics", "rayfleet_fleet_clusters", |word| word.starts_with("rayfleet_") || word.starts_with("kuberay_"));
     check("labels and annotations", "rayfleet.dev/hold", |word| {
-        word.split_once('/').is_some_and(|(domain, _)| domain.contains(".io") || domain.contains(".dev") || domain.contains(".ai"))
+        word.split_once('/')
+            .is_some_and(|(domain, _)| domain.contains(".io") || domain.contains(".dev") || domain.contains(".ai"))
     });
     check("routes", "/readyz", |word| ["/healthz", "/readyz", "/metrics"].contains(&word));
 }

@@ -1,4 +1,4 @@
-//! The engine's port onto a real API server.
+//! The runtime's client for a real API server. It is fenced: it sends nothing once this process has lost its Lease.
 
 use jiff::Timestamp;
 use tokio::sync::Semaphore;
@@ -6,20 +6,20 @@ use tokio::sync::Semaphore;
 use super::client::{Client, Detail};
 use super::events::Recorder;
 use super::lease::Term;
-use crate::engine::{Error, MAX_IN_FLIGHT, Port, Request};
+use crate::runtime::{ApiClient, Error, MAX_IN_FLIGHT, Request};
 use crate::{Event, Kind, Meta};
 
 /// A 429 says that nothing was done, so the request can be repeated. After this many it counts as a failure.
 const ATTEMPTS: usize = 5;
 
-pub(super) struct Gateway {
+pub(super) struct FencedClient {
     pub(super) client: Client,
     pub(super) recorder: Recorder,
     pub(super) term: Term,
     in_flight: Semaphore,
 }
 
-impl Gateway {
+impl FencedClient {
     pub(super) fn new(client: Client, recorder: Recorder, term: Term) -> Self {
         Self { client, recorder, term, in_flight: Semaphore::new(MAX_IN_FLIGHT) }
     }
@@ -34,7 +34,7 @@ impl Gateway {
     }
 }
 
-impl Port for Gateway {
+impl ApiClient for FencedClient {
     fn now(&self) -> Timestamp {
         Timestamp::now()
     }

@@ -32,53 +32,55 @@ impl Awaited {
 
 #[derive(Debug)]
 struct Expectation {
-    feed: usize,
+    informer: usize,
     awaited: Awaited,
     /// Any list begun later shows the write.
     lists_begun: u64,
     overdue: Timestamp,
 }
 
-/// What one object's next pass waits for. Time alone never ends the wait.
+/// What one object's next reconcile waits for. Time alone never ends the wait.
 #[derive(Debug, Default)]
 pub(super) struct Expectations(Vec<Expectation>);
 
 impl Expectations {
     /// Does nothing for a source that is not watched.
     pub(super) fn add(&mut self, cache: &Cache, source: Source, namespace: &str, awaited: Awaited, now: Timestamp) {
-        if let Some(feed) = cache.feed_of(source, namespace) {
-            let lists_begun = cache.feeds[feed].lists_begun;
-            self.0.push(Expectation { feed, awaited, lists_begun, overdue: after(now, OVERDUE_SECONDS) });
+        if let Some(informer) = cache.informer_of(source, namespace) {
+            let lists_begun = cache.informers[informer].lists_begun;
+            self.0.push(Expectation { informer, awaited, lists_begun, overdue: after(now, OVERDUE_SECONDS) });
         }
     }
 
     /// Drops those that the cache shows.
     pub(super) fn review(&mut self, cache: &Cache, namespace: &str) {
         self.0.retain(|expectation| {
-            let feed = &cache.feeds[expectation.feed];
-            let held = |name| cache.meta(feed.source, namespace, name);
+            let informer = &cache.informers[expectation.informer];
+            let cached = |name| cache.meta(informer.source, namespace, name);
             let shown = match &expectation.awaited {
-                Awaited::Version(version) => feed.version >= *version,
-                Awaited::Deleted(name, uid) => held(name).is_none_or(|meta| meta.uid != *uid || meta.is_terminating()),
-                Awaited::Changed(name, version) => held(name).is_none_or(|meta| meta.version != *version),
+                Awaited::Version(version) => informer.version >= *version,
+                Awaited::Deleted(name, uid) => {
+                    cached(name).is_none_or(|meta| meta.uid != *uid || meta.is_terminating())
+                }
+                Awaited::Changed(name, version) => cached(name).is_none_or(|meta| meta.version != *version),
             };
-            !shown && feed.last_list <= expectation.lists_begun
+            !shown && informer.last_list <= expectation.lists_begun
         });
         if self.0.is_empty() {
             self.0 = Vec::new();
         }
     }
 
-    /// The feeds that need a fresh list. Each is named again only after another wait.
+    /// The informers that need a fresh list. Each is named again only after another wait.
     pub(super) fn overdue(&mut self, cache: &Cache, now: Timestamp) -> Vec<usize> {
-        let mut feeds = Vec::new();
+        let mut informers = Vec::new();
         for expectation in self.0.iter_mut().filter(|expectation| expectation.overdue <= now) {
             expectation.overdue = after(now, OVERDUE_SECONDS);
-            if cache.feeds[expectation.feed].lists_begun == expectation.lists_begun {
-                feeds.push(expectation.feed);
+            if cache.informers[expectation.informer].lists_begun == expectation.lists_begun {
+                informers.push(expectation.informer);
             }
         }
-        feeds
+        informers
     }
 
     pub(super) fn are_pending(&self) -> bool {

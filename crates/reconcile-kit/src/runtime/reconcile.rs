@@ -1,31 +1,22 @@
-//! One pass over one object.
-
-use std::cell::RefCell;
+//! One reconcile of one object.
 
 use futures::future::join_all;
 use jiff::Timestamp;
 
-use super::memory::Memory;
-use super::perform::Effect;
-use super::{Engine, Error, MAX_IN_FLIGHT, Outcome, Port};
+use super::executor::{Effect, Executor};
+use super::{ApiClient, Error, MAX_IN_FLIGHT, Outcome, Runtime};
 use crate::conditions::after;
-use crate::{Action, Context, Controller, Event, Failure, Held, Plan, Projection, Step, summarise};
+use crate::{Action, Context, Controller, Event, Failure, Plan, Projection, Step, Uid, summarise};
 
-/// While other objects wait, a pass gives way after this long and goes to the back of the queue.
+/// While other objects wait, a reconcile yields after this long and goes to the back of the queue.
 const TURN_SECONDS: i64 = 1;
 /// But not before this many writes, so that a small object is finished in one turn however slow the API server is.
 const TURN_WRITES: usize = 8;
 /// After this many refusals in one step, the cause is unlikely to lie in the single objects.
 const MAX_REFUSALS: usize = 32;
-/// A pass that changed something leaves the status to the next, which sees the result, but not for longer than this.
-const DEFER_SECONDS: i64 = 2;
-
-pub(super) struct Pass<'a, C: Controller, P> {
-    pub(super) engine: &'a Engine<C>,
-    pub(super) port: &'a P,
-    pub(super) object: Held<C::Primary>,
-    pub(super) memory: RefCell<Memory>,
-}
+/// A reconcile that changed something leaves the status to the next, which sees the result, but not for longer than
+/// this.
+const LEAVE_STATUS_SECONDS: i64 = 2;
 
 /// What has come of a plan's steps.
 #[derive(Default)]
@@ -34,56 +25,77 @@ struct Progress {
     writes: usize,
     /// The plan rested on something that is no longer true.
     stale: bool,
-    gave_way: bool,
+    yielded: bool,
 }
 
-impl<C: Controller, P: Port> Pass<'_, C, P> {
+impl<C: Controller> Runtime<C> {
+    /// Reconciles the object that [`Self::take`] gave.
+    pub async fn reconcile(&self, uid: Uid, client: &impl ApiClient) -> Outcome {
+        let object = self.cache().get::<C::Primary>(&uid).cloned();
+        let state = self.states.borrow_mut().remove(&uid).unwrap_or_default();
+        let Some(object) = object else {
+            let mut queue = self.queue.borrow_mut();
+            queue.cancel_deferral(&uid);
+            queue.finish(uid, None, client.now());
+            return Outcome::Success;
+        };
+        let executor = Executor { runtime: self, client, object, state: state.into() };
+        let (outcome, wake) = executor.run().await;
+        self.states.borrow_mut().insert(uid.clone(), executor.state.into_inner());
+        self.queue.borrow_mut().finish(uid, wake, client.now());
+        outcome
+    }
+}
+
+impl<C: Controller, P: ApiClient> Executor<'_, C, P> {
     /// Gives the outcome, and when to run again if nothing happens.
-    pub(super) async fn run(&self) -> (Outcome, Option<Timestamp>) {
+    async fn run(&self) -> (Outcome, Option<Timestamp>) {
         let (outcome, wake) = self.attempt().await.unwrap_or_else(|error| {
-            self.log("the pass failed", &error);
-            let retry_at = self.memory.borrow_mut().back_off(self.object.meta.generation, self.port.now()).retry_at;
+            self.log("the reconcile failed", &error);
+            let retry_at = self.state.borrow_mut().back_off(self.object.meta.generation, self.client.now()).retry_at;
             (Outcome::Error, Some(retry_at))
         });
         // What is expected usually queues the object as it arrives. A stranger's object with a child's name does not.
-        let look_again = self.memory.borrow().expectations.are_pending().then(|| after(self.port.now(), 1));
+        let look_again = self.state.borrow().expectations.are_pending().then(|| after(self.client.now(), 1));
         (outcome, wake.into_iter().chain(look_again).min())
     }
 
     async fn attempt(&self) -> Result<(Outcome, Option<Timestamp>), Error> {
         let meta = &self.object.meta;
         // An edit may be the fix, so it is tried at once.
-        self.memory.borrow_mut().setback.take_if(|setback| setback.generation != meta.generation);
-        self.resolve_doubts().await?;
+        self.state.borrow_mut().backoff.take_if(|backoff| backoff.generation != meta.generation);
+        self.look_up_ambiguous_writes().await?;
         if !self.cache_has_caught_up() {
             return Ok((Outcome::Waiting, None));
         }
-        let started = self.port.now();
-        let Plan { steps, status, events, wake, children } = self.plan(started)?;
-        self.engine.queue.borrow_mut().rest(&meta.uid, children, started);
+        let started = self.client.now();
+        let Plan { steps, status, events, wake, children, waits_for_status } = self.plan(started)?;
+        self.runtime.queue.borrow_mut().space_out(&meta.uid, children, started);
         let progress = self.apply(&steps, started).await;
 
         if progress.writes > 0 {
-            self.memory.borrow_mut().acted = Some(meta.generation);
+            self.state.borrow_mut().acted = Some(meta.generation);
         }
 
-        let now = self.port.now();
+        let now = self.client.now();
         let mut outcome = if progress.stale { Outcome::Waiting } else { Outcome::Success };
-        let mut again = (progress.gave_way || progress.stale).then_some(now);
+        let mut again = (progress.yielded || progress.stale).then_some(now);
         if !progress.failures.is_empty() {
-            let mut memory = self.memory.borrow_mut();
-            let setback = memory.back_off(meta.generation, now);
-            setback.failures.clone_from(&progress.failures);
-            (outcome, again) = (Outcome::Error, again.or(Some(setback.retry_at)));
+            let mut state = self.state.borrow_mut();
+            let backoff = state.back_off(meta.generation, now);
+            backoff.failures.clone_from(&progress.failures);
+            (outcome, again) = (Outcome::Error, again.or(Some(backoff.retry_at)));
         }
-        if self.defers_status(&progress, now) {
+        if self.leaves_status_to_next(&progress, now) {
             again = Some(now);
         } else if !progress.stale {
-            let controller = &self.engine.controller;
-            let status = status.and_then(|status| controller.conclude(&self.object, status, &progress.failures, now));
-            let is_uneventful = events.is_empty() && progress.failures.is_empty();
-            let is_interim = is_uneventful && status.as_ref().is_some_and(|it| controller.is_interim(&self.object, it));
-            if let Some(due) = self.hold_status(is_interim, now) {
+            let controller = &self.runtime.controller;
+            let status =
+                status.and_then(|status| controller.finalize_status(&self.object, status, &progress.failures, now));
+            let is_uneventful = events.is_empty() && progress.failures.is_empty() && !waits_for_status;
+            let can_be_deferred =
+                is_uneventful && status.as_ref().is_some_and(|it| controller.status_can_be_deferred(&self.object, it));
+            if let Some(due) = self.defer_status(can_be_deferred, now) {
                 again = again.or(Some(due));
             } else {
                 match self.write_status(status).await? {
@@ -94,48 +106,48 @@ impl<C: Controller, P: Port> Pass<'_, C, P> {
             }
         }
         if outcome == Outcome::Success {
-            self.memory.borrow_mut().setback = None;
+            self.state.borrow_mut().backoff = None;
         }
         Ok((outcome, wake.into_iter().chain(again).min()))
     }
 
     fn cache_has_caught_up(&self) -> bool {
-        let (cache, meta) = (self.engine.cache(), &self.object.meta);
-        // Resolving doubts takes time, in which the object may have changed. That has queued it again.
+        let (cache, meta) = (self.runtime.cache(), &self.object.meta);
+        // Looking up ambiguous writes takes time, in which the object may have changed. That has queued it again.
         let current = cache.get::<C::Primary>(&meta.uid).is_some_and(|held| held.meta.version == meta.version);
-        let expectations = &mut self.memory.borrow_mut().expectations;
+        let expectations = &mut self.state.borrow_mut().expectations;
         expectations.review(&cache, &meta.namespace);
-        self.engine.relists.borrow_mut().extend(expectations.overdue(&cache, self.port.now()));
+        self.runtime.relists.borrow_mut().extend(expectations.overdue(&cache, self.client.now()));
         current && cache.knows(&meta.namespace) && !expectations.are_pending()
     }
 
     fn plan(&self, now: Timestamp) -> Result<Plan<C::Status>, Error> {
-        let entropy = self.port.entropy().map_err(Error::unanswered)?;
-        let mut memory = self.memory.borrow_mut();
-        let has_acted = memory.acted == Some(self.object.meta.generation);
-        let mut context = Context { now, names: std::mem::take(&mut memory.names), entropy, has_acted };
-        context.names.begin_pass(&self.object.meta);
-        let plan = self.engine.controller.plan(&self.object, &self.engine.cache(), &mut context);
-        memory.names = context.names;
+        let entropy = self.client.entropy().map_err(Error::unanswered)?;
+        let mut state = self.state.borrow_mut();
+        let has_acted = state.acted == Some(self.object.meta.generation);
+        let mut context = Context { now, names: std::mem::take(&mut state.names), entropy, has_acted };
+        context.names.begin_reconcile(&self.object.meta);
+        let plan = self.runtime.controller.plan(&self.object, &self.runtime.cache(), &mut context);
+        state.names = context.names;
         Ok(plan)
     }
 
     async fn apply(&self, steps: &[Step], started: Timestamp) -> Progress {
         let mut progress = Progress::default();
-        let held = |step: &Step| self.memory.borrow().holding_back(step, started);
+        let backing_off = |step: &Step| self.state.borrow().failure_during_backoff(step, started);
         for (position, step) in steps.iter().enumerate() {
             // There is nothing to confirm for steps that will not run.
             let later = steps[position + 1..].iter();
-            if step.actions == [Action::ConfirmOwner] && !runs_any(later, |step| held(step).is_some()) {
+            if step.actions == [Action::ConfirmOwner] && !runs_any(later, |step| backing_off(step).is_some()) {
                 continue;
             }
-            let failure = match held(step) {
+            let failure = match backing_off(step) {
                 Some(failure) => Some(failure),
                 None => self.run_step(step, started, &mut progress).await,
             };
             let blocked = failure.is_some() && step.required;
             progress.failures.extend(failure);
-            if blocked || progress.stale || progress.gave_way {
+            if blocked || progress.stale || progress.yielded {
                 break;
             }
         }
@@ -149,12 +161,12 @@ impl<C: Controller, P: Port> Pass<'_, C, P> {
         let (mut rest, mut size) = (step.actions.as_slice(), 1);
         while !rest.is_empty() && !ends_step(&failed) && !progress.stale {
             let (waiting, running) = {
-                let queue = self.engine.queue.borrow();
+                let queue = self.runtime.queue.borrow();
                 (queue.waiting(), queue.running())
             };
-            progress.gave_way =
-                progress.writes >= TURN_WRITES && waiting > 0 && self.port.now() > after(started, TURN_SECONDS);
-            if progress.gave_way {
+            progress.yielded =
+                progress.writes >= TURN_WRITES && waiting > 0 && self.client.now() > after(started, TURN_SECONDS);
+            if progress.yielded {
                 break;
             }
             let share = (MAX_IN_FLIGHT / running.max(1)).max(1);
@@ -205,29 +217,29 @@ impl<C: Controller, P: Port> Pass<'_, C, P> {
         }
     }
 
-    fn defers_status(&self, progress: &Progress, now: Timestamp) -> bool {
-        let mut memory = self.memory.borrow_mut();
-        let since = memory.deferred.take().unwrap_or(now);
-        let awaits = progress.writes > 0 && memory.expectations.are_pending();
-        // A pass that gave way has not tried its later steps, and so cannot tell whether they still fail.
-        let unsure = progress.gave_way && memory.setback.is_some();
-        let defers = progress.failures.is_empty() && (unsure || awaits && now < after(since, DEFER_SECONDS));
-        memory.deferred = defers.then_some(since);
-        defers
+    fn leaves_status_to_next(&self, progress: &Progress, now: Timestamp) -> bool {
+        let mut state = self.state.borrow_mut();
+        let since = state.status_left_since.take().unwrap_or(now);
+        let awaits = progress.writes > 0 && state.expectations.are_pending();
+        // A reconcile that yielded has not tried its later steps, and so cannot tell whether they still fail.
+        let unsure = progress.yielded && state.backoff.is_some();
+        let leaves = progress.failures.is_empty() && (unsure || awaits && now < after(since, LEAVE_STATUS_SECONDS));
+        state.status_left_since = leaves.then_some(since);
+        leaves
     }
 
     /// Until when the status waits, if it does.
-    fn hold_status(&self, is_interim: bool, now: Timestamp) -> Option<Timestamp> {
-        let (mut queue, uid) = (self.engine.queue.borrow_mut(), &self.object.meta.uid);
-        let due = if is_interim { queue.hold(uid, now) } else { None };
+    fn defer_status(&self, can_be_deferred: bool, now: Timestamp) -> Option<Timestamp> {
+        let (mut queue, uid) = (self.runtime.queue.borrow_mut(), &self.object.meta.uid);
+        let due = if can_be_deferred { queue.defer_status(uid, now) } else { None };
         if due.is_none() {
-            queue.release(uid);
+            queue.cancel_deferral(uid);
         }
         due
     }
 
     fn record(&self, event: Event) {
-        self.port.record(C::Primary::SOURCE.kind, &self.object.meta, event);
+        self.client.record(C::Primary::SOURCE.kind, &self.object.meta, event);
     }
 
     fn log(&self, what: &str, error: &Error) {
@@ -254,6 +266,7 @@ fn ends_step(failed: &[(&Action, Error)]) -> bool {
     failed.len() >= MAX_REFUSALS || !failed.iter().all(concerns_one_object)
 }
 
-fn runs_any<'a>(steps: impl Iterator<Item = &'a Step>, is_held: impl Fn(&Step) -> bool) -> bool {
-    steps.take_while(|step| !(step.required && is_held(step))).any(|step| !is_held(step))
+/// Whether any of these steps will run: one that is backing off does not, nor does any after it if it is required.
+fn runs_any<'a>(steps: impl Iterator<Item = &'a Step>, is_backing_off: impl Fn(&Step) -> bool) -> bool {
+    steps.take_while(|step| !(step.required && is_backing_off(step))).any(|step| !is_backing_off(step))
 }

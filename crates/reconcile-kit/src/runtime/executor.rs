@@ -1,5 +1,11 @@
 //! Turns actions into requests, and their answers into expectations.
+//!
+//! A write that times out, or gets a 5xx, is *ambiguous*: it may have happened, or may yet. Its object is noted, and
+//! the next reconcile reads it from the API server before planning. If it is there, the reconcile waits until the cache
+//! shows it. If not, the planner asks for the child again, and [`crate::Names`] gives it the same name, so that the API
+//! server refuses the second copy should the first arrive late.
 
+use std::cell::RefCell;
 use std::collections::BTreeSet;
 
 use serde::de::DeserializeOwned;
@@ -7,10 +13,18 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::expectation::Awaited;
-use super::pass::Pass;
-use super::{Error, Port, Request, Verb};
+use super::object_state::ObjectState;
+use super::{ApiClient, Error, Request, Runtime, Verb};
 use crate::hash::Fingerprint;
-use crate::{Action, Controller, Meta, NewObject, Patch, Projection, RawMeta, Source, Target};
+use crate::{Action, Cached, Controller, Meta, NewObject, Patch, Projection, RawMeta, Source, Target};
+
+/// One reconcile of one object, which sends its requests.
+pub(super) struct Executor<'a, C: Controller, P> {
+    pub(super) runtime: &'a Runtime<C>,
+    pub(super) client: &'a P,
+    pub(super) object: Cached<C::Primary>,
+    pub(super) state: RefCell<ObjectState>,
+}
 
 /// What came of an action that did not fail.
 pub(super) enum Effect {
@@ -28,7 +42,7 @@ struct Answer {
     items: Option<Vec<Answer>>,
 }
 
-impl<C: Controller, P: Port> Pass<'_, C, P> {
+impl<C: Controller, P: ApiClient> Executor<'_, C, P> {
     pub(super) async fn perform(&self, action: &Action) -> Result<Effect, Error> {
         let result = match action {
             Action::Create(new) => self.create(new, false).await,
@@ -41,44 +55,45 @@ impl<C: Controller, P: Port> Pass<'_, C, P> {
             Action::Require(source, name) => {
                 return self.send::<Answer>(Verb::Get, *source, name, &()).await.map(|_| Effect::Nothing);
             }
-            Action::Rehearse(new, keys) => return self.rehearse(new, keys).await,
+            Action::Rehearse(new, keys) => return self.dry_run_create(new, keys).await,
             Action::ConfirmOwner => return self.confirm_owner().await,
             Action::ConfirmLabelled(source, value, seen) => return self.confirm_labelled(*source, value, seen).await,
         };
-        // Deleting a collection again is harmless, so it needs no inquiry.
-        if result.as_ref().is_err_and(Error::is_doubtful) && !matches!(action, Action::DeleteAll(_)) {
+        // Deleting a collection again is harmless, so it need not be looked up.
+        if result.as_ref().is_err_and(Error::is_ambiguous) && !matches!(action, Action::DeleteAll(_)) {
             let subjects = action.subjects().into_iter().filter(|(source, _)| self.is_watched(*source));
-            self.memory.borrow_mut().doubts.extend(subjects.map(|(source, name)| (source, name.into())));
+            self.state.borrow_mut().ambiguous_writes.extend(subjects.map(|(source, name)| (source, name.into())));
         }
         result
     }
 
     /// Finds out what became of writes that got no clear answer, and waits for the cache to show that.
-    pub(super) async fn resolve_doubts(&self) -> Result<(), Error> {
+    pub(super) async fn look_up_ambiguous_writes(&self) -> Result<(), Error> {
         loop {
-            let Some((source, name)) = self.memory.borrow().doubts.last().cloned() else { return Ok(()) };
+            let Some((source, name)) = self.state.borrow().ambiguous_writes.last().cloned() else { return Ok(()) };
             let found = self.look_up(source, &name).await?;
-            self.catch_up(source, &name, found.as_ref());
-            self.memory.borrow_mut().doubts.pop();
+            self.expect_cache_to_match(source, &name, found.as_ref());
+            self.state.borrow_mut().ambiguous_writes.pop();
         }
     }
 
-    /// Whether the cache is behind on this object. If so, the next pass waits for it.
-    fn catch_up(&self, source: Source, name: &str, found: Option<&RawMeta>) -> bool {
-        let held = self.engine.cache().meta(source, &self.object.meta.namespace, name).cloned();
-        let found = found.filter(|found| belongs(found, source));
-        let awaited = match (found, &held) {
+    /// Whether the cache is behind on this object. If so, the next reconcile waits for it.
+    fn expect_cache_to_match(&self, source: Source, name: &str, found: Option<&RawMeta>) -> bool {
+        let cached = self.runtime.cache().meta(source, &self.object.meta.namespace, name).cloned();
+        let found = found.filter(|found| has_watch_label(found, source));
+        let awaited = match (found, &cached) {
             (Some(found), _) => Some(Awaited::Version(found.version())),
-            (None, held) => held.as_ref().map(Awaited::changed),
+            (None, cached) => cached.as_ref().map(Awaited::changed),
         };
         awaited.into_iter().for_each(|awaited| self.expect(source, awaited));
-        found.map(RawMeta::version) != held.map(|held| held.version)
+        found.map(RawMeta::version) != cached.map(|cached| cached.version)
     }
 
+    /// Reads an object from the API server. If it exists, its name is not given out again.
     async fn look_up(&self, source: Source, name: &str) -> Result<Option<RawMeta>, Error> {
         match self.send::<Answer>(Verb::Get, source, name, &()).await {
             Ok(answer) => {
-                self.memory.borrow_mut().names.settle(name);
+                self.state.borrow_mut().names.mark_exists(name);
                 Ok(Some(answer.metadata))
             }
             Err(error) if error.code == 404 => Ok(None),
@@ -88,17 +103,17 @@ impl<C: Controller, P: Port> Pass<'_, C, P> {
 
     async fn create(&self, new: &NewObject, may_exist: bool) -> Result<Effect, Error> {
         let subject = (new.source, new.name.clone());
-        if may_exist && self.memory.borrow().unseen.contains(&subject) {
+        if may_exist && self.state.borrow().unseen.contains(&subject) {
             return Ok(Effect::Nothing);
         }
-        let was_held = self.engine.cache().meta(new.source, &self.object.meta.namespace, &new.name).is_some();
+        let was_cached = self.runtime.cache().meta(new.source, &self.object.meta.namespace, &new.name).is_some();
         let error = match self.send::<Answer>(Verb::Create, new.source, &new.name, &self.manifest(new)).await {
             Ok(Answer { metadata, .. }) => {
-                if !belongs(&metadata, new.source) {
-                    // The watch will never show it. Its name stays unsettled, so that no further copy is made.
-                    return Err(hidden(new));
+                if !has_watch_label(&metadata, new.source) {
+                    // The watch will never show it. Its name stays unconfirmed, so that no further copy is made.
+                    return Err(missing_label_error(new));
                 }
-                self.memory.borrow_mut().names.settle(&new.name);
+                self.state.borrow_mut().names.mark_exists(&new.name);
                 self.expect(new.source, Awaited::Version(metadata.version()));
                 return Ok(Effect::Done);
             }
@@ -108,33 +123,36 @@ impl<C: Controller, P: Port> Pass<'_, C, P> {
         if may_exist && !self.is_watched(new.source) {
             return Ok(Effect::Nothing);
         }
+        // The name is taken, perhaps by an earlier create of ours that timed out.
         match self.send::<Answer>(Verb::Get, new.source, &new.name, &()).await {
-            Ok(Answer { metadata, .. }) if belongs(&metadata, new.source) => {
-                self.memory.borrow_mut().names.settle(&new.name);
-                let behind = self.catch_up(new.source, &new.name, Some(&metadata));
-                if behind || !was_held { Ok(Effect::Stale) } else { Err(error) }
+            Ok(Answer { metadata, .. }) if has_watch_label(&metadata, new.source) => {
+                self.state.borrow_mut().names.mark_exists(&new.name);
+                let behind = self.expect_cache_to_match(new.source, &new.name, Some(&metadata));
+                // If the plan had seen this very object, planning again would only ask for the same create.
+                if behind || !was_cached { Ok(Effect::Stale) } else { Err(error) }
             }
+            // It lacks the label that our watch selects, so the cache will never show it.
             Ok(_) if may_exist => {
-                self.memory.borrow_mut().unseen.push(subject);
+                self.state.borrow_mut().unseen.push(subject);
                 Ok(Effect::Nothing)
             }
-            Ok(_) => Err(hidden(new)),
+            Ok(_) => Err(missing_label_error(new)),
             Err(gone) if gone.code == 404 => Ok(Effect::Stale),
             Err(other) => Err(other),
         }
     }
 
-    async fn rehearse(&self, new: &NewObject, keys: &[String]) -> Result<Effect, Error> {
+    async fn dry_run_create(&self, new: &NewObject, keys: &[String]) -> Result<Effect, Error> {
         let labels = match self.send::<Answer>(Verb::DryRunCreate, new.source, &new.name, &self.manifest(new)).await {
             Ok(answer) => answer.metadata.labels,
-            Err(error) if error.is_doubtful() => return Err(error),
-            // What is refused cannot multiply.
+            Err(error) if error.is_ambiguous() => return Err(error),
+            // A create that is refused cannot start an endless round of creates and releases.
             Err(_) => return Ok(Effect::Nothing),
         };
         match keys.iter().find(|key| labels.get(*key) != new.labels.get(*key)) {
-            Some(key) => {
-                Err(Error::ours(format!("admission changes the selected label {key}; mend the mutating webhook")))
-            }
+            Some(key) => Err(Error::unexpected_result(format!(
+                "admission changes the selected label {key}; fix the mutating webhook"
+            ))),
             None => Ok(Effect::Nothing),
         }
     }
@@ -189,9 +207,9 @@ impl<C: Controller, P: Port> Pass<'_, C, P> {
         };
         match self.update(verb, target, &body).await? {
             // Planning the same patch again at once would never end.
-            Some(version) if version == target.meta.version => {
-                Err(Error::ours("the change was accepted and not stored; look for a mutating webhook".into()))
-            }
+            Some(version) if version == target.meta.version => Err(Error::unexpected_result(
+                "the change was accepted and not stored; look for a mutating webhook".into(),
+            )),
             Some(_) => Ok(Effect::Done),
             None => Ok(Effect::Stale),
         }
@@ -201,12 +219,12 @@ impl<C: Controller, P: Port> Pass<'_, C, P> {
         let Some(status) = status else { return Ok(Effect::Nothing) };
         let status = serde_json::to_value(status).map_err(Error::unanswered)?;
         let (target, sent) = (Target::from(&*self.object), Fingerprint::of(status.clone()));
-        if self.memory.borrow().written == Some((sent, target.meta.version)) {
+        if self.state.borrow().written == Some((sent, target.meta.version)) {
             return Ok(Effect::Nothing);
         }
         let body = at_version(&target, vec![json!({"op": "add", "path": "/status", "value": status})]);
         let Some(version) = self.update(Verb::StatusPatch, &target, &body).await? else { return Ok(Effect::Stale) };
-        self.memory.borrow_mut().written = Some((sent, version));
+        self.state.borrow_mut().written = Some((sent, version));
         Ok(if version == target.meta.version { Effect::Nothing } else { Effect::Done })
     }
 
@@ -219,7 +237,8 @@ impl<C: Controller, P: Port> Pass<'_, C, P> {
             Err(error) if error.code == 422 && self.has_changed(target).await? => None,
             Err(error) => return Err(error),
         };
-        // Removing the last finalizer deletes the object, and answers with the version that it had.
+        // Removing the last finalizer deletes the object, and answers with the version that it had. No object has the
+        // version 0, so that stands for "changed".
         let finalized = target.meta.is_terminating() && body["metadata"].get("finalizers").is_some();
         let version = version.map(|version| if finalized { 0 } else { version });
         if version != Some(target.meta.version) {
@@ -246,7 +265,7 @@ impl<C: Controller, P: Port> Pass<'_, C, P> {
         Ok(effect)
     }
 
-    /// A collection delete takes no preconditions. It is pinned instead to a list that held only the targets, so it
+    /// A collection delete takes no preconditions. It is pinned instead to a list that cached only the targets, so it
     /// cannot touch a stranger, nor a later pod if it arrives late.
     async fn delete_all(&self, targets: &[Target]) -> Result<Effect, Error> {
         let Some(source) = targets.first().map(|target| target.source) else { return Ok(Effect::Nothing) };
@@ -294,12 +313,12 @@ impl<C: Controller, P: Port> Pass<'_, C, P> {
     }
 
     fn is_watched(&self, source: Source) -> bool {
-        self.engine.cache().feed_of(source, &self.object.meta.namespace).is_some()
+        self.runtime.cache().informer_of(source, &self.object.meta.namespace).is_some()
     }
 
     fn expect(&self, source: Source, awaited: Awaited) {
-        let (cache, namespace) = (self.engine.cache(), &self.object.meta.namespace);
-        self.memory.borrow_mut().expectations.add(&cache, source, namespace, awaited, self.port.now());
+        let (cache, namespace) = (self.runtime.cache(), &self.object.meta.namespace);
+        self.state.borrow_mut().expectations.add(&cache, source, namespace, awaited, self.client.now());
     }
 
     async fn send<T: DeserializeOwned>(
@@ -311,7 +330,7 @@ impl<C: Controller, P: Port> Pass<'_, C, P> {
     ) -> Result<T, Error> {
         let body = if verb.is_read() { Vec::new() } else { serde_json::to_vec(body).map_err(Error::unanswered)? };
         let namespace = self.object.meta.namespace.to_string();
-        let answer = self.port.send(Request { verb, kind: source.kind, namespace, name: name.into(), body }).await?;
+        let answer = self.client.send(Request { verb, kind: source.kind, namespace, name: name.into(), body }).await?;
         serde_json::from_slice(&answer).map_err(|_| Error::unanswered("the answer cannot be read"))
     }
 }
@@ -321,11 +340,13 @@ fn at_version(target: &Target, operations: Vec<Value>) -> Value {
     std::iter::once(pin).chain(operations).collect()
 }
 
-fn belongs(object: &RawMeta, source: Source) -> bool {
+fn has_watch_label(object: &RawMeta, source: Source) -> bool {
     source.label.is_none_or(|label| object.labels.contains_key(label))
 }
 
-fn hidden(new: &NewObject) -> Error {
+fn missing_label_error(new: &NewObject) -> Error {
     let label = new.source.label.unwrap_or_default();
-    Error::ours(format!("an object of that name exists without the label {label}; delete it or give it the label"))
+    Error::unexpected_result(format!(
+        "an object of that name exists without the label {label}; delete it or give it the label"
+    ))
 }

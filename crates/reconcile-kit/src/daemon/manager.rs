@@ -9,37 +9,37 @@ use jiff::Timestamp;
 use tokio::sync::{Notify, watch};
 use tokio::time::{Instant, sleep};
 
-use super::gateway::Gateway;
+use super::conflicting_operator::ConflictingOperatorCheck;
+use super::fenced_client::FencedClient;
 use super::lease::Elector;
 use super::metrics::Metrics;
-use super::rival::Lookout;
 use super::routes::{Question, Questions};
-use super::{Identity, feed};
+use super::{Identity, informer};
 use crate::Controller;
-use crate::engine::Engine;
+use crate::runtime::Runtime;
 
 /// How long requests in flight get to finish at shutdown.
 const GRACE: Duration = Duration::from_secs(5);
 /// Timers are in wall-clock time, which can jump, so the loop looks at least this often.
 const LONGEST_SLEEP: Duration = Duration::from_secs(5);
 
-pub(super) struct Shell<'a, C> {
+pub(super) struct Manager<'a, C> {
     pub(super) identity: &'a Identity,
-    pub(super) engine: &'a Engine<C>,
-    pub(super) gateway: &'a Gateway,
+    pub(super) runtime: &'a Runtime<C>,
+    pub(super) fenced: &'a FencedClient,
     pub(super) metrics: &'a Metrics,
     pub(super) elector: Option<Elector<'a>>,
-    pub(super) lookout: Option<Lookout<'a>>,
+    pub(super) conflict_check: Option<ConflictingOperatorCheck<'a>>,
     pub(super) dry_run: bool,
     pub(super) concurrency: usize,
     /// Signals that the queue or the cache has changed.
-    pub(super) news: Notify,
-    /// For each feed, the signal to start again with a list.
+    pub(super) changed: Notify,
+    /// For each informer, the signal to start again with a list.
     pub(super) relists: Vec<watch::Sender<()>>,
     pub(super) stopping: Cell<bool>,
 }
 
-impl<C: Controller> Shell<'_, C> {
+impl<C: Controller> Manager<'_, C> {
     /// Works until `stop` resolves.
     pub(super) async fn run(&self, questions: Questions, stop: impl Future<Output = ()>, observe: impl AsyncFn()) {
         let working = async {
@@ -50,14 +50,14 @@ impl<C: Controller> Shell<'_, C> {
                 biased;
                 () = self.watch() => {}
                 () = self.lead(observe) => {}
-                () = self.gateway.recorder.run(self.gateway) => {}
+                () = self.fenced.recorder.run(self.fenced) => {}
             }
         };
         let stopping = async {
             stop.await;
             tracing::info!("stopping");
             self.stopping.set(true);
-            self.news.notify_one();
+            self.changed.notify_one();
             if self.metrics.leader.get() == 1 {
                 sleep(GRACE).await;
             }
@@ -74,23 +74,23 @@ impl<C: Controller> Shell<'_, C> {
     }
 
     async fn watch(&self) {
-        let feeds = self.engine.feeds().into_iter().zip(&self.relists).enumerate();
-        let feeds = feeds.map(|(number, (spec, relist))| async move {
+        let informers = self.runtime.informers().into_iter().zip(&self.relists).enumerate();
+        let informers = informers.map(|(number, (spec, relist))| async move {
             let mut relist = relist.subscribe();
             let deliver = |change| {
-                self.engine.ingest(number, change, Timestamp::now());
-                self.news.notify_one();
+                self.runtime.ingest(number, change, Timestamp::now());
+                self.changed.notify_one();
             };
             loop {
                 // Biased, so that an old list cannot end once a fresh one has been asked for.
                 tokio::select! {
                     biased;
                     _ = relist.changed() => {}
-                    () = feed::run(&self.gateway.client.kube, &spec, self.identity.install, deliver) => {}
+                    () = informer::run(&self.fenced.client.kube, &spec, self.identity.install, deliver) => {}
                 }
             }
         });
-        feeds.collect::<FuturesUnordered<_>>().collect::<()>().await;
+        informers.collect::<FuturesUnordered<_>>().collect::<()>().await;
     }
 
     /// Returns once the work has wound down for shutdown.
@@ -106,7 +106,7 @@ impl<C: Controller> Shell<'_, C> {
             }
         };
         if self.dry_run {
-            return self.look_on().await;
+            return self.dry_run_loop().await;
         }
         let Some(elector) = &self.elector else {
             self.until_eligible().await;
@@ -114,13 +114,13 @@ impl<C: Controller> Shell<'_, C> {
         };
         loop {
             if elector.acquire(async || self.until_eligible().await).await {
-                self.engine.start_afresh();
+                self.runtime.reset_and_relist();
             }
             tracing::info!(lease = format!("{}/{}", elector.namespace, elector.name), "leading");
             tokio::select! {
                 biased;
                 () = elector.hold() => tracing::warn!("lost the lease; standing by"),
-                () = self.until_rival(true) => {}
+                () = self.until_conflict(true) => {}
                 () = work() => return,
             }
             self.metrics.leader.set(0);
@@ -128,67 +128,67 @@ impl<C: Controller> Shell<'_, C> {
         }
     }
 
-    async fn until_rival(&self, present: bool) {
-        match &self.lookout {
-            Some(lookout) => lookout.until(present).await,
+    async fn until_conflict(&self, present: bool) {
+        match &self.conflict_check {
+            Some(conflict_check) => conflict_check.until(present).await,
             None if present => std::future::pending().await,
             None => {}
         }
     }
 
     async fn until_eligible(&self) {
-        self.until_unobstructed().await;
-        self.until_rival(false).await;
+        self.until_unblocked().await;
+        self.until_conflict(false).await;
     }
 
-    async fn until_unobstructed(&self) {
+    async fn until_unblocked(&self) {
         let mut told = None;
         loop {
-            if self.engine.can_work() {
-                let Some(obstacle) = self.engine.controller().obstacle(&self.engine.cache()) else { return };
-                if told.as_ref() != Some(&obstacle) {
-                    tracing::warn!("{obstacle}");
-                    told = Some(obstacle);
+            if self.runtime.can_work() {
+                let Some(blocker) = self.runtime.controller().startup_blocker(&self.runtime.cache()) else { return };
+                if told.as_ref() != Some(&blocker) {
+                    tracing::warn!("{blocker}");
+                    told = Some(blocker);
                 }
             }
-            self.news.notified().await;
+            self.changed.notified().await;
         }
     }
 
     async fn work(&self) {
         self.metrics.leader.set(1);
-        let mut passes = FuturesUnordered::new();
+        let mut reconciles = FuturesUnordered::new();
         while !self.stopping.get() {
-            for feed in self.engine.take_relists() {
-                self.relists[feed].send_replace(());
+            for informer in self.runtime.take_relists() {
+                self.relists[informer].send_replace(());
             }
             let now = Timestamp::now();
-            while passes.len() < self.concurrency
-                && let Some((uid, since)) = self.engine.take(now)
+            while reconciles.len() < self.concurrency
+                && let Some((uid, since)) = self.runtime.take(now)
             {
-                passes.push(async move {
+                reconciles.push(async move {
                     let begun = Instant::now();
-                    let outcome = self.engine.pass(uid, self.gateway).await;
+                    let outcome = self.runtime.reconcile(uid, self.fenced).await;
                     let waited = now.duration_since(since).as_secs_f64();
-                    self.metrics.count_pass(outcome, waited, begun.elapsed().as_secs_f64());
+                    self.metrics.count_reconcile(outcome, waited, begun.elapsed().as_secs_f64());
                 });
             }
             tokio::select! {
                 biased;
-                Some(()) = passes.next() => tokio::task::consume_budget().await,
-                () = self.news.notified() => {}
+                Some(()) = reconciles.next() => tokio::task::consume_budget().await,
+                () = self.changed.notified() => {}
                 () = self.until_next_timer(now) => {}
             }
         }
-        passes.collect::<()>().await;
-        while self.gateway.recorder.pending() > 0 {
+        reconciles.collect::<()>().await;
+        while self.fenced.recorder.pending() > 0 {
             sleep(Duration::from_millis(10)).await;
         }
     }
 
     /// A timer that was due at `now` could not be taken, and must wait for news or a free place.
     pub(super) async fn until_next_timer(&self, now: Timestamp) {
-        let timer = self.engine.next_timer().filter(|timer| *timer > now);
+        let timer = self.runtime.next_timer().filter(|timer| *timer > now);
         sleep(timer.map_or(LONGEST_SLEEP, |timer| timer.duration_since(now).unsigned_abs().min(LONGEST_SLEEP))).await;
     }
 
@@ -199,7 +199,7 @@ impl<C: Controller> Shell<'_, C> {
                 Question::Ready => self.readiness(),
                 Question::Metrics => {
                     self.metrics.ready.set(self.readiness().is_ok().into());
-                    self.metrics.render(self.engine).map_err(|error| error.to_string())
+                    self.metrics.render(self.runtime).map_err(|error| error.to_string())
                 }
             };
             // The asker may have hung up.
@@ -210,10 +210,10 @@ impl<C: Controller> Shell<'_, C> {
     }
 
     fn readiness(&self) -> Result<String, String> {
-        let mut reasons = self.engine.waiting_for();
-        reasons.extend(self.engine.controller().obstacle(&self.engine.cache()));
+        let mut reasons = self.runtime.waiting_for();
+        reasons.extend(self.runtime.controller().startup_blocker(&self.runtime.cache()));
         reasons.extend(self.elector.as_ref().and_then(|elector| elector.state.borrow().trouble.clone()));
-        reasons.extend(self.lookout.as_ref().and_then(|lookout| lookout.finding.borrow().clone()));
+        reasons.extend(self.conflict_check.as_ref().and_then(|conflict_check| conflict_check.finding.borrow().clone()));
         if reasons.is_empty() { Ok("ok\n".into()) } else { Err(reasons.into_iter().map(|line| line + "\n").collect()) }
     }
 }

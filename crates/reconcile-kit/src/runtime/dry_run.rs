@@ -1,4 +1,4 @@
-//! Says what a pass would do.
+//! Says what a reconcile would do.
 
 use serde_json::Value;
 

@@ -24,11 +24,11 @@ fn a_first_status_may_wait_only_in_an_ordinary_start() {
         [(json!({}), true), (unready("Starting"), true), (unready("Unschedulable"), false), (ready, false)]
     {
         let mut world = new_fleet(status.clone());
-        let plan = world.pass();
-        assert_eq!(world.bench.is_interim("f", &plan), Some(expected), "{status}");
+        let plan = world.reconcile();
+        assert_eq!(world.bench.status_can_be_deferred("f", &plan), Some(expected), "{status}");
         world.edit(json!({"progressDeadlineSeconds": 900}));
-        let plan = world.pass();
-        assert_eq!(world.bench.is_interim("f", &plan), Some(false), "{status}");
+        let plan = world.reconcile();
+        assert_eq!(world.bench.status_can_be_deferred("f", &plan), Some(false), "{status}");
     }
 }
 
@@ -39,7 +39,7 @@ fn the_owner_is_confirmed_before_a_lost_replica_set_is_replaced_although_the_sta
         let set = world.sets.remove(0);
         world.bench.remove::<ReplicaSet>(set["metadata"]["name"].as_str().unwrap());
         world.bench.has_acted = has_acted;
-        assert_eq!(world.pass().actions().next() == Some(&Action::ConfirmOwner), has_acted);
+        assert_eq!(world.reconcile().actions().next() == Some(&Action::ConfirmOwner), has_acted);
     }
 }
 
@@ -48,8 +48,8 @@ fn the_next_step_of_a_slow_start_may_wait_too() {
     let mut world = new_fleet(json!({}));
     let mut step = |reason| {
         world.sets[0]["status"] = unready(reason);
-        let plan = world.pass();
-        world.bench.is_interim("f", &plan).unwrap()
+        let plan = world.reconcile();
+        world.bench.status_can_be_deferred("f", &plan).unwrap()
     };
     assert_eq!(["Pending", "ContainerCreating", "Unschedulable", "Pending"].map(&mut step), [true, true, false, false]);
 }

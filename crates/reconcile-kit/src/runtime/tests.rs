@@ -10,7 +10,7 @@ use crate::testing::{at, owned_by};
 use crate::{Action, Event, Failure, Kind, NewObject, Object, Plan, RawObject, Reasons, Step};
 
 const REASONS: Reasons = Reasons::new("Done", "Failed");
-const CHILD_FEED: usize = 1;
+const CHILD_INFORMER: usize = 1;
 
 struct Parent;
 struct Child;
@@ -31,7 +31,7 @@ impl Projection for Child {
     }
 }
 
-type Planner = fn(&[crate::Held<Child>], &mut Context) -> Vec<Step>;
+type Planner = fn(&[crate::Cached<Child>], &mut Context) -> Vec<Step>;
 
 /// Plans whatever the test says, and keeps the failures of the last reconcile.
 struct Scripted {
@@ -47,7 +47,7 @@ impl Controller for Scripted {
         vec![Watch::of::<Child>()]
     }
 
-    fn concerned(&self, _: Source, _: &Meta, _: &Cache) -> Vec<Uid> {
+    fn map_to_primaries(&self, _: Source, _: &Meta, _: &Cache) -> Vec<Uid> {
         Vec::new()
     }
 
@@ -56,7 +56,7 @@ impl Controller for Scripted {
         Plan { steps, status: Some(()), ..Plan::default() }
     }
 
-    fn conclude(&self, _: &Object<Parent>, (): (), failures: &[Failure], _: Timestamp) -> Option<()> {
+    fn finalize_status(&self, _: &Object<Parent>, (): (), failures: &[Failure], _: Timestamp) -> Option<()> {
         self.failures.replace(failures.to_vec());
         None
     }
@@ -71,7 +71,7 @@ struct Api {
     requests: RefCell<Vec<String>>,
 }
 
-impl Port for Api {
+impl ApiClient for Api {
     fn now(&self) -> Timestamp {
         self.now.get()
     }
@@ -94,7 +94,7 @@ impl Port for Api {
 }
 
 struct World {
-    engine: Engine<Scripted>,
+    runtime: Runtime<Scripted>,
     api: Api,
 }
 
@@ -110,41 +110,41 @@ fn child(name: &str, version: u64) -> RawObject {
 impl World {
     /// A parent with these children.
     fn new(children: &[&str], planner: Planner, answers: Answers) -> Self {
-        let engine = Engine::new(Scripted { planner, failures: RefCell::default() }, &[]);
+        let runtime = Runtime::new(Scripted { planner, failures: RefCell::default() }, &[]);
         let api = Api { answers: Cell::new(answers), now: Cell::new(at(0)), requests: RefCell::default() };
-        let world = Self { engine, api };
+        let world = Self { runtime, api };
         world.list(0, vec![raw(json!({"name": "parent", "uid": "parent", "namespace": "ns"}))]);
-        world.list(CHILD_FEED, children.iter().map(|name| child(name, 1)).collect());
+        world.list(CHILD_INFORMER, children.iter().map(|name| child(name, 1)).collect());
         world
     }
 
-    fn list(&self, feed: usize, objects: Vec<RawObject>) {
+    fn list(&self, informer: usize, objects: Vec<RawObject>) {
         let listed = objects.into_iter().map(Change::Listed);
         for change in [Change::ListBegun].into_iter().chain(listed).chain([Change::ListEnded]) {
-            self.engine.ingest(feed, change, self.api.now());
+            self.runtime.ingest(informer, change, self.api.now());
         }
     }
 
     /// Reconciles the parent at this second, and gives the requests that were sent.
     fn reconcile(&self, second: i64) -> Vec<String> {
         self.api.now.set(at(second));
-        self.engine.wake("parent".into(), at(second));
-        let (uid, _) = self.engine.take(at(second)).unwrap();
-        self.engine.pass(uid, &self.api).now_or_never().unwrap();
+        self.runtime.wake("parent".into(), at(second));
+        let (uid, _) = self.runtime.take(at(second)).unwrap();
+        self.runtime.reconcile(uid, &self.api).now_or_never().unwrap();
         self.api.requests.take()
     }
 
     fn failures(&self) -> Vec<String> {
-        self.engine.controller().failures.borrow().iter().map(|failure| failure.message.clone()).collect()
+        self.runtime.controller().failures.borrow().iter().map(|failure| failure.message.clone()).collect()
     }
 }
 
-fn delete_all(children: &[crate::Held<Child>], _: &mut Context) -> Vec<Step> {
+fn delete_all(children: &[crate::Cached<Child>], _: &mut Context) -> Vec<Step> {
     vec![Step::new(REASONS, children.iter().map(|child| Action::Delete((&**child).into())))]
 }
 
 /// Creates children until there are `COUNT`.
-fn keep<const COUNT: usize>(children: &[crate::Held<Child>], context: &mut Context) -> Vec<Step> {
+fn keep<const COUNT: usize>(children: &[crate::Cached<Child>], context: &mut Context) -> Vec<Step> {
     let create = |_| {
         let name = context.names.unique("child-", |name| children.iter().any(|child| *child.meta.name == *name));
         Action::Create(NewObject::new(Child::SOURCE, name, Default::default(), json!({})))
@@ -206,8 +206,8 @@ fn nothing_is_written_after_a_read_that_fails_in_the_same_step() {
 
 #[test]
 fn only_a_required_step_holds_back_the_later_ones() {
-    fn steps(children: &[crate::Held<Child>], required: bool) -> Vec<Step> {
-        let delete = |child: &crate::Held<Child>| Step::new(REASONS, [Action::Delete((&**child).into())]);
+    fn steps(children: &[crate::Cached<Child>], required: bool) -> Vec<Step> {
+        let delete = |child: &crate::Cached<Child>| Step::new(REASONS, [Action::Delete((&**child).into())]);
         vec![Step { required, ..delete(&children[0]) }, delete(&children[1]).scoped("second")]
     }
     assert_eq!(World::new(&["a", "b"], |children, _| steps(children, true), |_| 403).reconcile(0).len(), 1);
@@ -219,7 +219,7 @@ fn a_conflict_is_no_failure_and_the_next_plan_waits_for_the_change() {
     let world = World::new(&["a", "b"], delete_all, |_| 409);
     assert_eq!(world.reconcile(0), ["delete a"]);
     assert_eq!((world.reconcile(1).len(), world.failures().len()), (0, 0));
-    world.engine.ingest(CHILD_FEED, Change::Put(child("a", 2)), at(1));
+    world.runtime.ingest(CHILD_INFORMER, Change::Put(child("a", 2)), at(1));
     assert_eq!(world.reconcile(2), ["delete a"]);
 }
 
@@ -227,19 +227,19 @@ fn a_conflict_is_no_failure_and_the_next_plan_waits_for_the_change() {
 fn nothing_is_planned_until_the_cache_shows_a_create_however_long_that_takes() {
     let world = World::new(&[], keep::<1>, |_| 200);
     assert_eq!(world.reconcile(0).len(), 1);
-    assert_eq!((world.reconcile(29).len(), world.engine.take_relists().len()), (0, 0));
-    assert_eq!((world.reconcile(3600).len(), Vec::from_iter(world.engine.take_relists())), (0, vec![CHILD_FEED]));
+    assert_eq!((world.reconcile(29).len(), world.runtime.take_relists().len()), (0, 0));
+    assert_eq!((world.reconcile(3600).len(), Vec::from_iter(world.runtime.take_relists())), (0, vec![CHILD_INFORMER]));
     // A list that began after the create would have shown the child, so it has gone again.
-    world.list(CHILD_FEED, Vec::new());
+    world.list(CHILD_INFORMER, Vec::new());
     assert_eq!(world.reconcile(3601).len(), 1);
 }
 
 #[test]
 fn a_list_that_began_before_a_write_does_not_end_the_wait_for_it() {
     let world = World::new(&[], keep::<1>, |_| 200);
-    world.engine.ingest(CHILD_FEED, Change::ListBegun, at(0));
+    world.runtime.ingest(CHILD_INFORMER, Change::ListBegun, at(0));
     assert_eq!(world.reconcile(0).len(), 1);
-    world.engine.ingest(CHILD_FEED, Change::ListEnded, at(0));
+    world.runtime.ingest(CHILD_INFORMER, Change::ListEnded, at(0));
     assert_eq!(world.reconcile(1).len(), 0);
 }
 
@@ -255,6 +255,6 @@ fn a_create_that_timed_out_and_took_effect_is_not_repeated() {
     let world = World::new(&[], keep::<1>, |request| if request.starts_with("get") { 200 } else { 504 });
     let first = world.reconcile(0).remove(0);
     assert_eq!(world.reconcile(1), [format!("get {}", name_in(&first))]);
-    world.engine.ingest(CHILD_FEED, Change::Put(child(name_in(&first), 50)), at(2));
+    world.runtime.ingest(CHILD_INFORMER, Change::Put(child(name_in(&first), 50)), at(2));
     assert_eq!(world.reconcile(2).len(), 0);
 }

@@ -1,4 +1,4 @@
-//! All that the engine needs from the world.
+//! All that the runtime needs from the outside.
 
 use std::fmt;
 
@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use crate::{Event, Kind, Meta};
 
 /// The API server, the clock and the event sink.
-pub trait Port {
+pub trait ApiClient {
     /// The time.
     fn now(&self) -> Timestamp;
     /// Bytes that are fit for a secret.
@@ -97,19 +97,19 @@ impl Error {
         Self { code: 0, reason: String::new(), message: cause.to_string() }
     }
 
-    /// An answer that was clear, and not what was needed.
-    pub(super) fn ours(message: String) -> Self {
+    /// A failure that we have found ourselves. It is given the status 409, so that it does not count as ambiguous.
+    pub(crate) fn unexpected_result(message: String) -> Self {
         Self { code: 409, reason: "Conflict".into(), message }
     }
 
     /// Whether the request may have taken effect all the same.
-    pub fn is_doubtful(&self) -> bool {
+    pub fn is_ambiguous(&self) -> bool {
         !(400..500).contains(&self.code) || self.code == 408
     }
 
     /// Whether the API server has judged this very request and said no, rather than being unwell or overloaded.
     pub(super) fn is_refusal(&self) -> bool {
-        !self.is_doubtful() && !matches!(self.code, 401 | 429)
+        !self.is_ambiguous() && !matches!(self.code, 401 | 429)
     }
 
     /// What may be logged. A refusal's message can quote the object, and with it a pod's environment.

@@ -12,32 +12,37 @@ use serde::de::DeserializeOwned;
 use super::client::{Client, Detail};
 use crate::Kind;
 use crate::conditions::after;
-use crate::engine::{Error, Request, Verb};
+use crate::runtime::{Error, Request, Verb};
 
 const LOOK_EVERY: Duration = Duration::from_secs(5);
 /// In the name under which each of our processes holds a Lease.
 pub(super) const OUR_MARK: &str = "_rayfleet-";
 
-pub(super) struct Lookout<'a> {
+pub(super) struct ConflictingOperatorCheck<'a> {
     pub(super) client: &'a Client,
-    /// The other operator's name, and its Lease's.
-    pub(super) rival: (&'static str, &'static str),
-    /// The namespace and name of the Lease that this process stands for.
-    pub(super) own: (String, String),
+    /// The other operator's name.
+    pub(super) operator: &'static str,
+    pub(super) operators_lease: &'static str,
+    pub(super) own_lease_namespace: String,
+    pub(super) own_lease: String,
     /// The watched namespaces, or none for all.
     pub(super) namespaces: &'a [String],
     /// Why this process must not work.
     pub(super) finding: RefCell<Option<String>>,
 }
 
-impl Lookout<'_> {
-    /// Returns once there is a rival if `present`, or once there is none.
+impl ConflictingOperatorCheck<'_> {
+    /// Returns once the other operator is running if `present`, or else once it is not.
     pub(super) async fn until(&self, present: bool) {
         loop {
             // With no answer, what was last seen stands.
             if let Ok(finding) = self.look().await {
                 let former = self.finding.replace(finding.clone());
-                finding.iter().filter(|_| finding != former).for_each(|finding| tracing::warn!("{finding}"));
+                if finding != former
+                    && let Some(finding) = finding
+                {
+                    tracing::warn!("{finding}");
+                }
             }
             if self.finding.borrow().is_some() == present {
                 return;
@@ -55,13 +60,13 @@ impl Lookout<'_> {
                 lists.await?.into_iter().flatten().flatten().collect()
             }
         };
-        let (operator, name) = self.rival;
+        let (operator, name) = (self.operator, self.operators_lease);
         for lease in leases {
             let (namespace, spec) = (lease.metadata.namespace.unwrap_or_default(), lease.spec.unwrap_or_default());
             let holder = spec.holder_identity.unwrap_or_default();
             let end = spec.renew_time.map(|renewed| after(renewed.0, spec.lease_duration_seconds.unwrap_or(0).into()));
-            let is_foreign =
-                !holder.is_empty() && !holder.contains(OUR_MARK) && (&namespace, name) != (&self.own.0, &*self.own.1);
+            let is_own_lease = namespace == self.own_lease_namespace && name == self.own_lease;
+            let is_foreign = !holder.is_empty() && !holder.contains(OUR_MARK) && !is_own_lease;
             if is_foreign && end > Some(Timestamp::now()) && self.may_overlap(&namespace, &holder).await? {
                 return Ok(Some(format!(
                     "{operator} holds the Lease {namespace}/{name} as {holder}, and may serve the same clusters; stop \
@@ -92,7 +97,8 @@ impl Lookout<'_> {
         struct List {
             items: Vec<Lease>,
         }
-        let list: Option<List> = self.read(Verb::ListNamed, Kind::of::<Lease>(), namespace, self.rival.1).await?;
+        let list: Option<List> =
+            self.read(Verb::ListNamed, Kind::of::<Lease>(), namespace, self.operators_lease).await?;
         Ok(list.map(|list| list.items))
     }
 

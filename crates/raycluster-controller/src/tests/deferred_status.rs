@@ -5,8 +5,8 @@ use reconcile_kit::Action;
 use super::*;
 
 fn may_wait(world: &mut World) -> Option<bool> {
-    let plan = world.pass();
-    world.bench.is_interim("c", &plan)
+    let plan = world.reconcile();
+    world.bench.status_can_be_deferred("c", &plan)
 }
 
 #[test]
@@ -40,14 +40,14 @@ fn the_owner_is_confirmed_before_a_lost_pod_is_replaced_although_the_status_wait
     for has_acted in [false, true] {
         let mut world = World::of_group(json!({"replicas": 1}));
         world.bench.has_acted = has_acted;
-        assert_eq!(world.pass().actions().next() == Some(&Action::ConfirmOwner), has_acted);
+        assert_eq!(world.reconcile().actions().next() == Some(&Action::ConfirmOwner), has_acted);
     }
 }
 
 #[test]
 fn an_edit_or_a_lost_worker_is_reported_at_once_in_the_midst_of_a_start() {
     let mut world = World::of_group(json!({"replicas": 3}));
-    world.pass();
+    world.reconcile();
     world.worker("a", json!({}));
     assert_eq!(may_wait(&mut world), Some(true));
     world.worker("a", unready());

@@ -12,8 +12,8 @@ use kube_runtime::watcher::{self, Event};
 use serde::{Deserialize, Deserializer};
 
 use super::client::explain;
-use crate::engine::FeedSpec;
 use crate::retry::Delays;
+use crate::runtime::InformerSpec;
 use crate::{Change, Kind, RawObject};
 
 /// A page is held twice while it is decoded, so its size sets the peak of memory.
@@ -73,7 +73,7 @@ impl Resource for Watched {
 /// Starts with a fresh list. `install` says how to get a missing CRD.
 pub(super) async fn run(
     client: &kube_client::Client,
-    spec: &FeedSpec,
+    spec: &InformerSpec,
     install: fn(&str) -> String,
     deliver: impl Fn(Change),
 ) {
@@ -103,7 +103,7 @@ pub(super) async fn run(
                         last_trouble.clear();
                     }
                     deliver(change(event));
-                    // A busy watch must not starve the passes and the lease, which share this thread.
+                    // A busy watch must not starve the reconciles and the lease, which share this thread.
                     tokio::task::consume_budget().await;
                     continue;
                 }
@@ -155,7 +155,7 @@ fn status(error: &watcher::Error) -> Option<&Status> {
     }
 }
 
-fn describe(error: &watcher::Error, spec: &FeedSpec, install: fn(&str) -> String) -> String {
+fn describe(error: &watcher::Error, spec: &InformerSpec, install: fn(&str) -> String) -> String {
     let resource = spec.source.kind.resource();
     let place = spec.namespace.as_ref().map_or("all namespaces".into(), |name| format!("namespace {name}"));
     match status(error) {

@@ -15,12 +15,12 @@ fn a_first_status_may_wait_only_in_an_ordinary_start() {
     ] {
         let mut world = World::new(json!({"replicas": 1}));
         if !is_first {
-            world.pass();
+            world.reconcile();
         }
         world.add("s-a", json!({"metadata": {"creationTimestamp": at(999)}}));
         world.pod("s-a", "worker", json!({"status": {"conditions": conditions}}));
-        let plan = world.pass();
-        assert_eq!(world.bench.is_interim("s", &plan), Some(expected), "{conditions}");
+        let plan = world.reconcile();
+        assert_eq!(world.bench.status_can_be_deferred("s", &plan), Some(expected), "{conditions}");
     }
 }
 
@@ -29,7 +29,7 @@ fn the_owner_is_confirmed_before_a_lost_cluster_is_replaced_although_the_status_
     for has_acted in [false, true] {
         let mut world = World::new(json!({"replicas": 1}));
         world.bench.has_acted = has_acted;
-        assert_eq!(world.pass().actions().next() == Some(&Action::ConfirmOwner), has_acted);
+        assert_eq!(world.reconcile().actions().next() == Some(&Action::ConfirmOwner), has_acted);
     }
 }
 
@@ -41,8 +41,8 @@ fn the_next_step_of_a_slow_start_may_wait_too() {
         let container = json!({"name": "ray", "state": {"waiting": {"reason": reason}}});
         let status = json!({"phase": "Pending", "conditions": [], "containerStatuses": [container]});
         world.pod("s-a", "worker", json!({"status": status}));
-        let plan = world.pass();
-        world.bench.is_interim("s", &plan).unwrap()
+        let plan = world.reconcile();
+        world.bench.status_can_be_deferred("s", &plan).unwrap()
     };
     let steps = ["ContainerCreating", "PodInitializing", "CreateContainerConfigError", "PodInitializing"];
     assert_eq!(steps.map(&mut step), [true, true, false, false]);
@@ -61,7 +61,7 @@ fn what_a_rollout_or_its_deadline_waits_for_is_written_at_once() {
         world.set = merged(world.set.take(), json!({"metadata": metadata}));
         world.add("s-a", json!({}));
         world.pod("s-a", "worker", json!({"status": status}));
-        let plan = world.pass();
-        assert_eq!(world.bench.is_interim("s", &plan), Some(expected), "{metadata} {status}");
+        let plan = world.reconcile();
+        assert_eq!(world.bench.status_can_be_deferred("s", &plan), Some(expected), "{metadata} {status}");
     }
 }

@@ -1,0 +1,172 @@
+//! The objects that need a reconcile: first come first served, each at most once, and never two reconciles at a time.
+
+use std::collections::{BTreeSet, HashMap, HashSet, VecDeque};
+
+use jiff::{SignedDuration, Timestamp};
+
+use crate::Uid;
+
+/// A deferred status waits this long for each that is waiting. While many objects start at once, the API server's time
+/// then goes to their pods, and a later status often overtakes it.
+const DEFERRAL_PER_OBJECT: SignedDuration = SignedDuration::from_millis(500);
+const LONGEST_DEFERRAL: SignedDuration = SignedDuration::from_secs(120);
+/// A reconcile looks at every child, so one for each change to a child would cost the square of their number.
+/// Reconciles therefore begin this far apart for each child, and deal with many changes at once.
+const SPACING_PER_CHILD: SignedDuration = SignedDuration::from_millis(2);
+const LONGEST_SPACING: SignedDuration = SignedDuration::from_secs(1);
+
+#[derive(Default)]
+pub(super) struct Queue {
+    order: VecDeque<(Uid, Timestamp)>,
+    wanted: HashSet<Uid>,
+    running: HashSet<Uid>,
+    timers: BTreeSet<(Timestamp, Uid)>,
+    timer_of: HashMap<Uid, Timestamp>,
+    /// The earliest time of an object's next reconcile.
+    not_before: HashMap<Uid, Timestamp>,
+    /// Those that are wanted, and wait for that time instead of in `order`.
+    spaced_out: BTreeSet<(Timestamp, Uid)>,
+    /// The objects with a deferred status to write, and when it is due.
+    deferred: HashMap<Uid, Timestamp>,
+}
+
+impl Queue {
+    pub(super) fn add(&mut self, uid: Uid, now: Timestamp) {
+        if self.wanted.insert(uid.clone()) && !self.running.contains(&uid) {
+            self.order.push_back((uid, now));
+        }
+    }
+
+    /// The next object, and since when it has waited. It counts as running until [`Self::finish`].
+    pub(super) fn take(&mut self, now: Timestamp) -> Option<(Uid, Timestamp)> {
+        while let Some((_, uid)) = self.timers.first().filter(|(time, _)| *time <= now).cloned() {
+            self.set_timer(&uid, None);
+            self.add(uid, now);
+        }
+        // The clock may have been set back.
+        let is_ahead = |until: Timestamp| now < until && until.duration_since(now) <= LONGEST_SPACING;
+        while let Some((_, uid)) = self.spaced_out.first().filter(|(until, _)| !is_ahead(*until)).cloned() {
+            self.spaced_out.pop_first();
+            self.order.push_back((uid, now));
+        }
+        loop {
+            let (uid, since) = self.order.pop_front()?;
+            if let Some(until) = self.not_before.remove(&uid).filter(|until| is_ahead(*until)) {
+                self.spaced_out.insert((until, uid));
+                continue;
+            }
+            self.wanted.remove(&uid);
+            self.running.insert(uid.clone());
+            return Some((uid, since));
+        }
+    }
+
+    /// Spaces the next reconcile from one that began at `started`.
+    pub(super) fn space_out(&mut self, uid: &Uid, children: usize, started: Timestamp) {
+        let spacing = SPACING_PER_CHILD.saturating_mul(crate::count(children)).min(LONGEST_SPACING);
+        self.not_before.extend(started.checked_add(spacing).ok().map(|until| (uid.clone(), until)));
+    }
+
+    pub(super) fn finish(&mut self, uid: Uid, wake: Option<Timestamp>, now: Timestamp) {
+        self.running.remove(&uid);
+        self.set_timer(&uid, wake);
+        if self.wanted.contains(&uid) {
+            self.order.push_back((uid, now));
+        }
+    }
+
+    /// Until when a deferred status waits. None once it is due.
+    pub(super) fn defer_status(&mut self, uid: &Uid, now: Timestamp) -> Option<Timestamp> {
+        let wait = DEFERRAL_PER_OBJECT.saturating_mul(crate::count(self.deferred.len() + 1)).min(LONGEST_DEFERRAL);
+        let due = *self.deferred.entry(uid.clone()).or_insert(now.checked_add(wait).unwrap_or(now));
+        (now < due && due.duration_since(now) <= LONGEST_DEFERRAL).then_some(due)
+    }
+
+    pub(super) fn cancel_deferral(&mut self, uid: &Uid) {
+        self.deferred.remove(uid);
+    }
+
+    pub(super) fn retain_timers(&mut self, keep: impl Fn(&Uid) -> bool) {
+        self.deferred.retain(|uid, _| keep(uid));
+        self.not_before.retain(|uid, _| keep(uid));
+        self.timer_of.retain(|uid, _| keep(uid));
+        self.timers.retain(|(_, uid)| keep(uid));
+    }
+
+    fn set_timer(&mut self, uid: &Uid, wake: Option<Timestamp>) {
+        if let Some(former) = self.timer_of.remove(uid) {
+            self.timers.remove(&(former, uid.clone()));
+        }
+        if let Some(wake) = wake {
+            self.timer_of.insert(uid.clone(), wake);
+            self.timers.insert((wake, uid.clone()));
+        }
+    }
+
+    pub(super) fn next_timer(&self) -> Option<Timestamp> {
+        self.timers.first().into_iter().chain(self.spaced_out.first()).map(|(time, _)| *time).min()
+    }
+
+    pub(super) fn waiting(&self) -> usize {
+        self.order.len()
+    }
+
+    pub(super) fn running(&self) -> usize {
+        self.running.len()
+    }
+
+    /// The objects that are being spaced out, or have only a deferred status left to write.
+    pub(super) fn delayed(&self) -> usize {
+        let deferred = self.deferred.keys().filter(|uid| !self.wanted.contains(*uid) && !self.running.contains(*uid));
+        self.spaced_out.len() + deferred.count()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::conditions::after;
+
+    #[test]
+    fn the_timer_of_an_object_that_a_list_lacks_is_dropped() {
+        let (mut queue, start) = (Queue::default(), Timestamp::UNIX_EPOCH);
+        for (uid, second) in [("gone", 1), ("listed", 2)] {
+            queue.finish(uid.into(), Some(after(start, second)), start);
+        }
+        queue.retain_timers(|uid| &**uid == "listed");
+        assert_eq!((queue.next_timer(), queue.timer_of.len()), (Some(after(start, 2)), 1));
+    }
+
+    #[test]
+    fn a_large_object_is_spaced_out_between_reconciles_and_holds_up_no_other() {
+        let (mut queue, at) = (Queue::default(), |millis| Timestamp::from_millisecond(millis).unwrap());
+        let (large, small): (Uid, Uid) = ("large".into(), "small".into());
+        for (children, spacing) in [(100, 200), (10_000, 1000)] {
+            queue.space_out(&large, children, at(0));
+            [&large, &small, &large].into_iter().for_each(|uid| queue.add(uid.clone(), at(1)));
+            assert_eq!([queue.take(at(1)), queue.take(at(spacing - 1))], [Some((small.clone(), at(1))), None]);
+            queue.add(large.clone(), at(2));
+            assert_eq!((queue.delayed(), queue.next_timer()), (1, Some(at(spacing))));
+            assert_eq!([queue.take(at(spacing)), queue.take(at(spacing))], [Some((large.clone(), at(spacing))), None]);
+            [&large, &small].into_iter().for_each(|uid| queue.finish(uid.clone(), None, at(spacing)));
+        }
+        queue.space_out(&large, 100, at(0));
+        queue.add(large, at(0));
+        assert!(queue.take(at(0)).is_none() && queue.take(at(-60_000)).is_some(), "the clock was set back");
+    }
+
+    #[test]
+    fn a_deferred_status_waits_longer_the_more_there_are_but_never_over_two_minutes() {
+        let (mut queue, start) = (Queue::default(), Timestamp::UNIX_EPOCH);
+        let uids: Vec<Uid> = (0..1000).map(|number| number.to_string().into()).collect();
+        let waits: Vec<_> = uids.iter().map(|uid| queue.defer_status(uid, start).unwrap().as_millisecond()).collect();
+        assert_eq!([waits[0], waits[9], waits[999]], [500, 5000, 120_000]);
+        assert_eq!(queue.defer_status(&uids[9], after(start, 1)), Some(after(start, 5)));
+        assert_eq!(queue.defer_status(&uids[9], after(start, 5)), None);
+        assert_eq!(queue.defer_status(&uids[0], after(start, -3600)), None, "the clock was set back");
+
+        queue.retain_timers(|uid| uid.len() == 1);
+        queue.cancel_deferral(&uids[1]);
+        assert_eq!((queue.delayed(), queue.defer_status(&uids[1], start)), (9, Some(after(start, 5))));
+    }
+}
