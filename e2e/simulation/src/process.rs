@@ -94,7 +94,7 @@ impl Feed {
 
 type Pass = Pin<Box<dyn Future<Output = ()>>>;
 
-/// An runtime, whatever it controls.
+/// A runtime, whatever it controls.
 trait AnyRuntime {
     fn ingest(&self, feed: usize, change: Change, now: Timestamp);
     fn begin(self: Rc<Self>, wire: Rc<Wire>) -> Option<Pass>;
