@@ -27,7 +27,9 @@ pub mod warnings;
 pub mod yaml;
 
 mod deprecated;
+mod embedded_meta;
 mod install;
+mod invalid;
 mod object;
 
 pub use object::{RayCluster, RayClusterFleet, RayClusterReplicaSet};

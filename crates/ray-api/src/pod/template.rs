@@ -9,9 +9,9 @@ use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
+use crate::embedded_meta::EmbeddedMeta;
 use crate::is_default;
 use crate::quantity::{Amount, Quantity};
-use crate::template::EmbeddedMeta;
 
 /// A pod's metadata and spec.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
