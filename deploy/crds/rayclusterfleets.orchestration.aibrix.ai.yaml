@@ -9220,6 +9220,17 @@ spec:
                 description: Clusters of all revisions that are not terminating.
                 format: int32
                 type: integer
+              restored:
+                description: Set while the present revision has failed, and there is no last good revision to take its place.
+                properties:
+                  replicaSet:
+                    description: Its name.
+                    type: string
+                  replicas:
+                    description: How many clusters it had before.
+                    format: int32
+                    type: integer
+                type: object
               rollout:
                 description: What a rollback goes by.
                 properties:

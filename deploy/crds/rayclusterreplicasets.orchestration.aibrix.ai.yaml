@@ -9129,8 +9129,11 @@ spec:
                         condemned:
                           description: Whether it has been chosen for replacement.
                           type: boolean
+                        disrupted:
+                          description: Whether it has lost a pod to an eviction or a deletion since it was created, or last ready.
+                          type: boolean
                         endings:
-                          description: How often in turn its pods have ended since then.
+                          description: How often in turn its pods have ended by themselves since then.
                           format: int32
                           type: integer
                         evidence:
@@ -9138,6 +9141,10 @@ spec:
                           type: string
                         lastEnded:
                           description: When the last pod to end had been created.
+                          format: date-time
+                          type: string
+                        newestPod:
+                          description: When its newest pod was created. A starting cluster's restarts count only since then.
                           format: date-time
                           type: string
                         pods:
@@ -9168,6 +9175,10 @@ spec:
                       type: integer
                     description: All repairs so far, by cause.
                     type: object
+                  disruptedRelapses:
+                    description: How many of those had lost a pod to an eviction or a deletion, which is no fault of their template.
+                    format: int32
+                    type: integer
                   lastMessage:
                     description: The evidence.
                     type: string
@@ -9201,6 +9212,45 @@ spec:
                 description: Clusters that are not terminating.
                 format: int32
                 type: integer
+              rollout:
+                description: What its fleet's rollout goes by.
+                properties:
+                  isKnownToFit:
+                    description: 'While a cluster has no room: whether another has been scheduled, or room is known to be all that it lacks.'
+                    type: boolean
+                  lastProgressTime:
+                    description: 'While it lacks available clusters: when one last turned ready, or the oldest that is not got its last node.'
+                    format: date-time
+                    type: string
+                  restorableReplicas:
+                    description: Draining clusters that are ready, and that a scale-up would put back in service.
+                    format: int32
+                    type: integer
+                  room:
+                    description: 'While a cluster has no room: whether it would fit in the place of another ReplicaSet''s.'
+                    items:
+                      description: Whether scaling another ReplicaSet down by one would make room for a cluster.
+                      properties:
+                        availableReplicas:
+                          description: Its available clusters at that time.
+                          format: int32
+                          type: integer
+                        generation:
+                          description: Its generation when this was worked out.
+                          format: int64
+                          type: integer
+                        isEnough:
+                          description: Whether it is known to make room.
+                          type: boolean
+                        message:
+                          description: If not, why.
+                          type: string
+                        replicaSet:
+                          description: The other ReplicaSet.
+                          type: string
+                      type: object
+                    type: array
+                type: object
               serving:
                 description: What has been heard from the model servers.
                 properties:

@@ -3,6 +3,7 @@
 //! Start at `reconcile.rs`.
 
 mod compat;
+mod copied_annotations;
 mod gauges;
 mod history;
 pub mod model;
@@ -77,11 +78,7 @@ impl Controller for FleetController {
     }
 
     fn map_to_primaries(&self, _: Source, changed: &Meta, cache: &Cache) -> Vec<Uid> {
-        let Some(orphan) = cache.get::<ReplicaSet>(&changed.uid).filter(|set| set.meta.controller.is_none()) else {
-            return Vec::new();
-        };
-        let fleets = cache.within::<Fleet>(&changed.namespace).filter(|fleet| fleet.selects(&orphan.labels));
-        fleets.map(|fleet| fleet.meta.uid.clone()).collect()
+        ownership::fleets_concerned_by(changed, cache)
     }
 
     fn plan(&self, fleet: &Object<Fleet>, cache: &Cache, context: &mut Context) -> Plan<FleetStatus> {

@@ -2,7 +2,7 @@
 
 use ray_api::annotations::{CurrentFor, MadeRoomFor};
 use ray_api::fleet::{FleetCondition, FleetSpec, FleetStatus};
-use ray_api::replica_set::{ReplicaSetSpec, ReplicaSetStatus, TERMINATION_STUCK};
+use ray_api::replica_set::{FullStatus, ReplicaSetSpec, TERMINATION_STUCK};
 use ray_api::{RayClusterFleet, RayClusterReplicaSet, StringMap, keys, selector};
 use reconcile_kit::{Kind, Projection, RawObject, Source, conditions};
 
@@ -41,6 +41,11 @@ impl Fleet {
         self.spec.as_ref().is_ok_and(|spec| spec.repair.is_none())
     }
 
+    /// The revision number in one of its annotations.
+    pub(crate) fn revision_in(&self, key: &str) -> i64 {
+        self.annotations.get(key).and_then(|number| number.parse::<i32>().ok()).unwrap_or(0).into()
+    }
+
     /// The condition of this type in the stored status.
     pub(crate) fn stored_condition(&self, kind: &str) -> Option<&FleetCondition> {
         self.status.conditions.iter().find(|condition| condition.kind == kind)
@@ -64,7 +69,7 @@ pub struct ReplicaSet {
     pub(crate) spec: ReplicaSetSpec,
     /// Why the spec cannot be read.
     pub(crate) spec_error: Option<String>,
-    pub(crate) status: ReplicaSetStatus,
+    pub(crate) status: FullStatus,
     /// The clusters that it is to keep: `spec.replicas`, or none while it is being deleted.
     pub(crate) desired: i32,
     /// Its draining and deleted clusters that still count against the surge.
@@ -81,10 +86,10 @@ impl Projection for ReplicaSet {
             Ok(spec) => (spec, None),
             Err(error) => (ReplicaSetSpec::default(), Some(error)),
         };
-        let mut status = raw.status::<ReplicaSetStatus>();
+        let mut status = raw.status::<FullStatus>();
         // These have an entry for each cluster, and only replicaset-controller reads them.
-        status.repair.clusters.clear();
-        status.serving.engines.clear();
+        status.base.repair.clusters.clear();
+        status.base.serving.engines.clear();
         let metadata = raw.metadata;
         Self {
             desired: if metadata.deletion_timestamp.is_some() { 0 } else { spec.replicas().max(0) },

@@ -1,12 +1,29 @@
 //! Adopting the ReplicaSets that a fleet's selector matches, and releasing those that it no longer does.
 
 use ray_api::fleet::FleetStatus;
-use ray_api::selector;
-use reconcile_kit::{Cache, Context, NewObject, Object, Plan, Target};
+use ray_api::{names, selector};
+use reconcile_kit::{Cache, Context, Meta, NewObject, Object, Plan, Target, Uid};
 
 use crate::model::{Fleet, ReplicaSet};
 use crate::replica_set_writer;
 use crate::state::FleetState;
+
+/// The fleets that may adopt a ReplicaSet, or that may be waiting for its name to become free.
+pub(crate) fn fleets_concerned_by(changed: &Meta, cache: &Cache) -> Vec<Uid> {
+    let set = cache.get::<ReplicaSet>(&changed.uid);
+    let orphan = set.filter(|set| set.meta.controller.is_none());
+    let is_going = set.is_none_or(|set| set.meta.is_terminating());
+    if orphan.is_none() && !is_going {
+        return Vec::new();
+    }
+    let hash = changed.name.rsplit('-').next().unwrap_or_default();
+    let is_concerned = |fleet: &Object<Fleet>| {
+        orphan.is_some_and(|orphan| fleet.selects(&orphan.labels))
+            || is_going && names::replica_set(&fleet.meta.name, hash) == *changed.name
+    };
+    let fleets = cache.within::<Fleet>(&changed.namespace).filter(|fleet| is_concerned(fleet));
+    fleets.map(|fleet| fleet.meta.uid.clone()).collect()
+}
 
 /// The ReplicaSets that have no owner, and that the fleet selects.
 pub(crate) fn orphans(fleet: &Object<Fleet>, cache: &Cache) -> Vec<Target> {

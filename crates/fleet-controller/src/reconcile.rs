@@ -97,9 +97,7 @@ fn sync_replica_sets(
         .extend(rollout.revisions.iter().filter_map(|revision| replica_set_writer::update(state, rollout, revision)));
 
     if plan.steps.is_empty() {
-        if state.spec.paused || state.is_complete() {
-            plan.push(history::prune(state, &rollout.record.last_good));
-        }
+        plan.push(history::prune(state, rollout));
         plan.steps.extend(copy_revision_to_fleet(state));
     }
     Ok(())

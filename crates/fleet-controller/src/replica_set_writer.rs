@@ -4,10 +4,11 @@ use std::collections::BTreeMap;
 
 use ray_api::repair::{Policy, Repair};
 use ray_api::serving::Serving;
-use ray_api::{StringMap, annotations, identity, keys, names};
+use ray_api::{StringMap, identity, keys, names};
 use reconcile_kit::{Action, Event, NewObject, Projection, Reasons, Step};
 use serde_json::{Map, Value, json};
 
+use crate::copied_annotations;
 use crate::model::ReplicaSet;
 use crate::rollout::{ReplicaAnnotations, RolloutPlan};
 use crate::sizing::Revision;
@@ -38,6 +39,7 @@ pub(crate) fn manifest(state: &FleetState<'_>, replicas: i32) -> NewObject {
     labels.insert(keys::TEMPLATE_HASH.into(), hash);
     let mut annotations = revision_annotations(state);
     annotations.extend(replica_annotations(state, ReplicaAnnotations::DesiredAndMax));
+    annotations.extend(recreate_annotation(state).map(|value| (keys::RECREATE.into(), value)));
     NewObject { annotations, ..NewObject::new(ReplicaSet::SOURCE, state.next_name(), labels, json!({"spec": spec})) }
 }
 
@@ -80,7 +82,14 @@ pub(crate) fn update(state: &FleetState<'_>, rollout: &RolloutPlan<'_>, revision
     spec.extend(changed_settings(state, set));
 
     // In a merge patch, None removes an annotation.
-    let mut changed: BTreeMap<_, _> = annotations.into_iter().map(|(key, value)| (key, Some(value))).collect();
+    let mut changed = BTreeMap::new();
+    if revision.is_new {
+        changed.extend(copied_annotations::copied_keys(&set.annotations).into_iter().map(|key| (key, None)));
+    }
+    changed.extend(annotations.into_iter().map(|(key, value)| (key, Some(value))));
+    if replicas > 0 {
+        changed.insert(keys::RECREATE.into(), recreate_annotation(state));
+    }
     changed.insert(keys::MADE_ROOM_FOR.into(), rollout.capacity.made_room_for(set).map(ToString::to_string));
     changed.retain(|key, value| set.annotations.get(key) != value.as_ref());
     if changed.is_empty() && spec.is_empty() {
@@ -95,15 +104,18 @@ fn replica_annotations(state: &FleetState<'_>, which: ReplicaAnnotations) -> Str
     let desired = (keys::DESIRED_REPLICAS.to_owned(), state.spec.replicas().to_string());
     let max = (keys::MAX_REPLICAS.to_owned(), state.max_total().to_string());
     match which {
-        ReplicaAnnotations::Keep => StringMap::new(),
         ReplicaAnnotations::MaxReplicasOnly => StringMap::from([max]),
         ReplicaAnnotations::DesiredAndMax => StringMap::from([desired, max]),
     }
 }
 
+fn recreate_annotation(state: &FleetState<'_>) -> Option<String> {
+    state.bounds.recreate.then(|| "true".into())
+}
+
 /// The annotations of the new ReplicaSet: the user's from the fleet, and those that identify it as the new one.
 fn revision_annotations(state: &FleetState<'_>) -> StringMap {
-    let mut all = annotations::copied_with_revision(&state.fleet.annotations);
+    let mut all = copied_annotations::for_replica_set(&state.fleet.annotations);
     all.insert(keys::REVISION.into(), state.revision().to_string());
     all.insert(keys::TEMPLATE_DIGEST.into(), state.digest.hex());
     all.insert(keys::CURRENT_FOR.into(), state.current_for().to_string());

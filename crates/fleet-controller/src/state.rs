@@ -66,10 +66,20 @@ impl<'a> FleetState<'a> {
         CurrentFor { fleet_uid: self.fleet.meta.uid.to_string(), generation: self.fleet.meta.generation }
     }
 
-    /// The revision number of the present template. It is never lowered.
+    /// The revision number of the present template.
+    ///
+    /// A promotion names a number, so none is used twice. The fleet's own annotations carry the count on when its
+    /// ReplicaSets are lost, as when it is restored from a backup.
     pub(crate) fn revision(&self) -> i64 {
-        let next = self.old().map(|set| set.revision()).max().unwrap_or(0).saturating_add(1);
-        self.new.map_or(next, |new| new.revision().max(next))
+        let last_used = self.fleet.revision_in(keys::REVISION);
+        if self.replica_sets.is_empty() {
+            return last_used.max(self.fleet.revision_in(keys::PROMOTE)).max(0) + 1;
+        }
+        let highest_old = self.old().map(|set| set.revision()).max().unwrap_or(0);
+        match self.new.map(|new| new.revision()) {
+            Some(own) if own > highest_old && own >= last_used => own,
+            _ => highest_old.max(last_used).saturating_add(1),
+        }
     }
 
     /// Whether there are exactly `replicas` clusters, all available and of the present template.

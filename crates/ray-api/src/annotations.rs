@@ -1,4 +1,4 @@
-//! The annotations that fleet-controller keeps on its ReplicaSets.
+//! The annotations in which the controllers keep their state, and those that they copy for the user.
 
 use std::fmt;
 use std::str::FromStr;
@@ -65,7 +65,9 @@ fn text_and_number<N: FromStr>(value: &str) -> Result<(String, N), Malformed> {
 
 /// The user's own annotations. They are copied from a fleet to its new ReplicaSet, and back in an undo.
 pub fn copied_with_revision(annotations: &StringMap) -> StringMap {
-    const NOT_COPIED: [&str; 10] = [
+    const NOT_COPIED: [&str; 12] = [
+        keys::COPIED_ANNOTATIONS,
+        keys::RECREATE,
         keys::PROMOTE,
         keys::RETRY,
         keys::MADE_ROOM_FOR,
@@ -80,6 +82,15 @@ pub fn copied_with_revision(annotations: &StringMap) -> StringMap {
     let mut copied = annotations.clone();
     copied.retain(|key, _| !NOT_COPIED.contains(&key.as_str()));
     copied
+}
+
+/// A template's annotations, for a new cluster or pod. A template that was copied from a running object may hold the
+/// controllers' notes about that object, and they are not true of a new one.
+pub fn for_new_object(mut annotations: StringMap) -> StringMap {
+    for key in [keys::DRAINING_SINCE, keys::GAVE_WAY_TO, keys::ORIGINAL_LABELS, keys::ASSEMBLING] {
+        annotations.remove(key);
+    }
+    annotations
 }
 
 #[cfg(test)]

@@ -111,6 +111,19 @@ pub struct FleetStatus {
     /// The ReplicaSet whose rollout the Progressing condition describes.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub progressing_replica_set: String,
+    /// Set while the present revision has failed, and there is no last good revision to take its place.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub restored: Option<Restored>,
+}
+
+/// The ReplicaSet that gave up a cluster for one that then did not fit, and that has it back.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Restored {
+    /// Its name.
+    pub replica_set: String,
+    /// How many clusters it had before.
+    pub replicas: i32,
 }
 
 /// One aspect of a fleet's state.

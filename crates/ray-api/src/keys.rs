@@ -66,7 +66,7 @@ pub const CLUSTER_UID: &str = "rayfleet.dev/cluster-uid";
 pub const ASSEMBLING: &str = "rayfleet.dev/assembling";
 /// Annotation on a Service or Ingress: the labels that came from the spec, and that go when the spec drops them.
 pub const COPIED_LABELS: &str = "rayfleet.dev/copied-labels";
-/// The same for annotations.
+/// The same for annotations. On a ReplicaSet it names those that came from the fleet.
 pub const COPIED_ANNOTATIONS: &str = "rayfleet.dev/copied-annotations";
 
 /// On a ReplicaSet, its selector, its template and its clusters: the name of their revision.
@@ -100,6 +100,8 @@ pub const DRAINING_SINCE: &str = "rayfleet.dev/draining-since";
 pub const GAVE_WAY_TO: &str = "rayfleet.dev/gave-way-to";
 /// Annotation on a ReplicaSet that has given up a cluster for another: that other's name, and its available clusters.
 pub const MADE_ROOM_FOR: &str = "rayfleet.dev/made-room-for";
+/// Annotation on a ReplicaSet: `true` if its fleet's strategy is Recreate.
+pub const RECREATE: &str = "rayfleet.dev/recreate";
 /// Annotation on a fleet: the revision that may go on past its canary.
 pub const PROMOTE: &str = "rayfleet.dev/promote";
 /// Annotation on a fleet: any new value has a failed revision tried again.

@@ -6,6 +6,7 @@ pub mod cluster;
 pub mod conditions;
 pub mod crd;
 pub mod fleet;
+pub mod footprint;
 pub mod identity;
 pub mod keys;
 pub mod limits;

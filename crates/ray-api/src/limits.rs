@@ -7,6 +7,21 @@ use crate::validate::Invalid;
 /// The most worker groups that our CRDs admit.
 pub const MAX_GROUPS: u32 = 256;
 
+/// The largest spec of a RayCluster, as JSON. etcd takes 1.5 MiB for an object, of which annotations may have 256 KiB,
+/// and the status needs room too.
+pub const MAX_SPEC_BYTES: usize = 1 << 20;
+/// The same in a fleet's template, to which labels are added on the way down.
+pub const MAX_TEMPLATE_BYTES: usize = 1_000_000;
+
+/// Checks the size of a RayCluster's spec, or of the one in a template.
+pub fn size(field: &str, bytes: usize, most: usize) -> Result<(), Invalid> {
+    if bytes <= most {
+        return Ok(());
+    }
+    let problem = format!("is {bytes} bytes as JSON, and the limit is {most}; move large values to a ConfigMap");
+    Err(Invalid::new(field, problem))
+}
+
 /// How large an object may be. All three controllers must be given the same.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[cfg_attr(feature = "flags", derive(clap::Args))]

@@ -1,6 +1,7 @@
 //! Kubernetes quantities, compared and added by value.
 
 use std::borrow::Cow;
+use std::cmp::Ordering;
 use std::fmt;
 
 use schemars::{JsonSchema, Schema, SchemaGenerator};
@@ -56,6 +57,9 @@ pub struct Amount {
 }
 
 impl Amount {
+    /// One whole unit.
+    pub const ONE: Self = Self { nanos: UNIT, binary: false };
+
     /// Reads a number with an optional sign and an optional suffix or exponent.
     pub fn parse(text: &str) -> Option<Self> {
         let unsigned = text.strip_prefix(['+', '-']).unwrap_or(text);
@@ -104,6 +108,11 @@ impl Amount {
         Self { nanos: (self.nanos + other.nanos).clamp(-MAX, MAX), binary }
     }
 
+    /// The difference.
+    pub fn minus(self, other: Self) -> Self {
+        self.plus(other.times(-1))
+    }
+
     /// The product.
     pub fn times(self, count: i32) -> Self {
         Self { nanos: self.nanos.saturating_mul(count.into()).clamp(-MAX, MAX), ..self }
@@ -140,6 +149,20 @@ fn scale(mut digits: impl Iterator<Item = u8>, factor: i128, mut exponent: i64) 
 impl PartialEq for Amount {
     fn eq(&self, other: &Self) -> bool {
         self.nanos == other.nanos
+    }
+}
+
+impl Eq for Amount {}
+
+impl PartialOrd for Amount {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+impl Ord for Amount {
+    fn cmp(&self, other: &Self) -> Ordering {
+        self.nanos.cmp(&other.nanos)
     }
 }
 

@@ -78,6 +78,9 @@ pub struct RepairStatus {
     /// How many replacements have been replaced in turn. Each doubles the backoff.
     #[serde(skip_serializing_if = "is_default")]
     pub relapses: i32,
+    /// How many of those had lost a pod to an eviction or a deletion, which is no fault of their template.
+    #[serde(skip_serializing_if = "is_default")]
+    pub disrupted_relapses: i32,
     /// All repairs so far, by cause.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub counts: BTreeMap<String, i64>,
@@ -93,6 +96,11 @@ impl RepairStatus {
     /// Whether the last repair is recent enough for the next to count as part of the same run.
     pub fn is_in_run(&self, now: jiff::Timestamp) -> bool {
         self.last_time.as_ref().is_some_and(|last| now.duration_since(last.0).as_secs() < RUN_SECONDS)
+    }
+
+    /// The relapses of the present run that their template may be to blame for.
+    pub fn failed_replacements_at(&self, now: jiff::Timestamp) -> i32 {
+        self.relapses_at(now).saturating_sub(self.disrupted_relapses).max(0)
     }
 
     /// The relapses of the present run.
@@ -120,7 +128,13 @@ pub struct Health {
     /// The highest restart count among its containers when it stopped being ready or, before that, last lacked room.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub restarts: Option<i32>,
-    /// How often in turn its pods have ended since then.
+    /// When its newest pod was created. A starting cluster's restarts count only since then.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub newest_pod: Option<Time>,
+    /// Whether it has lost a pod to an eviction or a deletion since it was created, or last ready.
+    #[serde(skip_serializing_if = "is_default")]
+    pub disrupted: bool,
+    /// How often in turn its pods have ended by themselves since then.
     #[serde(skip_serializing_if = "is_default")]
     pub endings: i32,
     /// When the last pod to end had been created.

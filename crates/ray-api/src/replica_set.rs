@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::is_default;
 use crate::repair::{Repair, RepairStatus};
+use crate::rollout::RolloutReport;
 use crate::serving::{Serving, ServingStatus};
 use crate::template::ClusterTemplate;
 
@@ -81,6 +82,26 @@ pub struct ReplicaSetStatus {
     pub serving: ServingStatus,
 }
 
+/// A ReplicaSet's whole status. Programs build a [`ReplicaSetStatus`] field by field, so later fields are kept here.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[schemars(description = "What the controller last saw. Every count is in clusters.")]
+pub struct FullStatus {
+    /// The counts, the conditions and the records of repair and serving.
+    #[serde(flatten)]
+    pub base: ReplicaSetStatus,
+    /// What its fleet's rollout goes by.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub rollout: RolloutReport,
+}
+
+impl std::ops::Deref for FullStatus {
+    type Target = ReplicaSetStatus;
+
+    fn deref(&self) -> &ReplicaSetStatus {
+        &self.base
+    }
+}
+
 /// Condition, also on fleets: every cluster is ready. If not, its reason and message give the cause.
 pub const CLUSTERS_READY: &str = "ClustersReady";
 /// Condition, also on fleets: deleted clusters still count. It tells a fleet so even under a CRD that lacks
@@ -88,7 +109,7 @@ pub const CLUSTERS_READY: &str = "ClustersReady";
 pub const CLUSTERS_TERMINATING: &str = "ClustersTerminating";
 /// Condition, also on fleets: deleted clusters no longer count, because their pods are long past their deadline.
 pub const TERMINATION_STUCK: &str = "TerminationStuck";
-/// Condition, also on fleets: a model is loading, so the progress deadline does not run.
+/// Condition, also on fleets: a model is loading.
 pub const CLUSTERS_LOADING: &str = "ClustersLoading";
 /// The reason of [`CLUSTERS_READY`] when it is True.
 pub const ALL_READY: &str = "AllClustersReady";

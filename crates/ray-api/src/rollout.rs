@@ -1,11 +1,12 @@
 //! What a rollout does about a lack of capacity, a canary and a failure.
 
 use jiff::Timestamp;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::conditions::Cause;
-use crate::replica_set::ReplicaSetStatus;
+use crate::replica_set::{ReplicaSetStatus, TERMINATION_STUCK};
 use crate::{StringMap, is_default, keys};
 
 /// What a rollout does beyond its strategy.
@@ -93,6 +94,86 @@ impl RolloutFailure {
     }
 }
 
+/// What a ReplicaSet tells its fleet, beside its counts and conditions.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct RolloutReport {
+    /// While it lacks available clusters: when one last turned ready, or the oldest that is not got its last node.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub last_progress_time: Option<Time>,
+    /// Draining clusters that are ready, and that a scale-up would put back in service.
+    #[serde(skip_serializing_if = "is_default")]
+    pub restorable_replicas: i32,
+    /// While a cluster has no room: whether another has been scheduled, or room is known to be all that it lacks.
+    #[serde(skip_serializing_if = "is_default")]
+    pub is_known_to_fit: bool,
+    /// While a cluster has no room: whether it would fit in the place of another ReplicaSet's.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub room: Vec<Room>,
+}
+
+/// Whether scaling another ReplicaSet down by one would make room for a cluster.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Room {
+    /// The other ReplicaSet.
+    pub replica_set: String,
+    /// Its generation when this was worked out.
+    pub generation: i64,
+    /// Its available clusters at that time.
+    pub available_replicas: i32,
+    /// Whether it is known to make room.
+    pub is_enough: bool,
+    /// If not, why.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub message: String,
+}
+
+/// What a rollout waits for, when that is not its new revision. It is the reason of [`DEADLINE_PAUSED`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Wait {
+    /// A model is loading.
+    Loading,
+    /// Deleted clusters are draining, or their pods are stopping.
+    OldPodsTerminating,
+    /// Under Recreate, those pods are long past their deletion deadline.
+    TerminationStuck,
+    /// A pod has been evicted, preempted or deleted.
+    PodEvicted,
+    /// Nodes or a quota are full.
+    WaitingForCapacity,
+    /// A cluster is suspended, by its user or by a queue.
+    Suspended,
+    /// The new revision has all that it may have until more of the old clusters are available.
+    OldClustersUnavailable,
+}
+
+impl Wait {
+    /// The condition's reason.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Loading => "Loading",
+            Self::OldPodsTerminating => "OldPodsTerminating",
+            Self::TerminationStuck => TERMINATION_STUCK,
+            Self::PodEvicted => "PodEvicted",
+            Self::WaitingForCapacity => WAITING_FOR_CAPACITY,
+            Self::Suspended => "Suspended",
+            Self::OldClustersUnavailable => "OldClustersUnavailable",
+        }
+    }
+
+    /// The condition's cause.
+    pub fn because(self, message: impl Into<String>) -> Cause {
+        Cause::new(self.as_str(), message)
+    }
+
+    /// Whether a wait with this reason has a time limit of its own.
+    pub fn ends_unaided(reason: &str) -> bool {
+        [Self::Loading, Self::OldPodsTerminating].iter().any(|wait| wait.as_str() == reason)
+    }
+}
+
 /// What a ReplicaSet reports to its fleet in the condition [`CLUSTERS_UNPLACED`].
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Unplaced {
@@ -123,9 +204,11 @@ pub enum UnplacedReason {
     QuotaExceeded,
     /// Nodes are full for one pod, and the scheduler has not tried another.
     AwaitingScheduler,
+    /// A node autoscaler is bringing up a node for it.
+    AwaitingNode,
     /// More room would not help.
     Unschedulable,
-    /// A later version of replicaset-controller has given a reason that this one does not know.
+    /// Nothing shows whether more room would help. It also stands for any reason of a later version.
     Unknown,
 }
 
@@ -136,13 +219,20 @@ impl UnplacedReason {
             Self::InsufficientResources => INSUFFICIENT_RESOURCES,
             Self::QuotaExceeded => QUOTA_EXCEEDED,
             Self::AwaitingScheduler => AWAITING_SCHEDULER,
+            Self::AwaitingNode => "AwaitingNode",
             Self::Unschedulable => UNSCHEDULABLE,
             Self::Unknown => "Unknown",
         }
     }
 
     fn parse(reason: &str) -> Self {
-        let known = [Self::InsufficientResources, Self::QuotaExceeded, Self::AwaitingScheduler, Self::Unschedulable];
+        let known = [
+            Self::InsufficientResources,
+            Self::QuotaExceeded,
+            Self::AwaitingScheduler,
+            Self::AwaitingNode,
+            Self::Unschedulable,
+        ];
         known.into_iter().find(|known| known.as_str() == reason).unwrap_or(Self::Unknown)
     }
 
@@ -161,6 +251,8 @@ pub const WAITING_FOR_CAPACITY: &str = "WaitingForCapacity";
 pub const AWAITING_PROMOTION: &str = "AwaitingPromotion";
 /// Condition on fleets, and a reason of `Progressing`: the present template has been given up.
 pub const ROLLOUT_FAILED: &str = "RolloutFailed";
+/// Condition on ReplicaSets and fleets: the progress deadline does not run. The reason is a [`Wait`].
+pub const DEADLINE_PAUSED: &str = "DeadlinePaused";
 /// Condition on ReplicaSets: starting clusters are unschedulable, or refused by a quota.
 pub const CLUSTERS_UNPLACED: &str = "ClustersUnplaced";
 /// Its reason when nodes are full.

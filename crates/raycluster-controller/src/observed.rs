@@ -22,6 +22,7 @@ pub struct Cluster {
     pub(crate) finalizers: Vec<String>,
     /// The spec, or why it cannot be read.
     pub(crate) spec: Result<ClusterSpec, String>,
+    pub(crate) spec_bytes: usize,
     pub(crate) status: ClusterStatus,
 }
 
@@ -29,6 +30,7 @@ impl Projection for Cluster {
     const SOURCE: Source = Kind::of::<RayCluster>().all();
 
     fn project(raw: RawObject) -> Self {
+        let spec_bytes = raw.spec_bytes();
         let (mut spec, mut status, metadata) = (raw.spec::<ClusterSpec>(), raw.status::<ClusterStatus>(), raw.metadata);
         // Decoding leaves room for several more.
         spec.iter_mut().for_each(|spec| spec.worker_group_specs.shrink_to_fit());
@@ -38,6 +40,7 @@ impl Projection for Cluster {
             annotations: metadata.annotations,
             finalizers: metadata.finalizers,
             spec,
+            spec_bytes,
             status,
         }
     }

@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use serde::Serialize;
 
-use crate::{Cache, Failure, Meta, Names, Object, Plan, Projection, Source, Uid, Watch};
+use crate::{Cache, Failure, Lookups, Meta, Names, Object, Plan, Projection, Source, Uid, Watch};
 
 /// All that a plan may depend on beside the cache.
 #[derive(Debug, Default)]
@@ -16,6 +16,8 @@ pub struct Context {
     pub entropy: [u8; 32],
     /// Whether an earlier reconcile wrote something for this generation. The status may not say so yet.
     pub has_acted: bool,
+    /// Lists that are not watched.
+    pub lookups: Lookups,
 }
 
 impl Context {

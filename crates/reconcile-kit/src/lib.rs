@@ -13,6 +13,7 @@ mod action;
 mod cache;
 mod controller;
 mod deprecated;
+mod lookups;
 mod names;
 mod object;
 mod plan;
@@ -24,6 +25,7 @@ pub use cache::{Cache, Change, Watch};
 pub use controller::{Context, Controller, Gauge};
 #[expect(deprecated)]
 pub use deprecated::{Held, engine};
+pub use lookups::{Lookup, Lookups, Query};
 pub use names::Names;
 pub use object::{Cached, Meta, Object, OwnerReference, Projection, RawMeta, RawObject, Uid};
 pub use plan::{Event, Failure, MAX_CREATES, Plan, RELEASE, Reasons, Step, count, length, summarise};

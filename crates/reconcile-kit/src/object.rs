@@ -129,6 +129,11 @@ impl RawObject {
         })
     }
 
+    /// The size of the spec as JSON.
+    pub fn spec_bytes(&self) -> usize {
+        self.spec.as_deref().map_or(0, |spec| spec.get().len())
+    }
+
     /// The status. One that is missing or unreadable counts as empty.
     pub fn status<T: DeserializeOwned + Default>(&self) -> T {
         self.status.as_deref().and_then(|status| serde_json::from_str(status.get()).ok()).unwrap_or_default()

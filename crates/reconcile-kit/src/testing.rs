@@ -3,7 +3,10 @@
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use crate::{Action, Cache, Cached, Change, Context, Controller, NewObject, Patch, Plan, Projection, RawObject, Watch};
+use crate::runtime::Error;
+use crate::{
+    Action, Cache, Cached, Change, Context, Controller, NewObject, Patch, Plan, Projection, Query, RawObject, Watch,
+};
 
 /// A controller and a cache to fill by hand. All objects are in the namespace `ns`.
 pub struct Bench<C> {
@@ -15,13 +18,19 @@ pub struct Bench<C> {
     pub now: Timestamp,
     /// What they are told of earlier reconciles.
     pub has_acted: bool,
+    /// How a plan's lookups are answered.
+    pub answers: Box<Answers>,
 }
+
+/// Gives the items that a query finds, or None if it is forbidden.
+pub type Answers = dyn Fn(&Query) -> Option<Vec<Value>>;
 
 impl<C: Controller> Bench<C> {
     /// An empty cache, at 1000 s after the epoch.
     pub fn new(controller: C) -> Self {
         let watches = std::iter::once(Watch::of::<C::Primary>()).chain(controller.watches()).collect();
-        Self { controller, cache: Cache::new(watches, &[]), now: at(1000), has_acted: false }
+        let answers = Box::new(|_: &Query| Some(Vec::new()));
+        Self { controller, cache: Cache::new(watches, &[]), now: at(1000), has_acted: false, answers }
     }
 
     /// Adds or replaces an object. Its UID is its name, and its generation 1, unless it says otherwise.
@@ -51,8 +60,19 @@ impl<C: Controller> Bench<C> {
     pub fn plan(&self, name: &str) -> Option<Plan<C::Status>> {
         let object: &Cached<C::Primary> = self.cache.named("ns", name)?;
         let mut context = Context { now: self.now, has_acted: self.has_acted, ..Context::default() };
-        context.names.begin_reconcile(&object.meta);
-        let mut plan = self.controller.plan(object, &self.cache, &mut context);
+        let mut plan = loop {
+            context.names.begin_reconcile(&object.meta);
+            let plan = self.controller.plan(object, &self.cache, &mut context);
+            let due = context.lookups.take_due(self.now);
+            if due.is_empty() {
+                break plan;
+            }
+            for query in due {
+                let forbidden = Error { code: 403, reason: String::new(), message: String::new() };
+                let answer = (self.answers)(&query).map(|items| json!({"items": items}).to_string().into_bytes());
+                context.lookups.store(query, answer.ok_or(forbidden), self.now);
+            }
+        };
         plan.status = plan.status.and_then(|status| self.controller.finalize_status(object, status, &[], self.now));
         Some(plan)
     }

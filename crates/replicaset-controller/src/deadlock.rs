@@ -9,7 +9,7 @@ use std::cmp::Reverse;
 use jiff::Timestamp;
 use ray_api::keys;
 use ray_api::ready::Severity;
-use ray_api::replica_set::ReplicaSetStatus;
+use ray_api::replica_set::FullStatus;
 use ray_api::rollout::UnplacedReason;
 use reconcile_kit::conditions::after;
 use reconcile_kit::{Action, Event, Plan, Reasons, Step, summarise};
@@ -32,12 +32,7 @@ enum Decision<'a> {
 }
 
 /// `seconds` is `spec.giveWaySeconds`, and `own` are this ReplicaSet's clusters that stay.
-pub(crate) fn resolve(
-    snapshot: &Snapshot<'_>,
-    seconds: Option<i32>,
-    own: &[&Assessment],
-    plan: &mut Plan<ReplicaSetStatus>,
-) {
+pub(crate) fn resolve(snapshot: &Snapshot<'_>, seconds: Option<i32>, own: &[&Assessment], plan: &mut Plan<FullStatus>) {
     // Someone else has resumed these, or giving way has been switched off.
     let annotated = own.iter().copied().filter(|it| it.cluster.object.gave_way_to.is_some());
     let mut to_resume: Vec<_> = annotated.filter(|it| seconds.is_none() || !it.gave_way()).collect();

@@ -10,6 +10,8 @@ use crate::assess::{Assessment, Phase};
 
 /// Kueue suspends and resumes the clusters that have this label.
 const KUEUE_QUEUE: &str = "kueue.x-k8s.io/queue-name";
+/// How far ahead the clock of a former leader may have been.
+const CLOCK_SKEW_SECONDS: i64 = 60;
 
 /// Why a cluster is to go.
 #[derive(Clone, Copy)]
@@ -48,7 +50,7 @@ pub(crate) fn permission(assessed: &Assessment, disruption: Disruption<'_>) -> P
 
 fn for_scale_down(assessed: &Assessment, serving: Option<&Serving>, now: Timestamp) -> Permission {
     let seconds = serving.map_or(0, |serving| serving.drain_seconds);
-    let Some(deadline) = drain_deadline(assessed, seconds) else {
+    let Some(deadline) = drain_deadline(assessed, seconds, now) else {
         return if seconds > 0 && may_have_requests(assessed) { Permission::DrainFirst } else { Permission::Granted };
     };
     let is_idle = assessed.server.scrape.as_ref().is_some_and(|scrape| scrape.is_drained());
@@ -58,9 +60,12 @@ fn for_scale_down(assessed: &Assessment, serving: Option<&Serving>, now: Timesta
     Permission::DrainingUntil(deadline)
 }
 
-/// None for a cluster that is not draining.
-pub(crate) fn drain_deadline(assessed: &Assessment, drain_seconds: i32) -> Option<Timestamp> {
-    Some(after(assessed.cluster.object.draining_since?, drain_seconds.into()))
+/// None for a cluster that is not draining. Also None if its drain is dated in the future, so that it begins again.
+pub(crate) fn drain_deadline(assessed: &Assessment, drain_seconds: i32, now: Timestamp) -> Option<Timestamp> {
+    let cluster = &assessed.cluster.object;
+    let since = cluster.draining_since?;
+    let is_in_the_future = since > after(now.max(cluster.meta.created), CLOCK_SKEW_SECONDS);
+    if is_in_the_future { None } else { Some(after(since, drain_seconds.into())) }
 }
 
 fn may_have_requests(assessed: &Assessment) -> bool {

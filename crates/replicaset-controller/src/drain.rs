@@ -5,7 +5,7 @@
 use jiff::Timestamp;
 use ray_api::conditions::Cause;
 use ray_api::keys;
-use ray_api::replica_set::{ReplicaSetSpec, ReplicaSetStatus};
+use ray_api::replica_set::{FullStatus, ReplicaSetSpec};
 use reconcile_kit::{Action, Event, Plan, Reasons, Step, length, summarise};
 use serde_json::json;
 
@@ -18,9 +18,11 @@ pub(crate) fn drain_and_delete(
     snapshot: &Snapshot<'_>,
     spec: &ReplicaSetSpec,
     leaving: &[&Assessment],
-    plan: &mut Plan<ReplicaSetStatus>,
+    plan: &mut Plan<FullStatus>,
 ) {
-    let missing = length(spec.replicas()).saturating_sub(snapshot.active.len());
+    // A draining cluster that is ready is worth more than an active one that is not, which the next scale-down takes.
+    let worth_keeping = snapshot.active.iter().filter(|it| it.is_ready() || it.cluster.object.on_hold).count();
+    let missing = length(spec.replicas()).saturating_sub(worth_keeping);
     let (mut to_restore, mut to_go) = (Vec::new(), leaving.to_vec());
     for assessed in &snapshot.draining {
         if to_restore.len() < missing && assessed.is_ready() {
@@ -46,9 +48,9 @@ pub(crate) fn drain_and_delete(
 }
 
 /// For the `ClustersDraining` condition.
-pub(crate) fn cause(spec: &ReplicaSetSpec, draining: &[Assessment]) -> Option<Cause> {
+pub(crate) fn cause(spec: &ReplicaSetSpec, draining: &[Assessment], now: Timestamp) -> Option<Cause> {
     let seconds = spec.serving.as_ref()?.drain_seconds;
-    let last = draining.iter().filter_map(|assessed| drain_deadline(assessed, seconds)).max()?;
+    let last = draining.iter().filter_map(|assessed| drain_deadline(assessed, seconds, now)).max()?;
     let names = summarise(draining.iter().map(Assessment::name));
     let message = format!("waiting for the requests of {names} to end, until {last:.0} at most");
     Some(Cause::new("FinishingRequests", message))
@@ -56,8 +58,12 @@ pub(crate) fn cause(spec: &ReplicaSetSpec, draining: &[Assessment]) -> Option<Ca
 
 /// Sets the annotation to `since`, or removes it.
 fn annotate(clusters: &[&Assessment], since: Option<Timestamp>, reason: &'static str, verb: &str) -> Step {
-    let patch = json!({"metadata": {"annotations": {keys::DRAINING_SINCE: since.map(|time| format!("{time:.3}"))}}});
-    let patches = clusters.iter().map(|assessed| Action::merge(&assessed.cluster.object, patch.clone()));
+    let patches = clusters.iter().map(|assessed| {
+        let cluster = &assessed.cluster.object;
+        // Our clock may be behind the API server's, and a time from before the cluster's creation is ignored.
+        let since = since.map(|time| format!("{:.3}", time.max(cluster.meta.created)));
+        Action::merge(cluster, json!({"metadata": {"annotations": {keys::DRAINING_SINCE: since}}}))
+    });
     let names = summarise(clusters.iter().map(|assessed| assessed.name()));
     let event = Event::normal(reason, format!("{verb} RayCluster {names}"));
     Step::new(Reasons::new("", "FailedToDrain"), patches).scoped(reason).announced(event)

@@ -11,14 +11,17 @@ pub mod model;
 mod ownership;
 mod reconcile;
 mod repair;
+mod room;
 mod scale;
 mod scrape;
 mod snapshot;
 mod status;
 mod stuck;
+mod surge;
 #[cfg(test)]
 mod tests;
 mod traffic;
+mod unplaced;
 mod validate;
 
 use std::cell::RefCell;
@@ -28,7 +31,7 @@ use clap::Parser;
 use jiff::Timestamp;
 use model::{Cluster, Pod, ReplicaSet};
 use ray_api::limits::Limits;
-use ray_api::replica_set::ReplicaSetStatus;
+use ray_api::replica_set::FullStatus;
 use reconcile_kit::daemon::{self, Flags, Identity};
 use reconcile_kit::runtime::Runtime;
 use reconcile_kit::{Cache, Context, Controller, Failure, Meta, Object, Plan, Projection, Source, Uid, Watch};
@@ -78,7 +81,7 @@ pub struct ReplicaSetController {
 
 impl Controller for ReplicaSetController {
     type Primary = ReplicaSet;
-    type Status = ReplicaSetStatus;
+    type Status = FullStatus;
 
     fn watches(&self) -> Vec<Watch> {
         vec![Watch::of::<Cluster>(), Watch::of::<Pod>()]
@@ -102,21 +105,21 @@ impl Controller for ReplicaSetController {
         }
     }
 
-    fn plan(&self, set: &Object<ReplicaSet>, cache: &Cache, context: &mut Context) -> Plan<ReplicaSetStatus> {
+    fn plan(&self, set: &Object<ReplicaSet>, cache: &Cache, context: &mut Context) -> Plan<FullStatus> {
         reconcile::reconcile(set, self.limits, &self.scrapes.borrow(), cache, context)
     }
 
     fn finalize_status(
         &self,
         set: &Object<ReplicaSet>,
-        planned: ReplicaSetStatus,
+        planned: FullStatus,
         failures: &[Failure],
         now: Timestamp,
-    ) -> Option<ReplicaSetStatus> {
+    ) -> Option<FullStatus> {
         status::finalize(set, planned, failures, now)
     }
 
-    fn status_can_be_deferred(&self, set: &Object<ReplicaSet>, status: &ReplicaSetStatus) -> bool {
+    fn status_can_be_deferred(&self, set: &Object<ReplicaSet>, status: &FullStatus) -> bool {
         status::can_be_deferred(set, status)
     }
 }

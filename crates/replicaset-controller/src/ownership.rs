@@ -1,6 +1,6 @@
 //! Adopting the clusters that a ReplicaSet's selector matches, and releasing those that it no longer does.
 
-use ray_api::replica_set::{ReplicaSetSpec, ReplicaSetStatus};
+use ray_api::replica_set::{FullStatus, ReplicaSetSpec};
 use ray_api::selector;
 use reconcile_kit::{Cache, Context, NewObject, Object, Plan, Target};
 
@@ -19,7 +19,7 @@ pub(crate) fn release_unselected(
     snapshot: &Snapshot<'_>,
     spec: &ReplicaSetSpec,
     context: &mut Context,
-    plan: &mut Plan<ReplicaSetStatus>,
+    plan: &mut Plan<FullStatus>,
 ) {
     let clusters = snapshot.owned.active.iter().map(|cluster| &cluster.object);
     let unselected: Vec<_> = clusters.filter(|cluster| !snapshot.set.selects(cluster)).cloned().collect();

@@ -1,7 +1,7 @@
 //! One reconcile of one ReplicaSet: observe and assess its clusters, decide what to do, and report.
 
 use ray_api::limits::Limits;
-use ray_api::replica_set::ReplicaSetStatus;
+use ray_api::replica_set::FullStatus;
 use reconcile_kit::{Cache, Context, Object, Plan};
 
 use crate::model::ReplicaSet;
@@ -10,7 +10,7 @@ use crate::scale::Selection;
 use crate::scrape::Scrapes;
 use crate::snapshot::Snapshot;
 use crate::validate::{ValidationError, validate};
-use crate::{deadlock, drain, ownership, scale, status, stuck, traffic};
+use crate::{deadlock, drain, ownership, scale, status, stuck, traffic, unplaced};
 
 /// What this reconcile may do to the clusters.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -27,10 +27,10 @@ pub(crate) fn reconcile(
     scrapes: &Scrapes,
     cache: &Cache,
     context: &mut Context,
-) -> Plan<ReplicaSetStatus> {
+) -> Plan<FullStatus> {
     let snapshot = Snapshot::new(set, cache, scrapes, context.now);
     let mut plan = Plan { children: snapshot.owned.count(), ..Plan::default() };
-    plan.push(stuck::confirm(&snapshot));
+    plan.push(stuck::confirm(set, &snapshot.owned.stuck, cache));
     let error = validate(&snapshot, limits).err();
     let orphans = ownership::orphans(set, cache);
     let allowed = allowed(set, error.as_ref(), !orphans.is_empty());
@@ -61,7 +61,8 @@ pub(crate) fn reconcile(
     }
 
     let error = error.map(|error| error.cause);
-    let status = status::report(&snapshot, &selection.staying, repair, error, &mut plan);
+    let unplaced = unplaced::assess(&snapshot, &selection.staying, &mut context.lookups, &mut plan);
+    let status = status::report(&snapshot, &selection.staying, unplaced, repair, error, &mut plan);
     Plan { status: Some(status), ..plan }
 }
 

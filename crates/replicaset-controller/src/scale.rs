@@ -4,13 +4,14 @@ use std::cmp::Reverse;
 use std::collections::HashSet;
 
 use jiff::Timestamp;
-use ray_api::replica_set::{ReplicaSetSpec, ReplicaSetStatus};
+use ray_api::annotations;
+use ray_api::replica_set::{FullStatus, ReplicaSetSpec};
 use reconcile_kit::conditions::after;
 use reconcile_kit::{Action, Context, MAX_CREATES, NewObject, Plan, Projection, Reasons, Step, length};
 use serde_json::json;
 
 use crate::assess::Assessment;
-use crate::model::{Cluster, OwnedClusters, Pod, siblings};
+use crate::model::{Cluster, Pod};
 use crate::snapshot::Snapshot;
 
 /// The active clusters, divided by whether a scale-down takes them.
@@ -25,7 +26,7 @@ impl<'a> Selection<'a> {
     }
 }
 
-#[derive(PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Availability {
     Unready,
     Ready,
@@ -33,7 +34,7 @@ enum Availability {
 }
 
 /// A scale-down takes the lowest first. The fields are compared in this order, and false is lower than true.
-#[derive(PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 struct DeletionRank {
     availability: Availability,
     on_hold: bool,
@@ -80,19 +81,29 @@ pub(crate) fn select<'a>(snapshot: &'a Snapshot<'_>, spec: &ReplicaSetSpec) -> S
     Selection { staying: snapshot.active.iter().filter(|it| !names.contains(it.name())).collect(), leaving }
 }
 
+/// The clusters of which a scale-down by one would take one, likeliest first. Their requests decide among them.
+pub(crate) fn next_to_go<'a>(snapshot: &'a Snapshot<'_>, spec: &ReplicaSetSpec) -> Vec<&'a Assessment> {
+    let has_requests = spec.serving.as_ref().is_some_and(|serving| serving.metrics_port.is_some());
+    let rank =
+        |assessed| DeletionRank { requests: 0, ..DeletionRank::of(assessed, spec.min_ready_seconds, snapshot.now) };
+    let mut ranked: Vec<_> = snapshot.active.iter().map(|assessed| (rank(assessed), assessed)).collect();
+    ranked.sort_by_key(|(rank, _)| *rank);
+    let Some(&(first, _)) = ranked.first() else { return Vec::new() };
+    let differs_only_in_age = |rank: DeletionRank| DeletionRank { newest_first: first.newest_first, ..rank } == first;
+    ranked.retain(|(rank, _)| *rank == first || has_requests && differs_only_in_age(*rank));
+    ranked.into_iter().map(|(_, assessed)| assessed).collect()
+}
+
 pub(crate) fn create_missing(
     snapshot: &Snapshot<'_>,
     spec: &ReplicaSetSpec,
     context: &mut Context,
-    plan: &mut Plan<ReplicaSetStatus>,
+    plan: &mut Plan<FullStatus>,
 ) {
     let (set, present) = (snapshot.set, snapshot.owned.count());
     let mut wanted = length(spec.replicas());
-    if present < wanted
-        && let Some(allowed) = allowed_by_fleet_surge(snapshot)
-        && allowed < wanted
-    {
-        wanted = allowed;
+    if let Some(limit) = &snapshot.surge_limit {
+        wanted = limit.allowed;
         // The other ReplicaSets' pods do not wake this one.
         plan.wake_at(after(snapshot.now, 1));
     }
@@ -114,7 +125,11 @@ pub(crate) fn create_missing(
 pub(crate) fn unnamed_cluster(spec: &ReplicaSetSpec) -> NewObject {
     let metadata = spec.template.metadata.clone();
     let cluster = NewObject::new(Cluster::SOURCE, String::new(), metadata.labels, json!({"spec": spec.template.spec}));
-    NewObject { annotations: metadata.annotations, finalizers: metadata.finalizers, ..cluster }
+    NewObject {
+        annotations: annotations::for_new_object(metadata.annotations),
+        finalizers: metadata.finalizers,
+        ..cluster
+    }
 }
 
 pub(crate) fn unused_name(snapshot: &Snapshot<'_>, context: &mut Context) -> String {
@@ -124,20 +139,4 @@ pub(crate) fn unused_name(snapshot: &Snapshot<'_>, context: &mut Context) -> Str
         cache.named::<Cluster>(namespace, name).is_some() || !cache.prefixed::<Pod>(namespace, name).is_empty()
     };
     context.names.unique(&snapshot.set.prefix, is_taken)
-}
-
-/// The clusters that this ReplicaSet may have beside its siblings', if they limit it. The fleet keeps their sizes
-/// within its surge, but after a scale-down they may still have more clusters than that.
-fn allowed_by_fleet_surge(snapshot: &Snapshot<'_>) -> Option<usize> {
-    let siblings = siblings(snapshot.set, snapshot.cache);
-    let taken: usize =
-        siblings.iter().map(|other| OwnedClusters::of(other, snapshot.cache, snapshot.now).count()).sum();
-    if taken == 0 {
-        return None;
-    }
-    // The fleet updates the annotation only on ReplicaSets that have replicas.
-    let all = siblings.iter().map(|other| &**other).chain([snapshot.set]);
-    let in_use = all.filter(|set| set.spec.as_ref().is_ok_and(|spec| spec.replicas() > 0));
-    let max_total = in_use.filter_map(|set| set.fleet_max_total).max()?;
-    Some(max_total.saturating_sub(taken))
 }

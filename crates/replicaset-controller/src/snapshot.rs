@@ -3,17 +3,21 @@
 use jiff::Timestamp;
 use ray_api::serving::{Serving, ServingStatus};
 use ray_api::validate;
-use reconcile_kit::{Cache, Object};
+use reconcile_kit::{Cache, Object, length};
 
 use crate::assess::{Assessment, ServerSettings, assess};
 use crate::model::{OwnedClusters, ReplicaSet};
 use crate::scrape::Scrapes;
+use crate::surge::{self, SurgeLimit};
 
 pub(crate) struct Snapshot<'a> {
     pub(crate) set: &'a Object<ReplicaSet>,
     pub(crate) cache: &'a Cache,
+    pub(crate) scrapes: &'a Scrapes,
     pub(crate) now: Timestamp,
     pub(crate) owned: OwnedClusters,
+    /// Set while the rest of its fleet keeps it from creating all the clusters that it lacks.
+    pub(crate) surge_limit: Option<SurgeLimit>,
     /// `spec.serving` or its default. None if it is invalid, and traffic then stays as it is.
     pub(crate) serving: Option<Serving>,
     /// The clusters that are neither draining nor deleted.
@@ -22,7 +26,7 @@ pub(crate) struct Snapshot<'a> {
 }
 
 impl<'a> Snapshot<'a> {
-    pub(crate) fn new(set: &'a Object<ReplicaSet>, cache: &'a Cache, scrapes: &Scrapes, now: Timestamp) -> Self {
+    pub(crate) fn new(set: &'a Object<ReplicaSet>, cache: &'a Cache, scrapes: &'a Scrapes, now: Timestamp) -> Self {
         let spec = set.spec.as_ref().ok();
         let serving = spec.map(|spec| spec.serving.clone().unwrap_or_default());
         let serving = serving.filter(|serving| validate::serving(serving).is_ok());
@@ -33,7 +37,9 @@ impl<'a> Snapshot<'a> {
         let active = owned.active.iter().map(|it| assess(it, server.as_ref(), repair.as_ref(), now)).collect();
         // A draining cluster is never repaired.
         let draining = owned.draining.iter().map(|it| assess(it, server.as_ref(), None, now)).collect();
-        Self { set, cache, now, owned, serving, active, draining }
+        let wanted = length(spec.map_or(0, |spec| spec.replicas()));
+        let surge_limit = if owned.count() < wanted { surge::limit(set, wanted, cache, now) } else { None };
+        Self { set, cache, scrapes, now, owned, surge_limit, serving, active, draining }
     }
 
     /// What to store in `status.serving`.

@@ -18,6 +18,11 @@ adopting an object needs delete on it. After a write with no clear answer, a con
 - {group: ray.io, resources: [rayclusters], verbs: [get, list, watch, create, patch, delete]}
 {{- /* It patches only the serving labels. */}}
 - {group: "", resources: [pods], verbs: [get, list, watch, patch]}
+{{- /* Only while a rollout lacks room: whether a node autoscaler is at work, and whether a node is cordoned. */}}
+- {group: "", resources: [events], verbs: [list]}
+{{- if not .root.Values.watchNamespaces }}
+- {group: "", resources: [nodes], verbs: [list]}
+{{- end }}
 - {group: events.k8s.io, resources: [events], verbs: [create]}
 {{- end }}
 

@@ -33,6 +33,14 @@ pub struct Change {
     pub is_removal: bool,
 }
 
+impl Change {
+    /// Whether it takes a cluster from a ReplicaSet, so that another can have its place.
+    pub fn makes_room(&self) -> bool {
+        let now = self.after.made_room_for();
+        now.is_some() && now != self.before.as_ref().and_then(|before| before.made_room_for())
+    }
+}
+
 #[derive(Deserialize)]
 struct Manifest {
     metadata: RawMeta,
@@ -104,7 +112,7 @@ impl Api {
 
     pub fn delete(&mut self, object: &Rc<Object>, in_foreground: bool) {
         let deadline = time(after(self.now, if object.kind == Kind::Pod { GRACE_SECONDS } else { 0 })).0;
-        if object.kind != Kind::Pod && !in_foreground {
+        if object.node().is_none() && !in_foreground {
             self.remove(object);
         } else if !object.is_deleted() {
             self.update(object, |object| {

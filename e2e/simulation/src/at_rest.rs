@@ -3,7 +3,6 @@
 use crate::api::Api;
 use crate::bounds::is_whole;
 use crate::mischief::STRANGER;
-use crate::nodes::BAD_IMAGE;
 use crate::object::{Kind, Object};
 use crate::user::{self, SERVING_LABEL};
 
@@ -21,12 +20,10 @@ macro_rules! require {
     };
 }
 
-/// `may_have_failed` is whether pods fared so badly that a sound revision may have been given up.
-pub fn check(api: &Api, may_have_failed: bool) -> Result<(), String> {
+pub fn check(api: &Api) -> Result<(), String> {
     let fleet = user::fleet(api);
     let ours = |kind| api.all(kind).filter(|object| object.owner() != Some(STRANGER));
     let (replicas, workers, has_failed) = (fleet.replicas(), user::workers(&fleet), fleet.holds("RolloutFailed"));
-    require!(fleet, !has_failed || fleet.image() == BAD_IMAGE || may_have_failed);
     let totals = [Kind::Cluster, Kind::Pod, Kind::Service].map(|kind| ours(kind).count());
     require!(fleet, totals == [replicas, replicas * (1 + workers), replicas]);
 

@@ -20,8 +20,8 @@ const MOMENT_SECONDS: i64 = 2;
 #[derive(Default)]
 pub struct Judge {
     /// The fleet's specs since the controllers were last up to date.
-    specs: Vec<Rc<Object>>,
-    known_at: Timestamp,
+    pub specs: Vec<Rc<Object>>,
+    pub known_at: Timestamp,
     /// The clusters that have served since then, and that no controller has taken away since.
     served: BTreeSet<Uid>,
     /// Since when each cluster has been whole.
@@ -29,6 +29,8 @@ pub struct Judge {
     ever_suspended: BTreeSet<Uid>,
     /// Whether a ReplicaSet has changed hands since then, and brought clusters that no one could count.
     has_adopted: bool,
+    /// Whether an in-place replacement has been under way since then. It may go one cluster below the minimum.
+    has_made_room: bool,
 }
 
 /// Whether its head and its workers are ready, and it is not suspended.
@@ -66,6 +68,7 @@ impl Judge {
             self.served =
                 staying.map(|cluster| cluster.meta.uid.clone()).filter(|uid| self.whole.contains_key(uid)).collect();
             (self.specs, self.known_at, self.has_adopted) = (vec![fleet], until, false);
+            self.has_made_room = api.all(Kind::Set).any(|set| set.made_room_for().is_some());
         }
     }
 
@@ -75,6 +78,7 @@ impl Judge {
         let is_new_spec = change.before.as_ref().is_none_or(|before| !Rc::ptr_eq(&before.spec, &object.spec));
         self.has_adopted |=
             object.kind == Kind::Set && change.before.as_ref().is_some_and(|it| it.owner() != object.owner());
+        self.has_made_room |= change.makes_room();
         let cluster = match object.kind {
             Kind::Fleet if is_new_spec => return self.specs.push(object.clone()),
             Kind::Cluster if is_new_spec => Some(object),
@@ -173,6 +177,7 @@ impl Judge {
         let newly_whole = staying.iter().map(|other| &other.meta.uid).filter(|uid| self.whole.contains_key(*uid));
         let serving = newly_whole.chain(&self.served).collect::<BTreeSet<_>>().len();
         let fewest = self.specs.iter().map(|fleet| limits(fleet).1).min().unwrap();
+        let fewest = fewest.saturating_sub(usize::from(self.has_made_room));
         if serving >= fewest {
             Ok(())
         } else {

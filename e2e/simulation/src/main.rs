@@ -7,13 +7,17 @@
 mod api;
 mod at_rest;
 mod bounds;
+mod images;
 mod mischief;
 mod nodes;
 mod object;
+mod platform;
 mod process;
-mod run;
+mod rollouts;
+mod story;
 mod trace;
 mod user;
+mod world;
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -24,7 +28,7 @@ use std::time::Instant;
 
 use clap::Parser;
 use process::Mutant;
-use run::Tally;
+use world::Tally;
 
 /// Runs the controllers against an in-memory API, with faults. The first failure is printed with its trace.
 #[derive(Parser)]
@@ -48,7 +52,7 @@ fn main() -> ExitCode {
     let started = Instant::now();
     let (tally, found) = search(from..from.saturating_add(seeds), without, failures);
     if let Some(seed) = found.keys().next() {
-        println!("{}", run::run(*seed, without, true).trace.join("\n"));
+        println!("{}", story::run(*seed, without, true).trace.join("\n"));
     }
     println!("in {:.0?}: {tally:?}", started.elapsed());
     found.iter().for_each(|(seed, violation)| println!("seed {seed} FAILED: {violation}"));
@@ -63,7 +67,7 @@ fn search(seeds: Range<u64>, mutant: Option<Mutant>, most: u64) -> (Tally, BTree
         while let Some(seed) = Some(next.fetch_add(1, Ordering::Relaxed)).filter(|seed| *seed < seeds.end)
             && failed.load(Ordering::Relaxed) < most
         {
-            let outcome = run::run(seed, mutant, false);
+            let outcome = story::run(seed, mutant, false);
             outcome.tally.into_iter().for_each(|(what, count)| *tally.entry(what).or_default() += count);
             if let Some(violation) = outcome.violation {
                 failed.fetch_add(1, Ordering::Relaxed);
@@ -92,10 +96,11 @@ mod tests {
     fn the_invariants_hold_for_two_thousand_seeds() {
         let (tally, found) = search(0..2000, None, 1);
         if let Some((seed, violation)) = found.first_key_value() {
-            panic!("{}\nseed {seed}: {violation}", run::run(*seed, None, true).trace.join("\n"));
+            panic!("{}\nseed {seed}: {violation}", story::run(*seed, None, true).trace.join("\n"));
         }
         let everything = "scale edit pause undo suspend recreate promote lag relist crash time-out conflict pod-loss \
-                          crash-loop slow-termination second-head namesake repair rollback";
+                          crash-loop slow-termination second-head namesake repair rollback eviction cordon lower-quota \
+                          autoscale replace-in-place bad-revision-stopped";
         assert!(everything.split(' ').all(|what| tally.get(what) > Some(&10)), "{tally:?}");
     }
 
@@ -113,6 +118,6 @@ mod tests {
 
     #[test]
     fn a_seed_repeats_exactly() {
-        (0..10).for_each(|seed| assert_eq!(run::run(seed, None, true).trace, run::run(seed, None, true).trace));
+        (0..10).for_each(|seed| assert_eq!(story::run(seed, None, true).trace, story::run(seed, None, true).trace));
     }
 }

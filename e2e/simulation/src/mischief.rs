@@ -30,11 +30,11 @@ pub fn strike(api: &mut Api, rng: &mut Rng) -> Option<&'static str> {
             "pod-loss"
         }
         2 => {
-            report(api, &pod, waiting("Failed", "Evicted"));
+            report(api, &pod, r#""phase":"Failed","reason":"Evicted""#, "");
             "pod-loss"
         }
         3 => {
-            report(api, &pod, waiting("Running", "CrashLoopBackOff"));
+            report(api, &pod, &waiting("Running", "CrashLoopBackOff"), "");
             "crash-loop"
         }
         4 => {
@@ -60,6 +60,17 @@ pub fn strike(api: &mut Api, rng: &mut Rng) -> Option<&'static str> {
             "namesake"
         }
     })
+}
+
+/// Evicts a pod, as a drain of its node does. It is likelier to be one that is not ready yet.
+pub fn evict(api: &mut Api, rng: &mut Rng) -> Option<&'static str> {
+    let starting = api.all(Kind::Pod).find(|pod| pod.holds("PodScheduled") && !pod.is_ready() && !pod.is_deleted());
+    let pod = starting.cloned().or_else(|| pick(api, Kind::Pod, rng)).filter(|pod| pod.node().is_some())?;
+    api.delete(&pod, false);
+    let pod = api.named(Kind::Pod, pod.name())?.clone();
+    let killed = r#""phase":"Failed","containerStatuses":[{"name":"ray","state":{"terminated":{"reason":"Error","exitCode":137}}}]"#;
+    report(api, &pod, killed, r#"{"type":"DisruptionTarget","status":"True"}"#);
+    Some("eviction")
 }
 
 /// Deletes a pod that is still crashing. A cluster that has never been seen ready is not repaired.

@@ -9,11 +9,9 @@ use reconcile_kit::Uid;
 use reconcile_kit::conditions::after;
 
 use crate::api::{Api, Change, FOREGROUND, GRACE_SECONDS};
+use crate::images;
 use crate::mischief::STRANGER;
 use crate::object::{Document, Kind, Object};
-
-/// No pod of this image ever starts.
-pub const BAD_IMAGE: &str = "bad";
 
 #[derive(Default)]
 pub struct Nodes {
@@ -22,6 +20,8 @@ pub struct Nodes {
     /// Whether the collector may find something to do.
     pub has_garbage: bool,
     pub slow_terminations: u64,
+    /// How long a head stays within its startup probe.
+    pub load_seconds: i64,
 }
 
 impl Nodes {
@@ -32,6 +32,7 @@ impl Nodes {
         if object.kind != Kind::Pod || object.owner() == Some(STRANGER) {
             return;
         }
+        let is_newly_bound = object.node().is_some() && change.before.as_ref().is_none_or(|it| it.node().is_none());
         let seconds = if change.is_removal {
             self.due.remove(&object.meta.uid);
             return;
@@ -39,7 +40,7 @@ impl Nodes {
             self.slow_terminations += 1;
             // Short of the minute after which a node counts as dead.
             rng.i64(10..GRACE_SECONDS + 55)
-        } else if is_newly_deleted || change.before.is_none() {
+        } else if is_newly_deleted || is_newly_bound {
             rng.choice([0, 0, 2, 15]).unwrap()
         } else {
             return;
@@ -56,14 +57,19 @@ impl Nodes {
         let uid = self.due.iter().min_by_key(|(_, due)| **due).unwrap().0.clone();
         self.due.remove(&uid);
         let pod = api.all(Kind::Pod).find(|pod| pod.meta.uid == uid).unwrap().clone();
-        let ready = format!(
-            r#"{{"phase":"Running","conditions":[{{"type":"Ready","status":"True","lastTransitionTime":"{:.0}"}}]}}"#,
-            api.now
-        );
-        match () {
-            () if pod.is_deleted() => api.remove(&pod),
-            () if pod.image() == BAD_IMAGE => report(api, &pod, waiting("Pending", "ImagePullBackOff")),
-            () => report(api, &pod, ready),
+        let must_load = pod.is_head() && self.load_seconds > 0 && !pod.status.text.contains("Running");
+        if pod.is_deleted() {
+            api.remove(&pod);
+        } else if pod.image() == images::UNPULLABLE {
+            report(api, &pod, &waiting("Pending", "ImagePullBackOff"), "");
+        } else if must_load {
+            report(api, &pod, &running(false), "");
+            self.due.insert(uid, after(api.now, self.load_seconds));
+        } else if pod.is_head() && pod.image() == images::HUNG {
+            report(api, &pod, &running(true), r#"{"type":"Ready","status":"False","reason":"ContainersNotReady"}"#);
+        } else {
+            let ready = format!(r#"{{"type":"Ready","status":"True","lastTransitionTime":"{:.0}"}}"#, api.now);
+            report(api, &pod, &running(true), &ready);
         }
     }
 
@@ -88,11 +94,19 @@ impl Nodes {
 }
 
 pub fn waiting(phase: &str, reason: &str) -> String {
+    format!(r#""phase":"{phase}","containerStatuses":[{{"name":"ray","state":{{"waiting":{{"reason":"{reason}"}}}}}}]"#)
+}
+
+fn running(has_started: bool) -> String {
     format!(
-        r#"{{"phase":"{phase}","containerStatuses":[{{"name":"ray","state":{{"waiting":{{"reason":"{reason}"}}}}}}]}}"#
+        r#""phase":"Running","containerStatuses":[{{"name":"ray","started":{has_started},"state":{{"running":{{}}}}}}]"#
     )
 }
 
-pub fn report(api: &mut Api, pod: &Rc<Object>, status: String) {
+/// Stores a status of these fields, and of this condition beside the scheduler's. Both are JSON. The condition may be empty.
+pub fn report(api: &mut Api, pod: &Rc<Object>, fields: &str, condition: &str) {
+    let scheduled = pod.status.value()["conditions"].get(0).map_or("{}".into(), ToString::to_string);
+    let comma = if condition.is_empty() { "" } else { "," };
+    let status = format!(r#"{{{fields},"conditions":[{scheduled}{comma}{condition}]}}"#);
     api.update(pod, |pod| pod.status = Document::new(status));
 }

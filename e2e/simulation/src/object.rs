@@ -89,6 +89,15 @@ impl Object {
         self.meta.annotations.contains_key("rayfleet.dev/draining-since")
     }
 
+    pub fn made_room_for(&self) -> Option<&String> {
+        self.meta.annotations.get("rayfleet.dev/made-room-for")
+    }
+
+    /// This pod's node, once it has one.
+    pub fn node(&self) -> Option<&str> {
+        self.spec.text.strip_prefix(r#"{"nodeName":""#)?.split('"').next()
+    }
+
     pub fn is_head(&self) -> bool {
         self.meta.labels.get("ray.io/node-type").is_some_and(|role| role == "head")
     }

@@ -1,5 +1,7 @@
 //! A change as one line of a trace.
 
+use serde_json::Value;
+
 use crate::api::Change;
 use crate::object::Kind;
 
@@ -7,11 +9,12 @@ pub fn describe(Change { before, after, is_removal }: &Change) -> String {
     let (mut spec, mut status) = (after.spec.value().clone(), after.status.value().clone());
     spec.as_object_mut().unwrap().retain(|field, _| match after.kind {
         Kind::Fleet => !["template", "selector"].contains(&field.as_str()),
-        _ => ["replicas", "suspend"].contains(&field.as_str()),
+        _ => ["replicas", "suspend", "nodeName"].contains(&field.as_str()),
     });
     let conditions = status["conditions"].take();
     let holding = conditions.as_array().into_iter().flatten().filter(|condition| condition["status"] == "True");
-    let holding: Vec<_> = holding.filter_map(|condition| condition["type"].as_str()).collect();
+    let word = |condition: &Value, field: &str| condition[field].as_str().unwrap_or_default().to_owned();
+    let holding: Vec<_> = holding.map(|it| format!("{}/{}", word(it, "type"), word(it, "reason"))).collect();
     let shown = ["replicas", "availableReplicas", "terminatingReplicas", "observedGeneration", "phase", "rollout"];
     status.as_object_mut().unwrap().retain(|field, _| shown.contains(&field.as_str()));
     let what = match before {

@@ -2,7 +2,7 @@
 
 use e2e::prelude::*;
 
-fn running(replicas: i64, rollout: Value) -> (Scenario, Value) {
+pub fn running(replicas: i64, rollout: Value) -> (Scenario, Value) {
     let s = Scenario::start();
     let fleet = manifest::with_bounds(&manifest::fleet("llm", replicas), 2, 0).with("/spec/rollout", rollout);
     s.apply(&fleet);
@@ -10,7 +10,7 @@ fn running(replicas: i64, rollout: Value) -> (Scenario, Value) {
     (s, manifest::with_image(&fleet, V2))
 }
 
-fn until_heads(s: &Scenario, images: &[&str]) {
+pub fn until_heads(s: &Scenario, images: &[&str]) {
     s.until_all(POD, &format!("have ready heads of {images:?}"), |pods| {
         let heads = pods.iter().filter(|pod| pod.label("ray.io/node-type") == Some("head") && pod.is("Ready"));
         let mut found: Vec<_> = heads.map(|head| head.text("/spec/containers/0/image")).collect();

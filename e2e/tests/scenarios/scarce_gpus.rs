@@ -2,6 +2,8 @@
 
 use e2e::prelude::*;
 
+use crate::deadline::outlast_the_deadline;
+
 const GPU: &str = "nvidia.com/gpu";
 const POD_SPECS: [&str; 2] =
     ["/spec/template/spec/headGroupSpec/template/spec", "/spec/template/spec/workerGroupSpecs/0/template/spec"];
@@ -77,7 +79,7 @@ fn the_only_replica_is_replaced_in_place_for_a_quota_too() {
     let in_place = next.with("/spec/rollout/whenNoCapacity", "ReplaceInPlace");
     let old = s.list(POD);
     s.apply(&in_place.with(&format!("{}/schedulingGates", POD_SPECS[1]), json!([{"name": "example.com/later"}])));
-    assert_waits(&s, "QuotaExceeded", "it hides whether any node suits", &old);
+    assert_waits(&s, "QuotaExceeded", "the new pods differ in their schedulingGates", &old);
     s.apply(&in_place);
     s.until_ready(FLEET, "llm", 1);
 }
@@ -106,13 +108,95 @@ fn the_only_replica_is_not_given_up_for_a_mistyped_selector_an_impossible_pod_or
 #[test]
 fn a_new_cluster_that_still_does_not_fit_gives_the_room_back() {
     let (s, next) = running(1, in_place());
-    let history = s.record(&[CLUSTER]);
-    s.apply(&with_gpus(&next, 2));
+    let (history, slow) = (s.record(&[CLUSTER]), s.kubelet().rule(Pods::all(), Behaviour::HoldTermination));
+    s.apply(&next);
+    // The node loses a GPU while the old cluster stops, and gets it back once the revision has failed.
+    s.until_condition(FLEET, "llm", "WaitingForCapacity", "True MakingRoom");
+    s.kubelet().advertise(GPU, 1);
+    s.kubelet().lift(slow);
     let message = s.until_condition(FLEET, "llm", "RolloutFailed", "True NoCapacity");
     assert!(message.contains("revision 2 has failed") && message.contains("Insufficient nvidia.com/gpu"), "{message}");
+    s.until_all(POD, "be of the old image", |pods| pods.iter().all(|pod| pod.text("/spec/containers/0/image") != V2));
+    s.kubelet().advertise(GPU, 2);
     s.until(FLEET, "llm", "serve again", |fleet| fleet.count("availableReplicas") == 1 && fleet.count("replicas") == 1);
     s.settle();
     assert_eq!((s.pods("head")[0].text("/spec/containers/0/image"), history.ever(CLUSTER)), (manifest::IMAGE, 3));
+}
+
+#[test]
+fn nothing_is_given_up_for_a_cluster_that_is_known_not_to_fit() {
+    let (s, next) = running(1, in_place());
+    let old = s.list(POD);
+    let never = json!({"value": 1, "preemptionPolicy": "Never"});
+    s.apply(&manifest::object(kind::PRIORITY_CLASS, "never-preempts", never));
+    let too_large = in_both(&with_gpus(&next, 16), "priorityClassName", "never-preempts".into());
+    s.apply(&too_large);
+    assert_waits(&s, "InsufficientResources", "a new pod needs 16 of nvidia.com/gpu, and 2 would be left", &old);
+    s.apply(&with_gpus(&next, 2));
+    assert_waits(&s, "InsufficientResources", "a new pod needs 2 of nvidia.com/gpu, and 0 would be left", &old);
+}
+
+#[test]
+fn nothing_is_given_up_under_a_quota_that_would_refuse_the_new_cluster_anyway() {
+    for (resource, limit, gpus, advice) in [
+        ("pods", 1, 1, "would still bring pods to 2, and the quota is 1"),
+        ("requests.nvidia.com/gpu", 2, 16, "would still bring requests.nvidia.com/gpu to 32, and the quota is 2"),
+    ] {
+        let (s, next) = running(1, in_place());
+        let old = s.list(POD);
+        s.apply(&manifest::quota(resource, limit));
+        s.until(kind::QUOTA, "quota", "be counted", |quota| quota["status"]["used"][resource] == "2");
+        s.apply(&with_gpus(&next, gpus));
+        // The quota would refuse the pods with which `settle` probes. This advice comes only with a decision to wait.
+        s.until(FLEET, "llm", advice, |fleet| fleet.condition("WaitingForCapacity").text("/message").contains(advice));
+        assert_eq!(uids(&s.list(POD)), uids(&old));
+        assert!(!s.list(POD).iter().any(Object::is_terminating));
+    }
+}
+
+#[test]
+fn a_host_port_that_is_taken_is_a_shortage_like_any_other() {
+    let (s, fleet) = start(8, 1);
+    let port = json!([{"name": "serve", "containerPort": 8000, "hostPort": 8000}]);
+    let fleet = fleet.with(&format!("{}/containers/0/ports", POD_SPECS[0]), port);
+    s.apply(&fleet);
+    s.until_ready(FLEET, "llm", 1);
+    s.apply(&manifest::with_image(&fleet, V2).with("/spec/rollout", in_place().with("/capacityWaitSeconds", 1)));
+    s.until_ready(FLEET, "llm", 1);
+    assert_eq!(s.pods("head")[0].text("/spec/containers/0/image"), V2);
+}
+
+#[test]
+fn nothing_is_given_up_while_a_node_autoscaler_is_at_work() {
+    let (s, next) = running(1, json!({}));
+    let old = s.list(POD);
+    s.apply(&next);
+    let pods = s.until_count(POD, 4);
+    let waiting = pods.iter().find(|pod| pod.text("/spec/containers/0/image") == V2).unwrap();
+    let about = json!({"kind": "Pod", "namespace": s.namespace(), "name": waiting.name()});
+    let event = json!({"involvedObject": about, "reason": "TriggeredScaleUp", "message": "one more GPU node"});
+    s.apply(&manifest::object(kind::EVENT, "scale-up", event));
+    s.until_condition(FLEET, "llm", "WaitingForCapacity", "True AwaitingNode");
+    s.set(FLEET, "llm", "/spec/rollout/whenNoCapacity", "ReplaceInPlace");
+    assert_waits(&s, "AwaitingNode", "one more GPU node", &old);
+}
+
+#[test]
+fn a_scale_up_beyond_the_room_that_there_is_fails_no_revision() {
+    let (s, fleet) = start(8, 3);
+    let fleet = manifest::with_bounds(&fleet, 1, 0).with("/spec/rollout/onFailure", "Rollback");
+    s.apply(&fleet);
+    s.until_ready(FLEET, "llm", 3);
+    let starting = s.kubelet().rule(Pods::all().image(V2), Behaviour::HoldStart);
+    s.apply(&manifest::with_image(&fleet, V2));
+    s.until_all(POD, "have nodes", |pods| pods.iter().filter(|pod| pod.is("PodScheduled")).count() == 8);
+    s.scale(FLEET, "llm", 5);
+    s.until_count(CLUSTER, 6);
+    s.kubelet().lift(starting);
+    s.until(FLEET, "llm", "fill the node", |fleet| fleet.count("availableReplicas") == 4);
+    outlast_the_deadline(&s, "WaitingForCapacity");
+    s.kubelet().advertise(GPU, 12);
+    s.until_ready(FLEET, "llm", 5);
 }
 
 #[test]

@@ -5,29 +5,27 @@
 //! The *incoming* ReplicaSet is the one that should grow: the new one, or the last good one after a failure. The
 //! *victim* is the ReplicaSet that loses a cluster for it. An in-place replacement goes through these stages:
 //!
-//! 1. The incoming ReplicaSet has had a cluster with no room for `capacityWaitSeconds`, and no [`Blocker`] applies. The
-//!    victim is shrunk by one, and gets the annotation [`MadeRoomFor`] in the same write, so that no crash can lead to
-//!    a second deletion.
+//! 1. The incoming ReplicaSet has had a cluster with no room for `capacityWaitSeconds`, it reports that the cluster
+//!    would fit in the place of one of the victim's, and no [`Blocker`] applies. The victim is shrunk by one, and gets
+//!    the annotation [`MadeRoomFor`] in the same write, so that no crash can lead to a second deletion.
 //! 2. While that annotation holds, the freed capacity is reserved for one incoming cluster. It stops holding when the
 //!    incoming ReplicaSet has one more cluster available.
 //! 3. If there is still no room some time after the victim's pods have gone, the revision fails with `NoCapacity`. The
 //!    next reconcile is then in the mode `Halted` or `RollingBack`, which raises the last good revision's target again
-//!    (`sizing/targets.rs`), so that its ReplicaSet creates a fresh cluster. `plan_rollout` ignores that failure if the
-//!    rollout is blocked, has failed already, or has no good old revision to go back to.
+//!    (`sizing/targets.rs`), so that its ReplicaSet creates a fresh cluster. After an undo there is no good old
+//!    revision, and the mode `Restoring` raises the victim's instead. A revision that has failed is not restored.
 
-use std::collections::BTreeSet;
 use std::fmt;
 
 use jiff::Timestamp;
 use ray_api::annotations::MadeRoomFor;
 use ray_api::conditions::Cause;
-use ray_api::fleet::FleetStatus;
-use ray_api::identity;
+use ray_api::fleet::{FleetStatus, Restored};
 use ray_api::rollout::{Unplaced, UnplacedReason, WAITING_FOR_CAPACITY, WhenNoCapacity};
 use reconcile_kit::conditions::after;
 use reconcile_kit::{Cached, Object, Plan, Uid};
-use serde_json::Value;
 
+use crate::compat;
 use crate::model::ReplicaSet;
 use crate::sizing::{Revision, RolloutMode, Sizing};
 use crate::state::FleetState;
@@ -36,25 +34,20 @@ const MAKING_ROOM: &str = "MakingRoom";
 pub(crate) const ROOM_MADE: &str = "RoomMade";
 /// The scheduler, and a controller that a quota has refused, both back off before they try again.
 const MIN_SECONDS_TO_FIT: i32 = 30;
-/// The fields of a pod, beside resources, that can keep it off every node.
-const PLACEMENT_FIELDS: [&str; 8] = [
-    "nodeSelector",
-    "nodeName",
-    "affinity",
-    "tolerations",
-    "topologySpreadConstraints",
-    "schedulerName",
-    "schedulingGates",
-    "runtimeClassName",
-];
 
 #[derive(Default)]
 pub(crate) struct CapacityDecision {
     replacement: Option<InPlaceReplacement>,
     /// For the `WaitingForCapacity` condition.
     pub(crate) waiting: Option<Cause>,
-    /// Why the incoming cluster does not fit in the deleted one's place.
-    pub(super) failure: Option<Cause>,
+    pub(super) failure: Option<NoRoom>,
+}
+
+/// The incoming cluster does not fit in the deleted one's place.
+pub(super) struct NoRoom {
+    pub(super) cause: Cause,
+    /// The victim, with the size that it had before.
+    pub(super) victim: Restored,
 }
 
 struct InPlaceReplacement {
@@ -63,6 +56,19 @@ struct InPlaceReplacement {
 }
 
 impl CapacityDecision {
+    pub(crate) fn is_replacing(&self) -> bool {
+        self.replacement.is_some()
+    }
+
+    /// A victim whose draining cluster is put back in service has made no room.
+    pub(super) fn end_if_called_off(&mut self, revisions: &[Revision<'_>]) {
+        let is_victim =
+            |revision: &Revision<'_>| revision.replica_set.is_some_and(|set| self.made_room_for(set).is_some());
+        if revisions.iter().any(|it| is_victim(it) && it.counts.restorable > 0 && it.next > it.counts.desired) {
+            *self = Self::default();
+        }
+    }
+
     /// The annotation that this ReplicaSet should have.
     pub(crate) fn made_room_for(&self, set: &Object<ReplicaSet>) -> Option<&MadeRoomFor> {
         let replacement = self.replacement.as_ref()?;
@@ -74,11 +80,13 @@ impl CapacityDecision {
 enum Blocker {
     FitsNoNode,
     CauseUnknown,
+    NodeOnItsWay,
     Canary,
     MayBeDeadlocked,
     NoOldCluster,
     PolicyIsWait,
-    QuotaHidesPlacement,
+    /// With the incoming ReplicaSet's explanation.
+    MayNotFit(String),
     RolloutBlocked,
     BelowMinAvailable,
     OthersStillChanging,
@@ -87,7 +95,7 @@ enum Blocker {
 /// What the user can do about it.
 impl fmt::Display for Blocker {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
+        let text = match self {
             Self::FitsNoNode => "more room would not help; fix the template or the nodes",
             Self::CauseUnknown => "it is not known that more room would help",
             Self::Canary => "add capacity, or promote the rollout: no old cluster is deleted for a canary",
@@ -98,16 +106,15 @@ impl fmt::Display for Blocker {
             Self::PolicyIsWait => {
                 "add capacity, or set spec.rollout.whenNoCapacity to ReplaceInPlace to delete one old cluster first"
             }
-            Self::QuotaHidesPlacement => {
-                "raise the quota: it hides whether any node suits the new nodeSelector, affinity or other scheduling \
-                 fields"
-            }
+            Self::NodeOnItsWay => "no old cluster is deleted while a node autoscaler is bringing up a node",
+            Self::MayNotFit(why) => &format!("add capacity: deleting an old cluster is not known to help, as {why}"),
             Self::RolloutBlocked => "no old cluster is deleted while the fleet is paused or its template is invalid",
             Self::BelowMinAvailable => "add capacity: no old cluster is deleted while the fleet is below its minimum",
             Self::OthersStillChanging => {
                 "an old cluster is deleted if there is still no room once the others have started or gone"
             }
-        })
+        };
+        f.write_str(text)
     }
 }
 
@@ -119,6 +126,10 @@ pub(super) fn decide(
     now: Timestamp,
     plan: &mut Plan<FleetStatus>,
 ) -> CapacityDecision {
+    // The new revision has had its try, and the room goes back to the victim.
+    if matches!(mode, RolloutMode::Restoring { .. }) {
+        return CapacityDecision::default();
+    }
     let is_incoming =
         |revision: &&Revision<'_>| if mode.new_revision_has_failed() { revision.is_last_good } else { revision.is_new };
     let Some(&Revision { replica_set: Some(incoming), target, .. }) = sizing.revisions.iter().find(is_incoming) else {
@@ -180,8 +191,8 @@ fn start_in_place_replacement(
     CapacityDecision { replacement: Some(replacement), waiting: Some(making_room(victim)), failure: None }
 }
 
-/// The ReplicaSet to shrink: the oldest above its target that has an unavailable cluster, or else the oldest above its
-/// target. replicaset-controller then picks the cluster, as in any scale-down.
+/// The ReplicaSet to shrink. Of those above their target that would make room, it is the oldest with an unavailable
+/// cluster, or else the oldest. replicaset-controller then picks the cluster, as in any scale-down.
 fn choose_victim<'a>(
     state: &FleetState<'_>,
     revisions: &[Revision<'a>],
@@ -189,29 +200,26 @@ fn choose_victim<'a>(
     incoming: &ReplicaSet,
     reason: UnplacedReason,
 ) -> Result<&'a Cached<ReplicaSet>, Blocker> {
-    if reason == UnplacedReason::Unschedulable {
-        return Err(Blocker::FitsNoNode);
-    }
-    if !reason.more_room_would_help() {
-        return Err(Blocker::CauseUnknown);
+    match reason {
+        UnplacedReason::Unschedulable => return Err(Blocker::FitsNoNode),
+        UnplacedReason::AwaitingNode => return Err(Blocker::NodeOnItsWay),
+        _ if reason.more_room_would_help() || !incoming.status.rollout.room.is_empty() => {}
+        _ => return Err(Blocker::CauseUnknown),
     }
     if matches!(mode, RolloutMode::Canary { .. }) {
         return Err(Blocker::Canary);
     }
     let above_target = revisions.iter().filter(|revision| revision.counts.desired > revision.target);
-    let candidates: Vec<_> = above_target.filter_map(|revision| revision.replica_set).collect();
-    let Some(&victim) = candidates.iter().find(|set| set.unavailable() > 0).or(candidates.first()) else {
+    let mut candidates: Vec<_> = above_target.filter_map(|revision| revision.replica_set).collect();
+    candidates.sort_by_key(|set| (makes_room(set, incoming).is_err(), set.unavailable() <= 0));
+    let Some(&victim) = candidates.first() else {
         // Only a fleet that has `spec.rollout` breaks such a deadlock by itself.
         let may_be_deadlocked = state.spec.rollout.is_none() && incoming.status.unplaced_replicas > 1;
         return Err(if may_be_deadlocked { Blocker::MayBeDeadlocked } else { Blocker::NoOldCluster });
     };
+    makes_room(victim, incoming)?;
     if state.spec.rollout.unwrap_or_default().when_no_capacity == WhenNoCapacity::Wait {
         return Err(Blocker::PolicyIsWait);
-    }
-    // No scheduler has seen pods that a quota refused. They are known to suit some node only if the victim's pods
-    // have the same scheduling constraints.
-    if reason == UnplacedReason::QuotaExceeded && !placements(incoming).is_subset(&placements(victim)) {
-        return Err(Blocker::QuotaHidesPlacement);
     }
     if state.is_rollout_blocked() {
         return Err(Blocker::RolloutBlocked);
@@ -225,6 +233,22 @@ fn choose_victim<'a>(
         return Err(Blocker::OthersStillChanging);
     }
     Ok(victim)
+}
+
+fn makes_room(victim: &Object<ReplicaSet>, incoming: &ReplicaSet) -> Result<(), Blocker> {
+    if compat::lacks_report(incoming) {
+        let why = "the new pods ask more of their nodes than the old ones";
+        return if compat::fits_in_place_of(incoming, victim) { Ok(()) } else { Err(Blocker::MayNotFit(why.into())) };
+    }
+    let room = incoming.status.rollout.room.iter().find(|room| room.replica_set == *victim.meta.name);
+    let Some(room) = room else { return Err(Blocker::OthersStillChanging) };
+    if !room.is_enough {
+        return Err(Blocker::MayNotFit(room.message.clone()));
+    }
+    // Otherwise a scale-down might now take another cluster than the one that was judged.
+    let is_current =
+        room.generation == victim.meta.generation && room.available_replicas == victim.status.available_replicas;
+    if is_current { Ok(()) } else { Err(Blocker::OthersStillChanging) }
 }
 
 fn is_at_rest(revision: &Revision<'_>) -> bool {
@@ -250,6 +274,10 @@ fn await_in_place_replacement(
         return CapacityDecision { replacement, waiting: Some(making_room(victim)), failure: None };
     }
 
+    if unplaced.reason == UnplacedReason::AwaitingNode {
+        return CapacityDecision { replacement, waiting: Some(unplaced.cause), failure: None };
+    }
+
     // The condition's own time records since when the room has been free.
     let room_made_at = match state.fleet.stored_condition(WAITING_FOR_CAPACITY) {
         Some(stored) if stored.reason == ROOM_MADE => stored.last_update_time.as_ref().map_or(now, |time| time.0),
@@ -265,7 +293,8 @@ fn await_in_place_replacement(
     if now < deadline {
         plan.wake_at(deadline);
     } else {
-        failure = Some(Cause::new("NoCapacity", &message));
+        let victim = Restored { replica_set: victim.meta.name.to_string(), replicas: victim.desired.saturating_add(1) };
+        failure = Some(NoRoom { cause: Cause::new("NoCapacity", &message), victim });
     }
     CapacityDecision { replacement, waiting: Some(Cause::new(ROOM_MADE, message)), failure }
 }
@@ -281,16 +310,6 @@ fn reserve_freed_capacity(sizing: &mut Sizing<'_>, made_room_for: &MadeRoomFor) 
             revision.next = revision.next.min(revision.counts.desired);
         }
     }
-}
-
-/// What each of a ReplicaSet's groups asks of a node, beside resources.
-fn placements(set: &ReplicaSet) -> BTreeSet<String> {
-    let mut template = identity::of_template(&set.spec.template).unwrap_or_default();
-    let of_group = |group: &mut Value| {
-        let value = |field| group.pointer(&format!("/template/spec/{field}")).unwrap_or(&Value::Null).to_string();
-        PLACEMENT_FIELDS.map(value).join(" ")
-    };
-    identity::groups_mut(&mut template["spec"]).map(of_group).collect()
 }
 
 fn making_room(victim: &Object<ReplicaSet>) -> Cause {

@@ -8,9 +8,9 @@ pub(crate) mod undo;
 
 use jiff::Timestamp;
 use ray_api::conditions::Cause;
-use ray_api::fleet::FleetStatus;
-use ray_api::rollout::RolloutStatus;
-use reconcile_kit::{Cached, Plan};
+use ray_api::fleet::{FleetStatus, Restored};
+use ray_api::rollout::{RolloutFailure, RolloutStatus};
+use reconcile_kit::{Cached, Object, Plan};
 
 pub(crate) use self::capacity::{CapacityDecision, ROOM_MADE};
 use crate::model::ReplicaSet;
@@ -29,16 +29,28 @@ pub(crate) struct RolloutPlan<'a> {
     pub(crate) capacity: CapacityDecision,
     /// For `status.rollout`.
     pub(crate) record: RolloutStatus,
+    /// For `status.restored`.
+    pub(crate) restored: Option<Restored>,
     /// For the `AwaitingPromotion` condition.
     pub(crate) awaiting_promotion: Option<Cause>,
     /// For the `RolloutFailed` condition.
     pub(crate) failure: Option<Cause>,
 }
 
+impl RolloutPlan<'_> {
+    /// Whether a rollback or an in-place replacement may yet need this ReplicaSet, though it is empty.
+    pub(crate) fn needs(&self, set: &Object<ReplicaSet>) -> bool {
+        let name = &*set.meta.name;
+        self.record.last_good == name
+            || self.record.failure.as_ref().is_some_and(|failure| failure.replica_set == name)
+            || self.restored.as_ref().is_some_and(|restored| restored.replica_set == name)
+            || self.capacity.made_room_for(set).is_some()
+    }
+}
+
 /// Which of the annotations `desired-replicas` and `max-replicas` to update on a ReplicaSet whose size stays.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum ReplicaAnnotations {
-    Keep,
     /// A change of `replicas` is still being shared out. Meanwhile the ReplicaSet must replace lost clusters within the
     /// new maximum.
     MaxReplicasOnly,
@@ -52,47 +64,88 @@ pub(crate) fn plan_rollout<'a>(
     plan: &mut Plan<FleetStatus>,
 ) -> RolloutPlan<'a> {
     let last_good = failure::last_good(state);
-    // The stable revision is the last good one, provided that it is an old one. A canary and a rollback both need it.
-    let stable = last_good.filter(|good| !state.is_new(good));
-    let is_blocked = state.is_rollout_blocked();
-
     let mut sizing = sizing(state, last_good);
-    let replicas_changed = sizing.replicas_changed();
-    let mode = mode::choose(state, stable.is_some(), replicas_changed);
-    if state.new.is_none() && mode != RolloutMode::ScaleOnly {
+    let mode = mode::choose(state, last_good.map(|good| &**good), sizing.replicas_changed());
+    if state.new.is_none() && mode != RolloutMode::ScaleOnly && !state.is_rollout_blocked() {
         sizing.revisions.push(Revision { is_new: true, ..Revision::default() });
     }
-    sizing.plan(mode, is_blocked);
+    sizing.plan(mode);
     let replica_annotations = replica_annotations(&sizing, mode);
-    let capacity = capacity::decide(state, &mut sizing, mode, now, plan);
+    let mut capacity = capacity::decide(state, &mut sizing, mode, now, plan);
+    // An in-place replacement may go one cluster below the minimum.
+    let min_available = state.min_available() - i32::from(capacity.is_replacing());
+    sizing.call_off_drains(min_available, mode.new_revision_has_failed());
+    capacity.end_if_called_off(&sizing.revisions);
 
-    let mut failure = None;
-    let mut is_failure_unstored = false;
-    if mode.new_revision_has_failed() {
-        failure = failure::current(state).cloned();
-    } else if stable.is_some() && !is_blocked && state.fleet.status.rollout.failure.is_none() {
-        let cause = capacity.failure.clone().or_else(|| failure::detect(state, now, plan));
-        failure = cause.and_then(|cause| failure::record(state, &cause));
-        is_failure_unstored = failure.is_some();
-    }
+    // The stable revision is the last good one, provided that it is an old one. A rollback needs it.
+    let stable = last_good.filter(|good| !state.is_new(good));
+    let Failed { failure, restored } = failed(state, mode, stable.is_some(), &capacity, now, plan);
+    let is_failure_unstored = failure.is_some() && state.fleet.status.rollout.failure.is_none();
+    let restored_set = state.old().find(|old| restored.as_ref().is_some_and(|it| it.replica_set == *old.meta.name));
+    let fallback = restored_set.or(stable);
 
-    // With an invalid template or a pending undo, a running fleet is touched only to follow `replicas`.
-    let has_clusters = state.replica_sets.iter().any(|set| set.desired > 0);
-    let skip_updates = is_blocked && !state.spec.paused && !replicas_changed && has_clusters;
     let is_canary = matches!(mode, RolloutMode::Canary { .. }) && !is_failure_unstored;
     RolloutPlan {
-        skip_updates,
+        skip_updates: has_nothing_urgent(state, &sizing),
         is_failure_unstored,
         replica_annotations,
         capacity,
         awaiting_promotion: if is_canary { canary::awaiting_promotion(state, &sizing.revisions) } else { None },
-        failure: failure.as_ref().zip(stable).map(|(failure, stable)| failure::describe(state, failure, stable)),
+        failure: failure.as_ref().zip(fallback).map(|(failure, fallback)| failure::describe(state, failure, fallback)),
         record: RolloutStatus {
             last_good: last_good.map(|good| good.meta.name.to_string()).unwrap_or_default(),
             failure,
         },
+        restored,
         revisions: sizing.revisions,
     }
+}
+
+/// What to store of a revision that has been given up, now or earlier.
+#[derive(Default)]
+struct Failed {
+    failure: Option<RolloutFailure>,
+    restored: Option<Restored>,
+}
+
+fn failed(
+    state: &FleetState<'_>,
+    mode: RolloutMode,
+    has_stable_revision: bool,
+    capacity: &CapacityDecision,
+    now: Timestamp,
+    plan: &mut Plan<FleetStatus>,
+) -> Failed {
+    if mode.new_revision_has_failed() {
+        // What a scale-down has taken is not restored again.
+        let within_replicas =
+            |it: &Restored| Restored { replicas: it.replicas.min(state.spec.replicas()), ..it.clone() };
+        return Failed {
+            failure: failure::current(state).cloned(),
+            restored: failure::restored(state).map(within_replicas),
+        };
+    }
+    // A stored failure that is no longer current is cleared before another is looked for.
+    if state.is_rollout_blocked() || state.fleet.status.rollout.failure.is_some() {
+        let failure = if has_stable_revision { failure::uncorrected(state).cloned() } else { None };
+        return Failed { failure, restored: None };
+    }
+    if let Some(no_room) = &capacity.failure {
+        let restored = if has_stable_revision { None } else { Some(no_room.victim.clone()) };
+        return Failed { failure: failure::record(state, &no_room.cause), restored };
+    }
+    let cause = if has_stable_revision { failure::detect(state, now, plan) } else { None };
+    Failed { failure: cause.and_then(|cause| failure::record(state, &cause)), restored: None }
+}
+
+/// With an invalid template or a pending undo, a running fleet is touched only to keep it at its size.
+fn has_nothing_urgent(state: &FleetState<'_>, sizing: &Sizing<'_>) -> bool {
+    let is_at_its_size = |revision: &Revision<'_>| {
+        let counts = revision.counts;
+        revision.next == counts.desired && (counts.desired == 0 || counts.max_annotation == Some(state.max_total()))
+    };
+    let is_at_rest = !sizing.replicas_changed() && sizing.revisions.iter().all(is_at_its_size);
+    state.is_rollout_blocked() && !state.spec.paused && is_at_rest
 }
 
 fn sizing<'a>(state: &FleetState<'a>, last_good: Option<&Cached<ReplicaSet>>) -> Sizing<'a> {
@@ -101,6 +154,7 @@ fn sizing<'a>(state: &FleetState<'a>, last_good: Option<&Cached<ReplicaSet>>) ->
         counts: ReplicaCounts::of(set),
         is_new: state.is_new(set),
         is_last_good: last_good.is_some_and(|good| good.meta.uid == set.meta.uid),
+        is_restored: failure::restored(state).is_some_and(|restored| restored.replica_set == *set.meta.name),
         ..Revision::default()
     };
     Sizing {
@@ -108,17 +162,13 @@ fn sizing<'a>(state: &FleetState<'a>, last_good: Option<&Cached<ReplicaSet>>) ->
         bounds: state.bounds,
         revisions: state.replica_sets.iter().map(revision).collect(),
         last_total: state.fleet.status.replicas,
+        is_rollout_blocked: state.is_rollout_blocked(),
     }
 }
 
 fn replica_annotations(sizing: &Sizing<'_>, mode: RolloutMode) -> ReplicaAnnotations {
-    if mode == RolloutMode::ScaleOnly {
-        ReplicaAnnotations::DesiredAndMax
-    } else if !sizing.replicas_changed() {
-        ReplicaAnnotations::Keep
-    } else if sizing.revisions.iter().all(|revision| revision.next == revision.target) {
-        ReplicaAnnotations::DesiredAndMax
-    } else {
-        ReplicaAnnotations::MaxReplicasOnly
-    }
+    let is_shared_out = mode == RolloutMode::ScaleOnly
+        || !sizing.replicas_changed()
+        || sizing.revisions.iter().all(|revision| revision.next == revision.target);
+    if is_shared_out { ReplicaAnnotations::DesiredAndMax } else { ReplicaAnnotations::MaxReplicasOnly }
 }

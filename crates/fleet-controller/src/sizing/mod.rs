@@ -3,6 +3,7 @@
 //! Each revision has a `target`, at which it should come to rest, and a `next` size, which is the step towards it that
 //! `maxSurge` and `maxUnavailable` allow now.
 
+mod draining;
 mod revisions;
 mod rolling;
 mod scaling;
@@ -15,8 +16,8 @@ use self::revisions::Growth;
 
 impl Sizing<'_> {
     /// Sets each revision's `target` and `next` size.
-    pub(crate) fn plan(&mut self, mode: RolloutMode, is_rollout_blocked: bool) {
-        targets::set(self, mode, is_rollout_blocked);
+    pub(crate) fn plan(&mut self, mode: RolloutMode) {
+        targets::set(self, mode);
         if mode == RolloutMode::ScaleOnly {
             scaling::share_out(self);
             return;

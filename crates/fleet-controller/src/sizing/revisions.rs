@@ -14,6 +14,8 @@ pub(crate) struct ReplicaCounts {
     pub(crate) available: i32,
     /// Its clusters that count against the surge, terminating ones included.
     pub(crate) total: i32,
+    /// Its draining clusters that could go back in service.
+    pub(crate) restorable: i32,
     /// Whether pods remain of clusters that no longer count.
     pub(crate) has_stuck_pods: bool,
     /// Whether its status is for an earlier spec. It may have made or deleted any number of clusters since.
@@ -30,6 +32,7 @@ impl ReplicaCounts {
             desired: set.desired,
             available: set.status.available_replicas.max(0),
             total: set.status.replicas.saturating_add(set.terminating),
+            restorable: set.status.rollout.restorable_replicas.max(0),
             has_stuck_pods: set.has_stuck_pods(),
             is_stale: !set.is_observed,
             desired_annotation: set.annotation(keys::DESIRED_REPLICAS),
@@ -58,6 +61,8 @@ pub(crate) struct Revision<'a> {
     pub(crate) is_new: bool,
     /// Whether it is the last that had all the fleet's clusters available.
     pub(crate) is_last_good: bool,
+    /// Whether it gets back a cluster that it gave up, in the mode `Restoring`.
+    pub(crate) is_restored: bool,
     /// The size at which it should come to rest.
     pub(crate) target: i32,
     /// The size that it gets now.
@@ -83,6 +88,8 @@ pub(crate) struct Sizing<'a> {
     pub(crate) revisions: Vec<Revision<'a>>,
     /// Its stored `status.replicas`.
     pub(crate) last_total: i32,
+    /// Whether it is paused, or its template cannot be rolled out.
+    pub(crate) is_rollout_blocked: bool,
 }
 
 /// What becomes of a revision that cannot grow as much as it wants to.
@@ -107,6 +114,11 @@ impl Sizing<'_> {
         self.bounds.min_available(self.replicas).into()
     }
 
+    /// How many revisions are to have clusters.
+    pub(super) fn active(&self) -> usize {
+        self.revisions.iter().filter(|revision| revision.next > 0).count()
+    }
+
     /// The sum of a count over all revisions.
     pub(super) fn sum(&self, count: impl Fn(&Revision<'_>) -> i32) -> i64 {
         self.revisions.iter().map(|revision| i64::from(count(revision))).sum()
@@ -118,12 +130,15 @@ impl Sizing<'_> {
         let (recreate, max_total) = (self.bounds.recreate, i64::from(self.max_total()));
         let blocks_others = |counts: &ReplicaCounts| counts.is_stale || recreate && counts.has_stuck_pods;
         let blockers = self.revisions.iter().filter(|revision| blocks_others(&revision.counts)).count();
+        // A fleet may be switched to Recreate in mid-rollout. While it is blocked, waiting would not part its revisions.
+        let overlap_already = self.is_rollout_blocked && self.active() > 1;
         let mut occupied: i64 = self.revisions.iter().map(|revision| revision.counts.occupied()).sum();
 
         for revision in self.revisions.iter_mut().filter(|revision| revision.next > revision.counts.desired) {
             let counts = revision.counts;
             let occupied_by_others = occupied - counts.occupied();
-            let is_blocked = blockers > usize::from(blocks_others(&counts)) || recreate && occupied_by_others > 0;
+            let is_kept_apart = recreate && !(overlap_already && counts.desired > 0);
+            let is_blocked = blockers > usize::from(blocks_others(&counts)) || is_kept_apart && occupied_by_others > 0;
             let room = if is_blocked { 0 } else { max_total - occupied_by_others };
             let granted = to_count(room).clamp(counts.desired, revision.next);
             occupied = occupied_by_others + counts.occupied().max(granted.into());

@@ -12,19 +12,22 @@ pub(super) fn share_out(fleet: &mut Sizing<'_>) {
     for revision in &mut fleet.revisions {
         revision.next = revision.counts.desired;
     }
-    let active = |fleet: &Sizing<'_>| fleet.revisions.iter().filter(|revision| revision.next > 0).count();
-    if active(fleet) <= 1 {
+    if fleet.active() <= 1 {
         give_all_to_one(fleet);
     } else if new_revision_is_saturated(fleet) {
         for old in fleet.revisions.iter_mut().filter(|revision| !revision.is_new) {
             old.next = 0;
         }
-    } else if !fleet.bounds.recreate {
+    } else if !fleet.bounds.recreate || fleet.is_rollout_blocked {
         share_in_proportion(fleet);
         keep_min_available(fleet);
     }
+    if !fleet.is_rollout_blocked {
+        keep_one_new_cluster(fleet);
+        withhold_growth_from_abandoned(fleet);
+    }
     // If one revision took less than its share, the rollout would give the rest to another, which may be broken.
-    let growth = if active(fleet) > 1 { Growth::AllOrNothing } else { Growth::AsFarAsFits };
+    let growth = if fleet.active() > 1 { Growth::AllOrNothing } else { Growth::AsFarAsFits };
     fleet.limit_growth(growth);
 }
 
@@ -100,5 +103,40 @@ fn keep_min_available(fleet: &mut Sizing<'_>) {
         revision.next += restored - cut;
         to_restore -= restored;
         to_cut -= cut;
+    }
+}
+
+/// The rollout would create it again at once, and its start, and with it the progress deadline, would begin anew.
+fn keep_one_new_cluster(fleet: &mut Sizing<'_>) {
+    let has_none_left =
+        |revision: &&mut Revision<'_>| revision.is_new && revision.counts.desired > 0 && revision.next == 0;
+    let (replicas, total, max_total) = (fleet.replicas, fleet.sum(|revision| revision.next), fleet.max_total());
+    let Some(new) = fleet.revisions.iter_mut().find(has_none_left) else { return };
+    if replicas == 0 {
+        return;
+    }
+    new.next = 1;
+    let old = fleet.revisions.iter_mut().filter(|revision| !revision.is_new && revision.next > 0);
+    if total >= max_total.into()
+        && let Some(least_needed) = old.max_by_key(|revision| revision.next - revision.counts.staying_available())
+    {
+        least_needed.next -= 1;
+    }
+}
+
+/// An old revision other than the last good one has failed, been undone or been overtaken. Its share goes to the last
+/// good one if that is running, and otherwise the rollout gives it to the new one.
+fn withhold_growth_from_abandoned(fleet: &mut Sizing<'_>) {
+    if !fleet.revisions.iter().any(|revision| revision.is_last_good) {
+        return;
+    }
+    let mut withheld = 0_i32;
+    for abandoned in fleet.revisions.iter_mut().filter(|revision| !revision.is_new && !revision.is_last_good) {
+        let growth = (abandoned.next - abandoned.counts.desired).max(0);
+        abandoned.next -= growth;
+        withheld = withheld.saturating_add(growth);
+    }
+    for good in fleet.revisions.iter_mut().filter(|revision| revision.is_last_good && revision.next > 0) {
+        good.next = good.next.saturating_add(withheld).min(fleet.replicas).max(good.next);
     }
 }

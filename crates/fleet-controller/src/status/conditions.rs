@@ -37,7 +37,6 @@ impl Observed<'_> {
 
 /// Sets the conditions that are present only while they are true.
 pub(super) fn set_flags(observed: &Observed<'_>, editor: &mut Editor<'_>) {
-    // An old revision's loading must not stop the new one's deadline.
     let loading = observed.new.and_then(|new| holding(&new.status.conditions, CLUSTERS_LOADING)).map(Cause::from);
     let repair_disabled = if observed.fleet.has_foreign_crd() {
         Some(repair::disabled::<ray_api::RayClusterFleet>())
@@ -86,9 +85,12 @@ fn why_replica_set_is_unready(set: &Object<ReplicaSet>) -> Option<Cause> {
 }
 
 pub(super) fn set_clusters_ready(observed: &Observed<'_>, unready: Option<&Cause>, editor: &mut Editor<'_>) {
-    match observed.validation_error.or(unready) {
-        Some(cause) => editor.set(CLUSTERS_READY, FALSE, cause),
-        None => editor.set(CLUSTERS_READY, TRUE, &Cause::new(ALL_READY, "")),
+    let failure = observed.rollout.and_then(|rollout| rollout.failure.as_ref());
+    match (observed.validation_error.or(unready), failure) {
+        (Some(cause), _) => editor.set(CLUSTERS_READY, FALSE, cause),
+        // `kubectl get` shows this condition's reason and message.
+        (None, Some(failure)) => editor.set(CLUSTERS_READY, TRUE, &Cause::new(ROLLOUT_FAILED, &failure.message)),
+        (None, None) => editor.set(CLUSTERS_READY, TRUE, &Cause::new(ALL_READY, "")),
     };
 }
 
@@ -112,14 +114,14 @@ pub(super) fn timeout(editor: &Editor<'_>, unready: Option<&Cause>) -> Option<Ca
 pub(super) fn set_stalled_or_reconciling(
     state: &FleetState<'_>,
     rollout: &RolloutPlan<'_>,
-    timeout: Option<&Cause>,
+    overdue: Option<&Cause>,
     editor: &mut Editor<'_>,
 ) {
     if let Some(failure) = &rollout.failure {
         return set_stalled(&Cause::new(ROLLOUT_FAILED, &failure.message), editor);
     }
-    if let Some(timeout) = timeout {
-        return set_stalled(timeout, editor);
+    if let Some(overdue) = overdue {
+        return set_stalled(overdue, editor);
     }
     editor.flag(STALLED, None);
     if state.is_complete() {

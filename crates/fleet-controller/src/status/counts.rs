@@ -24,6 +24,7 @@ pub(super) fn sum(fleet: &Object<Fleet>, replica_sets: &[Cached<ReplicaSet>]) ->
         collision_count: stored.collision_count,
         rollout: stored.rollout.clone(),
         progressing_replica_set: stored.progressing_replica_set.clone(),
+        restored: stored.restored.clone(),
         conditions: Vec::new(),
     }
 }

@@ -5,12 +5,14 @@ mod counts;
 mod editor;
 mod events;
 mod progress;
+mod wait;
 
 use jiff::Timestamp;
 use ray_api::conditions::{Cause, REPLICA_FAILURE};
 use ray_api::fleet::{AVAILABLE, FleetStatus, PROGRESSING, RECONCILING};
 use ray_api::ready::Severity;
 use ray_api::replica_set::{CLUSTERS_LOADING, CLUSTERS_READY};
+use ray_api::rollout::DEADLINE_PAUSED;
 use reconcile_kit::conditions::after;
 use reconcile_kit::{Cached, Failure, Object, Plan};
 
@@ -46,7 +48,7 @@ pub(crate) fn of_fleet(
     if let Some(error) = &state.template_error {
         conditions::set_stalled(error, &mut editor);
     } else {
-        let progress = progress::update(state, &status, &mut editor);
+        let progress = progress::update(state, &status, wait::cause(state, rollout), &mut editor);
         if let Some(deadline) = progress.deadline {
             plan.wake_at(deadline);
         }
@@ -54,12 +56,18 @@ pub(crate) fn of_fleet(
             status.progressing_replica_set = replica_set;
         }
         let timeout = conditions::timeout(&editor, unready.as_ref());
-        conditions::set_stalled_or_reconciling(state, rollout, timeout.as_ref(), &mut editor);
+        conditions::set_stalled_or_reconciling(
+            state,
+            rollout,
+            timeout.as_ref().or(progress.long_wait.as_ref()),
+            &mut editor,
+        );
         plan.events.extend(events::timed_out(fleet, timeout));
     }
     plan.events.extend(events::changed_conditions(fleet, &editor.conditions));
     plan.events.extend(events::spec_warnings(state));
     status.rollout = rollout.record.clone();
+    status.restored.clone_from(&rollout.restored);
     without_unknown_fields(fleet, FleetStatus { conditions: editor.conditions, ..status })
 }
 
@@ -121,7 +129,7 @@ pub(crate) fn can_be_deferred(stored: &FleetStatus, status: &FleetStatus) -> boo
         return false;
     }
     if stored.observed_generation == 0 {
-        let ordinary = [CLUSTERS_READY, AVAILABLE, PROGRESSING, RECONCILING, CLUSTERS_LOADING];
+        let ordinary = [CLUSTERS_READY, AVAILABLE, PROGRESSING, RECONCILING, CLUSTERS_LOADING, DEADLINE_PAUSED];
         let has_news = status.ready_replicas > 0
             || status.conditions.iter().any(|condition| !ordinary.contains(&condition.kind.as_str()));
         // Later reconciles act on these two fields.

@@ -1,15 +1,17 @@
 //! The `Progressing` condition and its deadline, which runs from the condition's `lastUpdateTime`.
+//!
+//! Only the new revision's own progress restarts the deadline. While the rollout waits for something else, the deadline
+//! is paused, and it restarts when that wait ends.
 
 use jiff::Timestamp;
-use ray_api::conditions::Cause;
+use ray_api::conditions::{Cause, REPLICA_FAILURE};
 use ray_api::fleet::{FleetStatus, PROGRESSING, TIMED_OUT};
 use ray_api::keys;
-use ray_api::replica_set::CLUSTERS_LOADING;
-use ray_api::rollout::{AWAITING_PROMOTION, ROLLOUT_FAILED};
-use ray_api::serving::CLUSTERS_DRAINING;
+use ray_api::rollout::{AWAITING_PROMOTION, DEADLINE_PAUSED, ROLLOUT_FAILED, Wait};
 use reconcile_kit::conditions::{after, time};
 
 use super::editor::{Editor, FALSE, TRUE, UNKNOWN};
+use crate::compat;
 use crate::replica_set_writer::CREATE;
 use crate::state::FleetState;
 
@@ -18,13 +20,13 @@ const UPDATED: &str = "ReplicaSetUpdated";
 const PAUSED: &str = "DeploymentPaused";
 /// The reasons under which no deadline runs.
 const NO_DEADLINE_REASONS: [&str; 3] = [COMPLETE, AWAITING_PROMOTION, ROLLOUT_FAILED];
-/// The conditions during which the deadline does not run. It starts afresh when they end.
-const PAUSES_DEADLINE: [&str; 2] = [CLUSTERS_LOADING, CLUSTERS_DRAINING];
 
 #[derive(Default)]
 pub(super) struct Progress {
-    /// When the rollout times out, if the deadline is running.
+    /// When the rollout times out, or its wait becomes a long one.
     pub(super) deadline: Option<Timestamp>,
+    /// A wait that has lasted as long as the deadline, and that may need someone's help. It fails no revision.
+    pub(super) long_wait: Option<Cause>,
     /// The ReplicaSet that the condition describes, if the condition has been written anew.
     pub(super) now_about: Option<String>,
 }
@@ -38,17 +40,23 @@ struct Change {
 }
 
 /// Sets the condition from the stored status, the present `counts` and the conditions that the editor has by now.
-pub(super) fn update(state: &FleetState<'_>, counts: &FleetStatus, editor: &mut Editor<'_>) -> Progress {
+pub(super) fn update(
+    state: &FleetState<'_>,
+    counts: &FleetStatus,
+    wait: Option<Cause>,
+    editor: &mut Editor<'_>,
+) -> Progress {
     let mut progress = Progress::default();
+    editor.flag(DEADLINE_PAUSED, None);
     let Some(seconds) = state.spec.progress_deadline() else {
         editor.flag(PROGRESSING, None);
         return progress;
     };
     let name = state.new.map_or_else(|| state.next_name(), |new| new.meta.name.to_string());
     let cause = |reason: &str, text: &str| Cause::new(reason, format!("ReplicaSet {name:?} {text}"));
-    let (now, deadline_is_paused) = (editor.now, pauses_deadline(editor));
+    let now = editor.now;
 
-    let condition = if let Some(change) = change(state, &name, counts, editor) {
+    let condition = if let Some(change) = change(state, &name, counts, wait.is_some(), editor) {
         progress.now_about = Some(name.clone());
         let condition = editor.set(PROGRESSING, change.status, &cause(change.reason, change.text));
         condition.last_update_time = Some(time(now));
@@ -60,7 +68,23 @@ pub(super) fn update(state: &FleetState<'_>, counts: &FleetStatus, editor: &mut 
     };
 
     let reason = condition.reason.as_str();
-    if deadline_is_paused || state.spec.paused || reason == TIMED_OUT || NO_DEADLINE_REASONS.contains(&reason) {
+    if state.spec.paused || NO_DEADLINE_REASONS.contains(&reason) {
+        return progress;
+    }
+    if let Some(wait) = wait {
+        let since = editor.set(DEADLINE_PAUSED, TRUE, &wait).last_update_time.as_ref().map_or(now, |time| time.0);
+        let end = after(since, i64::from(seconds) + 1);
+        // A deletion that the API server refuses does not end by itself.
+        if Wait::ends_unaided(&wait.reason) && editor.find(REPLICA_FAILURE).is_none() {
+            return progress;
+        }
+        return if now < end {
+            Progress { deadline: Some(end), ..progress }
+        } else {
+            Progress { long_wait: Some(wait), ..progress }
+        };
+    }
+    if reason == TIMED_OUT {
         return progress;
     }
     let Some(last_progress) = &condition.last_update_time else { return progress };
@@ -75,7 +99,13 @@ pub(super) fn update(state: &FleetState<'_>, counts: &FleetStatus, editor: &mut 
 }
 
 /// None keeps the stored condition. `name` is the new ReplicaSet's.
-fn change(state: &FleetState<'_>, name: &str, counts: &FleetStatus, editor: &Editor<'_>) -> Option<Change> {
+fn change(
+    state: &FleetState<'_>,
+    name: &str,
+    counts: &FleetStatus,
+    is_waiting: bool,
+    editor: &Editor<'_>,
+) -> Option<Change> {
     let fleet = state.fleet;
     let change = |status, reason, text| Some(Change { status, reason, text });
     let stored_reason = fleet.stored_condition(PROGRESSING).map(|stored| stored.reason.as_str());
@@ -109,26 +139,24 @@ fn change(state: &FleetState<'_>, name: &str, counts: &FleetStatus, editor: &Edi
         }
         return change(TRUE, "NewReplicaSetCreated", "has been created");
     }
-    // Scaling and repair after a rollout have no deadline.
-    if was(COMPLETE) && counts.replicas == counts.updated_replicas {
+    // Scaling and repair after a rollout have no deadline. But a rollout at 0 replicas is complete and has shown nothing.
+    let has_been_good = fleet.status.rollout.last_good == name || fleet.has_foreign_crd() || state.is_complete();
+    if was(COMPLETE) && has_been_good && counts.replicas == counts.updated_replicas {
         return None;
     }
-    let deadline_was_paused = PAUSES_DEADLINE.iter().any(|kind| fleet.stored_condition(kind).is_some());
+    let was_waiting = fleet.stored_condition(DEADLINE_PAUSED).is_some() || compat::deadline_was_paused(fleet);
     let had_no_deadline = NO_DEADLINE_REASONS.into_iter().any(was);
-    if has_progressed(&fleet.status, counts) || pauses_deadline(editor) != deadline_was_paused || had_no_deadline {
+    if is_waiting != was_waiting || had_no_deadline || new_revision_has_progressed(state, counts, editor.now) {
         return change(TRUE, UPDATED, "is progressing");
     }
     None
 }
 
-fn pauses_deadline(editor: &Editor<'_>) -> bool {
-    PAUSES_DEADLINE.iter().any(|kind| editor.find(kind).is_some())
-}
-
-fn has_progressed(before: &FleetStatus, now: &FleetStatus) -> bool {
-    let old = |status: &FleetStatus| status.replicas.saturating_sub(status.updated_replicas);
-    now.updated_replicas > before.updated_replicas
-        || now.ready_replicas > before.ready_replicas
-        || now.available_replicas > before.available_replicas
-        || old(now) < old(before)
+fn new_revision_has_progressed(state: &FleetState<'_>, counts: &FleetStatus, now: Timestamp) -> bool {
+    let Some(reported) = state.new.and_then(|new| new.status.rollout.last_progress_time.as_ref()) else {
+        return compat::counts_show_progress(&state.fleet.status, counts);
+    };
+    let noted = state.fleet.stored_condition(PROGRESSING).and_then(|stored| stored.last_update_time.as_ref());
+    // A node's clock may be ahead of ours.
+    Some(reported) > noted && reported.0 <= now
 }

@@ -1,6 +1,7 @@
 //! Table and property tests of the planner.
 
 mod deferred_status;
+mod held_back;
 mod progress;
 mod revisions;
 mod rollout;

@@ -59,3 +59,40 @@ fn the_deadline_can_be_switched_off() {
     world.edit(json!({"progressDeadlineSeconds": i32::MAX}));
     assert_eq!(progressing_at(&mut world, 9000), "");
 }
+
+#[test]
+fn a_change_of_replicas_is_no_progress_and_a_later_report_of_the_replica_set_is() {
+    let mut world = rolling();
+    world.sets[1]["status"]["rollout"]["lastProgressTime"] = json!(at(1000));
+    for (second, replicas) in [(1200, 3), (1400, 1), (1600, 4)] {
+        world.edit(json!({"replicas": replicas}));
+        assert_eq!(progressing_at(&mut world, second), "True ReplicaSetUpdated");
+    }
+    assert_eq!(progressing_at(&mut world, 1601), "False ProgressDeadlineExceeded");
+    world.sets[1]["status"]["rollout"]["lastProgressTime"] = json!(at(1700));
+    assert_eq!(progressing_at(&mut world, 1700), "True ReplicaSetUpdated");
+}
+
+#[test]
+fn a_wait_for_something_else_fails_no_revision_and_is_stalled_if_it_may_never_end() {
+    for (wait, stalled) in
+        [("Loading", ""), ("OldPodsTerminating", ""), ("WaitingForCapacity", "True WaitingForCapacity")]
+    {
+        let mut world = rolling();
+        world.edit(json!({"rollout": {"onFailure": "Rollback"}}));
+        world.sets[1]["status"]["conditions"] = super::rollout::flag("DeadlinePaused", wait, 1000);
+        assert_eq!([1000, 5000].map(|second| progressing_at(&mut world, second)), ["True ReplicaSetUpdated"; 2]);
+        assert_eq!(["Stalled", "RolloutFailed"].map(|kind| world.condition(kind)), [stalled, ""]);
+    }
+}
+
+#[test]
+fn a_revision_that_was_rolled_out_at_zero_replicas_has_a_deadline_once_it_has_clusters() {
+    let mut world = World::new(json!({}));
+    world.edit(json!({"replicas": 0}));
+    world.roll_to("v2", false);
+    assert_eq!(progressing_at(&mut world, 5000), "True NewReplicaSetAvailable");
+    world.edit(json!({"replicas": 1}));
+    let conditions = [5000, 5601].map(|second| progressing_at(&mut world, second));
+    assert_eq!(conditions, ["True ReplicaSetUpdated", "False ProgressDeadlineExceeded"]);
+}

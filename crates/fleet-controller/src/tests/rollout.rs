@@ -1,10 +1,10 @@
 use super::*;
 
-fn flag(kind: &str, reason: &str, since: i64) -> Value {
+pub(super) fn flag(kind: &str, reason: &str, since: i64) -> Value {
     json!([{"type": kind, "status": "True", "reason": reason, "message": "why", "lastTransitionTime": at(since)}])
 }
 
-fn rolling(replicas: i64, (surge, unavailable): (i64, i64), rollout: Value, comes_up: bool) -> World {
+pub(super) fn rolling(replicas: i64, (surge, unavailable): (i64, i64), rollout: Value, comes_up: bool) -> World {
     let strategy = json!({"rollingUpdate": {"maxSurge": surge, "maxUnavailable": unavailable}});
     let mut world = World::new(json!({"replicas": replicas, "strategy": strategy, "rollout": rollout}));
     world.roll_to("v2", comes_up);
@@ -12,13 +12,13 @@ fn rolling(replicas: i64, (surge, unavailable): (i64, i64), rollout: Value, come
 }
 
 impl World {
-    fn sizes_at(&mut self, second: i64, comes_up: bool) -> Vec<i64> {
+    pub(super) fn sizes_at(&mut self, second: i64, comes_up: bool) -> Vec<i64> {
         self.bench.now = at(second);
         self.settle(comes_up);
         self.sizes()
     }
 
-    fn annotate(&mut self, key: &str, value: &str) {
+    pub(super) fn annotate(&mut self, key: &str, value: &str) {
         self.fleet["metadata"]["annotations"][format!("rayfleet.dev/{key}")] = value.into();
     }
 
@@ -63,7 +63,7 @@ fn a_scale_to_zero_and_back_is_no_promotion() {
 }
 
 #[test]
-fn under_a_quota_nothing_is_retired_for_a_placement_that_no_scheduler_has_seen() {
+fn beside_an_earlier_replicaset_controller_nothing_is_deleted_for_pods_that_ask_more_of_a_node() {
     for placement in [
         json!({"nodeSelector": {"pool": "typo"}}),
         json!({"schedulerName": "nobody"}),
@@ -73,9 +73,9 @@ fn under_a_quota_nothing_is_retired_for_a_placement_that_no_scheduler_has_seen()
         let mut world = World::new(json!({"rollout": {"whenNoCapacity": "ReplaceInPlace"}}));
         world.edit(json!({"template": {"spec": {"headGroupSpec": {"template": {"spec": placement}}}}}));
         world.settle(false);
-        for (reason, sizes) in [("QuotaExceeded", [1, 1]), ("InsufficientResources", [0, 1])] {
+        for reason in ["QuotaExceeded", "InsufficientResources"] {
             world.lack(reason, 1);
-            assert_eq!(world.sizes_at(1100, false), sizes, "{placement}");
+            assert_eq!(world.sizes_at(1100, false), [1, 1], "{placement}");
         }
     }
 }
@@ -192,6 +192,72 @@ fn no_second_one_goes_before_the_new_one_is_available_and_it_comes_back_if_that_
     assert_eq!([1800, 1859, 1860].map(|second| world.sizes_at(second, false)), [[1, 2], [1, 2], [2, 1]]);
     assert_eq!(world.condition("RolloutFailed"), "True NoCapacity");
     assert!(world.sets.iter().all(|set| set["metadata"]["annotations"]["rayfleet.dev/made-room-for"].is_null()));
+}
+
+#[test]
+fn an_old_cluster_is_deleted_only_on_a_current_report_that_it_makes_room() {
+    for (case, reason, report, sizes) in [
+        ("it does", "InsufficientResources", json!({}), [1, 1]),
+        ("whatever the scheduler's wording", "Unknown", json!({}), [1, 1]),
+        ("it does not", "InsufficientResources", json!({"isEnough": false}), [2, 1]),
+        ("a node is coming", "AwaitingNode", json!({}), [2, 1]),
+        ("of an earlier size", "InsufficientResources", json!({"generation": 0}), [2, 1]),
+        ("from before a cluster came up", "InsufficientResources", json!({"availableReplicas": 1}), [2, 1]),
+        ("about another", "InsufficientResources", json!({"replicaSet": "other"}), [2, 1]),
+    ] {
+        let mut world = rolling(2, (1, 0), json!({"whenNoCapacity": "ReplaceInPlace"}), false);
+        let old = &world.sets[0]["metadata"]["name"];
+        let room =
+            merged(json!({"replicaSet": old, "generation": 1, "availableReplicas": 2, "isEnough": true}), report);
+        world.sets[1]["status"]["rollout"] = json!({"lastProgressTime": at(1000), "room": [room]});
+        world.lack(reason, 1);
+        assert_eq!(world.sizes_at(1100, false), sizes, "{case}");
+    }
+}
+
+#[test]
+fn a_cluster_that_was_deleted_in_vain_comes_back_after_an_undo_too() {
+    let mut world = rolling(3, (1, 0), json!({"canaryReplicas": 2, "whenNoCapacity": "ReplaceInPlace"}), true);
+    world.roll_to("v1", false);
+    assert_eq!(world.sizes(), [2, 2]);
+    let unplaced =
+        json!({"unplacedReplicas": 1, "conditions": flag("ClustersUnplaced", "InsufficientResources", 1000)});
+    world.sets[0]["status"] = merged(world.sets[0]["status"].take(), unplaced);
+    assert_eq!([1060, 1119, 1120].map(|second| world.sizes_at(second, false)), [[2, 1], [2, 1], [1, 2]]);
+    assert_eq!(world.condition("RolloutFailed"), "True NoCapacity");
+}
+
+#[test]
+fn it_comes_back_also_when_some_may_be_unavailable() {
+    let mut world = rolling(4, (1, 1), json!({"canaryReplicas": 3, "whenNoCapacity": "ReplaceInPlace"}), true);
+    world.roll_to("v1", false);
+    assert_eq!(world.sizes(), [3, 2]);
+    let unplaced =
+        json!({"unplacedReplicas": 2, "conditions": flag("ClustersUnplaced", "InsufficientResources", 1000)});
+    world.sets[0]["status"] = merged(world.sets[0]["status"].take(), unplaced);
+    assert_eq!([1060, 1120].map(|second| world.sizes_at(second, false)[1]), [1, 2]);
+}
+
+#[test]
+fn a_node_that_is_on_its_way_is_waited_for_after_room_was_made_too() {
+    let mut world = rolling(1, (1, 0), json!({"whenNoCapacity": "ReplaceInPlace"}), false);
+    world.lack("InsufficientResources", 1);
+    assert_eq!(world.sizes_at(1060, false), [0, 1]);
+    world.lack("AwaitingNode", 1);
+    assert_eq!((world.sizes_at(1500, false), world.condition("RolloutFailed")), (vec![0, 1], String::new()));
+}
+
+#[test]
+fn a_drain_is_called_off_only_below_the_minimum() {
+    for (new_available, old_size) in [(1, 1), (0, 2)] {
+        let mut world = rolling(2, (1, 0), json!({"canaryReplicas": 1}), true);
+        world.sets[0]["status"]["terminatingReplicas"] = 1.into();
+        world.sets[0]["status"]["rollout"]["restorableReplicas"] = 1.into();
+        world.sets[1]["status"]["availableReplicas"] = new_available.into();
+        let plan = world.reconcile();
+        let patch = patch_of(&plan, world.sets[0]["metadata"]["name"].as_str().unwrap());
+        assert_eq!(patch["spec"]["replicas"].as_i64().unwrap_or(1), old_size);
+    }
 }
 
 #[test]

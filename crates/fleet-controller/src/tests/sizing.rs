@@ -15,17 +15,23 @@ fn fleet(replicas: i32, (surge, unavailable): (i32, i32), all: &[ReplicaCounts])
         is_last_good: position == 0,
         ..Revision::default()
     };
-    Sizing { replicas, bounds, revisions: all.iter().enumerate().map(revision).collect(), last_total: 0 }
+    Sizing {
+        replicas,
+        bounds,
+        revisions: all.iter().enumerate().map(revision).collect(),
+        last_total: 0,
+        is_rollout_blocked: false,
+    }
 }
 
 fn roll(mut fleet: Sizing<'_>) -> Vec<i32> {
-    fleet.plan(RolloutMode::Rolling, false);
+    fleet.plan(RolloutMode::Rolling);
     fleet.revisions.iter().map(|revision| revision.next).collect()
 }
 
 /// None for a revision that is blocked by the surge.
 fn scale(mut fleet: Sizing<'_>) -> Vec<Option<i32>> {
-    fleet.plan(RolloutMode::ScaleOnly, false);
+    fleet.plan(RolloutMode::ScaleOnly);
     fleet.revisions.iter().map(|revision| (!revision.blocked_by_surge).then_some(revision.next)).collect()
 }
 
@@ -155,7 +161,7 @@ fn under_any_timing_a_rollout_keeps_its_bounds_and_completes() {
                     }
                 }
                 _ => {
-                    fleet.plan(mode, false);
+                    fleet.plan(mode);
                     for Revision { counts, next, .. } in &mut fleet.revisions {
                         counts.is_stale |= counts.desired != *next;
                         counts.desired = *next;
@@ -172,7 +178,7 @@ fn under_any_timing_a_rollout_keeps_its_bounds_and_completes() {
         }
         let up = real.map(|set| set.up);
         let (total, spare) = (up.iter().sum::<i32>(), i32::from(matches!(mode, RolloutMode::Canary { .. })));
-        fleet.plan(mode, false);
+        fleet.plan(mode);
         let targets: Vec<_> = fleet.revisions.iter().map(|revision| revision.target).collect();
         assert!(up == *targets && (replicas..=replicas + spare).contains(&total), "seed {seed}");
     }

@@ -1,7 +1,7 @@
 //! Checks one object, first as the API server would and then as its controller would.
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
-use ray_api::limits::Limits;
+use ray_api::limits::{self, Limits, MAX_SPEC_BYTES};
 use ray_api::validate::{self, Invalid};
 use ray_api::warnings::{self, Warning};
 use ray_api::{RayCluster, RayClusterFleet, RayClusterReplicaSet, crd, names};
@@ -109,6 +109,7 @@ fn rules(kind: &str, object: &Value, limits: Limits) -> Result<Vec<Warning>, Inv
             let spec = typed::<RayCluster>(object, "spec")?.spec;
             let cluster = validate::cluster(&spec, &labels, &annotations)?;
             limits.cluster(&spec)?;
+            limits::size("spec", object["spec"].to_string().len(), MAX_SPEC_BYTES)?;
             Ok(warnings::cluster(&cluster))
         }
     }

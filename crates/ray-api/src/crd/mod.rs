@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use crate::cluster::{self, ClusterSpec, ClusterStatus};
 use crate::fleet::{self, FleetSpec, FleetStatus};
 pub use crate::install::how_to_install;
-use crate::replica_set::{self, ReplicaSetSpec, ReplicaSetStatus};
+use crate::replica_set::{self, FullStatus, ReplicaSetSpec};
 use crate::{RayCluster, RayClusterFleet, RayClusterReplicaSet, yaml};
 
 /// The file name and contents of each CRD.
@@ -44,7 +44,7 @@ pub fn fleet() -> Value {
 
 /// RayClusterReplicaSet's CRD.
 pub fn replica_set() -> Value {
-    let mut schema = schema::of_kind::<ReplicaSetSpec, ReplicaSetStatus>("Keeps a number of identical Ray clusters.");
+    let mut schema = schema::of_kind::<ReplicaSetSpec, FullStatus>("Keeps a number of identical Ray clusters.");
     rules::for_replica_set(&mut schema);
     let columns = [
         column("Desired", "integer", ".spec.replicas"),

@@ -73,6 +73,8 @@ pub struct PodState {
     pub last_exit: Option<Box<str>>,
     /// Whether Ray has stopped in it and will not be restarted.
     pub ended: bool,
+    /// Whether it has been evicted or preempted, or its node has shut down.
+    pub disrupted: bool,
 }
 
 impl PodState {
@@ -110,6 +112,7 @@ impl PodState {
                 Phase::Running => spec.restart_policy == "Never" && ray_terminated,
                 Phase::Pending => false,
             },
+            disrupted: status.is_disrupted(),
         }
     }
 
@@ -219,6 +222,18 @@ struct Stop {
 impl PodStatusView {
     fn condition(&self, kind: &str) -> Option<&PodCondition> {
         self.conditions.iter().find(|condition| condition.kind == kind)
+    }
+
+    fn is_disrupted(&self) -> bool {
+        // The kubelet also evicts a pod for its own doing: it is over its storage limit, or uses more than it requests.
+        if self.reason == "Evicted" {
+            return !self.message.contains("limit") && !self.message.contains(" was using ");
+        }
+        if self.condition("DisruptionTarget").is_some_and(|condition| condition.status == "True") {
+            return true;
+        }
+        // A pod that its node rejects, as with OutOfcpu, is not among these. Its replacements may be rejected for ever.
+        ["Preempting", "Terminated", "NodeShutdown"].contains(&self.reason.as_str())
     }
 
     fn cause(&self, spec: &PodSpecView) -> Cause {
@@ -391,6 +406,26 @@ mod tests {
             let end = json!({"terminated": {"reason": "Error", "exitCode": 1, "message": message}});
             let state = state("Always", json!({"containerStatuses": [{"name": "ray", "state": end}]}));
             assert_eq!(state.readiness.unwrap_err().message, format!("container ray exited with code 1: {expected}"));
+        }
+    }
+
+    #[test]
+    fn a_pod_is_disrupted_only_by_what_comes_from_outside() {
+        let failed = |reason: &str, message: &str| json!({"phase": "Failed", "reason": reason, "message": message});
+        for (status, expected) in [
+            (json!({"conditions": [{"type": "DisruptionTarget", "status": "True"}]}), true),
+            (failed("Evicted", "The node was low on resource: memory."), true),
+            (failed("Terminated", "the node is shutting down"), true),
+            (failed("UnexpectedAdmissionError", ""), false),
+            (failed("Evicted", "Usage of EmptyDir volume \"shm\" exceeds the limit \"1Gi\"."), false),
+            (
+                failed("Evicted", "The node was low on resource: memory. Container ray was using 9Gi, request is 1Gi"),
+                false,
+            ),
+            (failed("DeadlineExceeded", ""), false),
+            (failed("", ""), false),
+        ] {
+            assert_eq!(state("Always", status.clone()).disrupted, expected, "{status}");
         }
     }
 

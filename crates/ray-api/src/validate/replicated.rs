@@ -4,6 +4,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 
 use super::{Invalid, labels, not_negative, refuse_if};
 use crate::fleet::FleetSpec;
+use crate::limits::{self, MAX_SPEC_BYTES, MAX_TEMPLATE_BYTES};
 use crate::repair::Repair;
 use crate::replica_set::ReplicaSetSpec;
 use crate::rollout::{CANARY_PROBLEM, Rollout};
@@ -32,7 +33,7 @@ pub fn fleet(spec: &FleetSpec) -> Result<Bounds, Invalid> {
     selects_template(&spec.selector, &spec.template)?;
     let bounds = spec.strategy.bounds(spec.replicas())?;
     spec.rollout.iter().try_for_each(|given| rollout(given, bounds))?;
-    template(&spec.template).map(|()| bounds)
+    template(&spec.template, MAX_TEMPLATE_BYTES).map(|()| bounds)
 }
 
 /// Checks a ReplicaSet's spec.
@@ -44,7 +45,7 @@ pub fn replica_set(spec: &ReplicaSetSpec) -> Result<(), Invalid> {
     not_negative(spec.give_way_seconds.unwrap_or(0), "spec.giveWaySeconds")?;
     selects_template(&spec.selector, &spec.template)?;
     // An old revision must be able to scale to zero, whatever its template is like.
-    if spec.replicas() > 0 { template(&spec.template) } else { Ok(()) }
+    if spec.replicas() > 0 { template(&spec.template, MAX_SPEC_BYTES) } else { Ok(()) }
 }
 
 fn repair(repair: Option<&Repair>) -> Result<(), Invalid> {
@@ -98,12 +99,13 @@ fn selects_template(selector: &LabelSelector, template: &ClusterTemplate) -> Res
     }
 }
 
-fn template(template: &ClusterTemplate) -> Result<(), Invalid> {
+fn template(template: &ClusterTemplate, max_bytes: usize) -> Result<(), Invalid> {
     let metadata = &template.metadata;
     labels(&metadata.labels, "spec.template.metadata.labels")?;
     let field = "spec.template.spec";
     let spec =
         template.spec.as_ref().ok_or_else(|| Invalid::new(field, "is missing; give the RayCluster's spec here"))?;
+    limits::size(field, spec.text().len(), max_bytes)?;
     let spec = spec.view().map_err(|error| Invalid::new(field, format!("cannot be read: {error}")))?;
     super::cluster(&spec, &metadata.labels, &metadata.annotations)
         .map(drop)

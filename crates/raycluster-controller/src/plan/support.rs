@@ -2,6 +2,7 @@
 
 use ray_api::cluster::{AuthMode, AutoscalerVersion, ClusterSpec, StorageBackend};
 use ray_api::conditions::Cause;
+use ray_api::limits::{self, MAX_SPEC_BYTES};
 use ray_api::{keys, validate, warnings};
 use reconcile_kit::Event;
 
@@ -31,6 +32,11 @@ pub(super) fn check<'a>(
     validate::cluster_name(&snapshot.meta.name).map_err(|invalid| refuse(INVALID_METADATA, &invalid))?;
     let spec = snapshot.cluster.spec.as_ref().map_err(|problem| refuse(INVALID_SPEC, problem))?;
     snapshot.settings.limits.cluster(spec).map_err(|over| refuse(INVALID_SPEC, &over))?;
+    // A suspended cluster must be able to give up its pods.
+    if !spec.suspend {
+        limits::size("spec", snapshot.cluster.spec_bytes, MAX_SPEC_BYTES)
+            .map_err(|over| refuse(INVALID_SPEC, &over))?;
+    }
     if let Some((field, feature)) = unsupported(spec, snapshot) {
         return Err(refuse(UNSUPPORTED, &format!("{field}: {feature} is not supported; remove it, or use KubeRay")));
     }

@@ -168,7 +168,7 @@ impl Node<'_> {
         let Blueprint { controller, cluster, .. } = self.of;
         self.pod.metadata.labels = self.of.pod_labels(self.group);
         let mut annotations = controller.settings.additions.annotations.clone();
-        annotations.append(&mut self.pod.metadata.annotations);
+        annotations.extend(ray_api::annotations::for_new_object(std::mem::take(&mut self.pod.metadata.annotations)));
         if keys::is_true(cluster.annotations, keys::OVERWRITE_COMMAND) {
             annotations.insert(keys::OVERWRITE_COMMAND.into(), "true".into());
         }

@@ -72,7 +72,8 @@ impl Client {
     async fn exchange(&self, request: &Request, detail: Detail) -> Result<(u16, Vec<u8>), Error> {
         let accept = match request.verb {
             _ if detail == Detail::Whole => "application/json",
-            Verb::List(_) | Verb::DeleteCollection(..) => ONLY_LIST_METADATA,
+            Verb::Select { only_metadata: false, .. } => "application/json",
+            Verb::List(_) | Verb::Select { .. } | Verb::DeleteCollection(..) => ONLY_LIST_METADATA,
             _ => ONLY_METADATA,
         };
         let mut message = without_body(request).map_err(|error| Error::unexpected_result(error.to_string()))?;
@@ -112,7 +113,7 @@ impl Client {
 fn without_body(request: &Request) -> Result<http::Request<Vec<u8>>, kube_client::core::request::Error> {
     let Request { verb, kind, namespace, name, .. } = request;
     let root = if kind.group().is_empty() { "api" } else { "apis" };
-    let everywhere = *verb == Verb::ListNamed && namespace.is_empty();
+    let everywhere = matches!(verb, Verb::ListNamed | Verb::Select { .. }) && namespace.is_empty();
     let scope = if everywhere { String::new() } else { format!("/namespaces/{namespace}") };
     let collection = kube_client::core::Request::new(format!("/{root}/{}{scope}/{}", kind.api_version, kind.plural));
     let (patch, json_patch) = (PatchParams::default(), Patch::<()>::Json(Default::default()));
@@ -120,6 +121,7 @@ fn without_body(request: &Request) -> Result<http::Request<Vec<u8>>, kube_client
         Verb::Get => collection.get(name, &GetParams::default()),
         Verb::List(selector) => collection.list(&ListParams::default().labels(selector)),
         Verb::ListNamed => collection.list(&ListParams::default().fields(&format!("metadata.name={name}"))),
+        Verb::Select { fields, .. } => collection.list(&ListParams::default().fields(fields)),
         Verb::Create => collection.create(&PostParams::default(), Vec::new()),
         Verb::DryRunCreate => collection.create(&PostParams { dry_run: true, ..Default::default() }, Vec::new()),
         Verb::Update => collection.replace(name, &PostParams::default(), Vec::new()),

@@ -19,8 +19,10 @@ use crate::Kind;
 use crate::runtime::{Error, Request, Verb};
 
 const DURATION_SECONDS: i32 = 15;
-/// A leader stops this long after its last renewal began, which leaves 5 s for its last requests to land.
+/// A leader stops this long after its last renewal began, which leaves [`MARGIN`] of the Lease's duration.
 const TERM: Duration = Duration::from_secs(10);
+/// The time that a leader's last requests get to land, before another process may lead.
+pub(super) const MARGIN: Duration = Duration::from_secs(5);
 const RENEW_EVERY: Duration = Duration::from_secs(2);
 /// A standby takes over this soon after a release.
 const POLL_EVERY: Duration = Duration::from_secs(1);
@@ -68,6 +70,8 @@ pub(super) struct Observed {
     lease: Option<(Lease, Instant)>,
     /// Whether someone else may have led since the cache was listed.
     contested: bool,
+    /// When this process last stopped leading with requests that may have been in flight.
+    interrupted: Option<Instant>,
     /// Why the Lease cannot be used.
     pub(super) trouble: Option<String>,
 }
@@ -118,12 +122,21 @@ impl<Api: LeaseApi> Elector<'_, Api> {
                 break;
             }
         }
-        self.term_end.set(Instant::now());
+        self.interrupt();
     }
 
-    /// Lets a standby take over at once.
+    /// Ends the term while requests may be in flight.
+    pub(super) fn interrupt(&self) {
+        self.term_end.set(Instant::now());
+        self.state.borrow_mut().interrupted = Some(Instant::now());
+    }
+
+    /// Lets a standby take over at once. Within [`MARGIN`] of an interruption it leaves the Lease to expire instead.
     pub(super) async fn release(&self) {
         self.term_end.set(Instant::now());
+        if self.state.borrow().interrupted.is_some_and(|at| at.elapsed() < MARGIN) {
+            return;
+        }
         // A renewal that was cut short may have landed.
         if self.holder().as_ref() != Some(&self.identity) || self.read().await.is_err() {
             return;

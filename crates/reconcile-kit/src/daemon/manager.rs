@@ -11,7 +11,7 @@ use tokio::time::{Instant, sleep};
 
 use super::conflicting_operator::ConflictingOperatorCheck;
 use super::fenced_client::FencedClient;
-use super::lease::Elector;
+use super::lease::{Elector, MARGIN};
 use super::metrics::Metrics;
 use super::routes::{Question, Questions};
 use super::{Identity, informer};
@@ -60,6 +60,9 @@ impl<C: Controller> Manager<'_, C> {
             self.changed.notify_one();
             if self.metrics.leader.get() == 1 {
                 sleep(GRACE).await;
+                if self.runtime.is_reconciling() {
+                    self.elector.iter().for_each(Elector::interrupt);
+                }
             }
         };
         tokio::select! {
@@ -120,11 +123,15 @@ impl<C: Controller> Manager<'_, C> {
             tokio::select! {
                 biased;
                 () = elector.hold() => tracing::warn!("lost the lease; standing by"),
-                () = self.until_conflict(true) => {}
+                () = self.until_conflict(true) => elector.interrupt(),
                 () = work() => return,
             }
             self.metrics.leader.set(0);
-            elector.release().await;
+            if self.conflict_check.as_ref().is_some_and(|check| check.finding.borrow().is_some()) {
+                // The other operator may be waiting for this very Lease.
+                sleep(MARGIN).await;
+                elector.release().await;
+            }
         }
     }
 

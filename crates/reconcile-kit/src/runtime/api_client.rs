@@ -27,6 +27,13 @@ pub enum Verb {
     List(String),
     /// Lists what has the request's name, in all namespaces if it names none.
     ListNamed,
+    /// Lists what a field selector matches. A kind that has no namespaces is asked for with an empty namespace.
+    Select {
+        /// The field selector.
+        fields: String,
+        /// Whether the answer needs only the metadata, as that of any other read does.
+        only_metadata: bool,
+    },
     /// Creates the object in the body.
     Create,
     /// Answers as a create would, and stores nothing.
@@ -50,7 +57,7 @@ impl Verb {
     pub fn name(&self) -> &'static str {
         match self {
             Self::Get => "get",
-            Self::List(_) | Self::ListNamed => "list",
+            Self::List(_) | Self::ListNamed | Self::Select { .. } => "list",
             Self::Create | Self::DryRunCreate => "create",
             Self::Update => "update",
             Self::MergePatch | Self::JsonPatch | Self::StatusPatch => "patch",
@@ -61,7 +68,7 @@ impl Verb {
 
     /// Whether it changes nothing.
     pub fn is_read(&self) -> bool {
-        matches!(self, Self::Get | Self::List(_) | Self::ListNamed)
+        matches!(self, Self::Get | Self::List(_) | Self::ListNamed | Self::Select { .. })
     }
 }
 

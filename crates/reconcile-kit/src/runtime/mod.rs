@@ -92,16 +92,19 @@ impl<C: Controller> Runtime<C> {
         if listed {
             // A list does not say what vanished.
             self.states.borrow_mut().retain(|uid, _| cache.get::<C::Primary>(uid).is_some());
-            queue.retain_timers(|uid| cache.get::<C::Primary>(uid).is_some());
+            queue.retain(|uid| cache.get::<C::Primary>(uid).is_some());
             cache.all::<C::Primary>().for_each(|object| queue.add(object.meta.uid.clone(), now));
         }
         for meta in changed {
-            if source == C::Primary::SOURCE {
+            let exists = |uid: &Uid| cache.get::<C::Primary>(uid).is_some();
+            if source != C::Primary::SOURCE {
+                let others = self.controller.map_to_primaries(source, &meta, &cache);
+                meta.controller.into_iter().chain(others).filter(exists).for_each(|uid| queue.add(uid, now));
+            } else if exists(&meta.uid) {
                 queue.add(meta.uid, now);
             } else {
-                let owner = meta.controller.clone().filter(|owner| cache.get::<C::Primary>(owner).is_some());
-                let others = self.controller.map_to_primaries(source, &meta, &cache);
-                owner.into_iter().chain(others).for_each(|uid| queue.add(uid, now));
+                self.states.borrow_mut().remove(&meta.uid);
+                queue.forget(&meta.uid);
             }
         }
     }
@@ -152,6 +155,11 @@ impl<C: Controller> Runtime<C> {
     pub fn depth(&self) -> usize {
         let queue = self.queue.borrow();
         queue.waiting() + queue.running() + queue.delayed()
+    }
+
+    /// Whether a reconcile has been taken and has not finished.
+    pub(crate) fn is_reconciling(&self) -> bool {
+        self.queue.borrow().running() > 0
     }
 
     /// The informers that must begin a fresh list, before they deliver anything else.

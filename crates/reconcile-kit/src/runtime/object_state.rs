@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use super::expectation::Expectations;
 use crate::hash::Fingerprint;
 use crate::retry::Delays;
-use crate::{Failure, Names, Source, Step};
+use crate::{Failure, Lookups, Names, Source, Step};
 
 /// Short enough that a raised quota takes effect within half a minute.
 const LONGEST_DELAY: Duration = Duration::from_secs(15);
@@ -18,6 +18,7 @@ pub(super) struct ObjectState {
     /// Objects whose last write got no clear answer.
     pub(super) ambiguous_writes: Vec<(Source, String)>,
     pub(super) names: Names,
+    pub(super) lookups: Lookups,
     /// Objects that exist although their watch does not show them.
     pub(super) unseen: Vec<(Source, String)>,
     /// The last status sent and the version that came of it. A CRD that prunes fields never shows it whole.

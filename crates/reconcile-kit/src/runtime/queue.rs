@@ -86,7 +86,28 @@ impl Queue {
         self.deferred.remove(uid);
     }
 
-    pub(super) fn retain_timers(&mut self, keep: impl Fn(&Uid) -> bool) {
+    /// Drops all that concerns an object that is gone. A standby takes nothing, so nothing else would.
+    pub(super) fn forget(&mut self, uid: &Uid) {
+        if self.running.contains(uid) {
+            // What its reconcile leaves behind is dropped by the next.
+            self.wanted.insert(uid.clone());
+            return;
+        }
+        if self.wanted.remove(uid) {
+            self.order.retain(|(other, _)| other != uid);
+            self.spaced_out.retain(|(_, other)| other != uid);
+        }
+        self.deferred.remove(uid);
+        self.not_before.remove(uid);
+        self.set_timer(uid, None);
+    }
+
+    /// The same for all the objects that `keep` rejects.
+    pub(super) fn retain(&mut self, keep: impl Fn(&Uid) -> bool) {
+        self.wanted.retain(&keep);
+        self.wanted.extend(self.running.iter().filter(|uid| !keep(uid)).cloned());
+        self.order.retain(|(uid, _)| keep(uid));
+        self.spaced_out.retain(|(_, uid)| keep(uid));
         self.deferred.retain(|uid, _| keep(uid));
         self.not_before.retain(|uid, _| keep(uid));
         self.timer_of.retain(|uid, _| keep(uid));
@@ -133,7 +154,7 @@ mod tests {
         for (uid, second) in [("gone", 1), ("listed", 2)] {
             queue.finish(uid.into(), Some(after(start, second)), start);
         }
-        queue.retain_timers(|uid| &**uid == "listed");
+        queue.retain(|uid| &**uid == "listed");
         assert_eq!((queue.next_timer(), queue.timer_of.len()), (Some(after(start, 2)), 1));
     }
 
@@ -165,7 +186,7 @@ mod tests {
         assert_eq!(queue.defer_status(&uids[9], after(start, 5)), None);
         assert_eq!(queue.defer_status(&uids[0], after(start, -3600)), None, "the clock was set back");
 
-        queue.retain_timers(|uid| uid.len() == 1);
+        queue.retain(|uid| uid.len() == 1);
         queue.cancel_deferral(&uids[1]);
         assert_eq!((queue.delayed(), queue.defer_status(&uids[1], start)), (9, Some(after(start, 5))));
     }

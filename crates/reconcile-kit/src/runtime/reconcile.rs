@@ -4,7 +4,7 @@ use futures::future::join_all;
 use jiff::Timestamp;
 
 use super::executor::{Effect, Executor};
-use super::{ApiClient, Error, MAX_IN_FLIGHT, Outcome, Runtime};
+use super::{ApiClient, Error, MAX_IN_FLIGHT, Outcome, Request, Runtime, Verb};
 use crate::conditions::after;
 use crate::{Action, Context, Controller, Event, Failure, Plan, Projection, Step, Uid, summarise};
 
@@ -35,8 +35,8 @@ impl<C: Controller> Runtime<C> {
         let state = self.states.borrow_mut().remove(&uid).unwrap_or_default();
         let Some(object) = object else {
             let mut queue = self.queue.borrow_mut();
-            queue.cancel_deferral(&uid);
-            queue.finish(uid, None, client.now());
+            queue.finish(uid.clone(), None, client.now());
+            queue.forget(&uid);
             return Outcome::Success;
         };
         let executor = Executor { runtime: self, client, object, state: state.into() };
@@ -98,12 +98,15 @@ impl<C: Controller, P: ApiClient> Executor<'_, C, P> {
             if let Some(due) = self.defer_status(can_be_deferred, now) {
                 again = again.or(Some(due));
             } else {
-                match self.write_status(status).await? {
+                match self.write_status(status).await.inspect_err(|error| self.report_refused_status(error, &events))? {
                     Effect::Done => events.into_iter().for_each(|event| self.record(event)),
                     Effect::Stale => (outcome, again) = (Outcome::Waiting, Some(now)),
                     Effect::Nothing => {}
                 }
             }
+        }
+        if self.refresh_lookups().await {
+            again = Some(now);
         }
         if outcome == Outcome::Success {
             self.state.borrow_mut().backoff = None;
@@ -125,11 +128,35 @@ impl<C: Controller, P: ApiClient> Executor<'_, C, P> {
         let entropy = self.client.entropy().map_err(Error::unanswered)?;
         let mut state = self.state.borrow_mut();
         let has_acted = state.acted == Some(self.object.meta.generation);
-        let mut context = Context { now, names: std::mem::take(&mut state.names), entropy, has_acted };
+        let (names, lookups) = (std::mem::take(&mut state.names), std::mem::take(&mut state.lookups));
+        let mut context = Context { now, names, entropy, has_acted, lookups };
         context.names.begin_reconcile(&self.object.meta);
         let plan = self.runtime.controller.plan(&self.object, &self.runtime.cache(), &mut context);
-        state.names = context.names;
+        (state.names, state.lookups) = (context.names, context.lookups);
         Ok(plan)
+    }
+
+    /// Fetches what the plan has looked up, unless the last answer will still do. Gives whether it fetched anything.
+    async fn refresh_lookups(&self) -> bool {
+        let due = self.state.borrow_mut().lookups.take_due(self.client.now());
+        for query in &due {
+            let verb = Verb::Select { fields: query.fields.clone(), only_metadata: query.only_metadata };
+            let namespace = if query.is_namespaced { self.object.meta.namespace.to_string() } else { String::new() };
+            let request = Request { verb, kind: query.kind, namespace, name: String::new(), body: Vec::new() };
+            let answer = self.client.send(request).await;
+            self.state.borrow_mut().lookups.store(query.clone(), answer, self.client.now());
+        }
+        !due.is_empty()
+    }
+
+    /// An object that is nearly as large as etcd allows has no room for a status, so events have to say what it would.
+    fn report_refused_status(&self, error: &Error, events: &[Event]) {
+        let is_too_large = error.code == 413 || error.message.contains("too large");
+        if is_too_large {
+            let note = format!("cannot write the status: {}; make the object smaller", error.message);
+            self.record(Event::warning("StatusTooLarge", note));
+            events.iter().filter(|event| event.warning).for_each(|event| self.record(event.clone()));
+        }
     }
 
     async fn apply(&self, steps: &[Step], started: Timestamp) -> Progress {

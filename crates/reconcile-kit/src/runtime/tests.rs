@@ -258,3 +258,18 @@ fn a_create_that_timed_out_and_took_effect_is_not_repeated() {
     world.runtime.ingest(CHILD_INFORMER, Change::Put(child(name_in(&first), 50)), at(2));
     assert_eq!(world.reconcile(2).len(), 0);
 }
+
+#[test]
+fn a_standby_queues_only_the_objects_that_still_exist() {
+    let runtime = Runtime::new(Scripted { planner: |_, _| Vec::new(), failures: RefCell::default() }, &[]);
+    let parent = |name: &str| raw(json!({"name": name, "uid": name, "namespace": "ns"}));
+    for name in ["deleted", "unlisted", "listed"] {
+        runtime.ingest(0, Change::Put(parent(name)), at(0));
+    }
+    runtime.ingest(0, Change::Removed(parent("deleted")), at(0));
+    assert_eq!(runtime.depth(), 2);
+    for change in [Change::ListBegun, Change::Listed(parent("listed")), Change::ListEnded] {
+        runtime.ingest(0, change, at(0));
+    }
+    assert_eq!(runtime.depth(), 1);
+}

@@ -13,7 +13,11 @@ pub(crate) fn evidence(pod: &Cached<Pod>) -> String {
     let place = if state.node.is_empty() { String::new() } else { format!(" on node {}", state.node) };
     let what = match &state.readiness {
         Err(cause) if !(pod.meta.is_terminating() && cause.is_routine()) => {
-            format!("{}: {}", cause.reason, cause.message)
+            if cause.message.is_empty() {
+                cause.reason.clone()
+            } else {
+                format!("{}: {}", cause.reason, cause.message)
+            }
         }
         _ if pod.meta.is_terminating() => "it is being deleted".into(),
         _ => "it has restarted".into(),

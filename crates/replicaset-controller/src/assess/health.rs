@@ -15,7 +15,7 @@
 
 use jiff::{SignedDuration, Timestamp};
 use ray_api::conditions::Cause;
-use ray_api::pod::Role;
+use ray_api::pod::{Phase, Role};
 use ray_api::ready::{Needs, Readiness};
 use ray_api::repair::{Health, OnPodRestart, Policy, Repair};
 use reconcile_kit::conditions::{self, after};
@@ -100,6 +100,9 @@ fn check(inputs: &Inputs<'_>, record: &mut Health, repair: &Repair, now: Timesta
         record.pods.clear();
     }
     let has_restarted = !record.pods.is_empty() && record.pods != pods_digest(cluster);
+    if has_restarted || inputs.readiness.is_err() {
+        record.disrupted |= has_lost_a_pod(cluster, record, has_restarted);
+    }
     let fault = if has_restarted { Some(describe_restart(cluster)) } else { inputs.server.stall.clone() };
     if let Some(cause) = fault {
         // A restart and a stall have no grace period.
@@ -140,10 +143,23 @@ fn record_ready(cluster: &ClusterState, record: &mut Health, size: i32, repair: 
     }
 }
 
+/// Whether a pod has been evicted or deleted, rather than failing by itself.
+fn has_lost_a_pod(cluster: &ClusterState, record: &Health, has_restarted: bool) -> bool {
+    if cluster.disrupted_pod().is_some() {
+        return true;
+    }
+    // A pod can go between two reconciles. In a cluster that had them all, its place shows that.
+    let has_crashed = record.endings > 0 || cluster.crashed_pods().next().is_some();
+    let has_a_new_pod = cluster.live_pods().any(|pod| pod.state.phase == Phase::Pending);
+    let was_replaced = has_restarted && most_restarts(cluster) == 0;
+    record.ready.is_some() && !has_crashed && (!cluster.has_all_pods() || has_a_new_pod || was_replaced)
+}
+
 /// Counts one failure whenever a pod has ended that is newer than the last one counted.
 fn count_failed_pods(cluster: &ClusterState, record: &mut Health) {
-    let ended = cluster.pods.iter().filter(|pod| pod.state.ended);
-    let newest = ended.map(|pod| conditions::time(pod.meta.created)).max();
+    // A cluster that has served needs a repair even if its pods end by eviction. Its revision is not blamed for that.
+    let has_failed = |pod: &&Cached<Pod>| pod.state.ended && (record.ready.is_some() || !pod.state.disrupted);
+    let newest = cluster.live_pods().filter(has_failed).map(|pod| conditions::time(pod.meta.created)).max();
     if newest > record.last_ended {
         record.last_ended = newest;
         record.endings = record.endings.saturating_add(1);
@@ -152,13 +168,11 @@ fn count_failed_pods(cluster: &ClusterState, record: &mut Health) {
 
 fn check_first_start(inputs: &Inputs<'_>, record: &mut Health, repair: &Repair, now: Timestamp) -> Verdict {
     let cluster = inputs.cluster;
-    // A head may crash for want of its workers, which says nothing about its revision.
+    excuse_restarts(inputs, record);
     if inputs.is_unscheduled {
-        let restarts = most_restarts(cluster);
-        record.restarts = if restarts > 0 { Some(restarts) } else { None };
         record.endings = 0;
     }
-    if let Some(ended) = cluster.live_pods().find(|pod| pod.state.ended) {
+    if let Some(ended) = cluster.crashed_pods().next() {
         record.evidence = evidence::shortened(&evidence(ended));
     }
     let clock_is_running = cluster.is_scheduled() || record.since.is_some();
@@ -177,6 +191,23 @@ fn check_first_start(inputs: &Inputs<'_>, record: &mut Health, repair: &Repair, 
     };
     let cause = Cause::new("StartupTimeout", format!("not ready {seconds} s after its pods were scheduled; {detail}"));
     check_deadline(record, seconds, cause, now)
+}
+
+/// A head may crash for want of its workers, which says nothing about its revision. So restarts count only since the
+/// cluster last lacked a node, lost a pod or got a new one.
+fn excuse_restarts(inputs: &Inputs<'_>, record: &mut Health) {
+    let (cluster, restarts) = (inputs.cluster, most_restarts(inputs.cluster));
+    if restarts == 0 {
+        // An ordinary start stores nothing.
+        (record.restarts, record.newest_pod) = (None, None);
+        return;
+    }
+    let newest_pod = cluster.live_pods().map(|pod| conditions::time(pod.meta.created)).max();
+    let has_a_new_pod = record.newest_pod.is_some() && newest_pod > record.newest_pod;
+    if inputs.is_unscheduled || has_a_new_pod || cluster.disrupted_pod().is_some() {
+        record.restarts = Some(restarts);
+    }
+    record.newest_pod = newest_pod;
 }
 
 /// For a cluster that has been ready, and no longer is.

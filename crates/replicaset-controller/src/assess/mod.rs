@@ -18,7 +18,9 @@ use reconcile_kit::conditions::after;
 pub(crate) use self::evidence::evidence;
 pub(crate) use self::health::{Broken, HealthAssessment, model_server_timeout};
 pub(crate) use self::model_server::{ModelServer, ServerSettings};
-pub(crate) use self::scheduler_messages::is_quota_refusal;
+pub(crate) use self::scheduler_messages::{
+    Shortage, is_quota_refusal, mentions_cordoned_nodes, quota_refusal, shortage,
+};
 pub(crate) use self::scheduling::{SchedulingBlocker, pod_that_cannot_pull};
 use crate::model::ClusterState;
 
@@ -102,6 +104,11 @@ fn phase(cluster: &ClusterState, readiness: Readiness, blocker: Option<Schedulin
 impl Assessment {
     pub(crate) fn name(&self) -> &str {
         self.cluster.name()
+    }
+
+    /// A cause whose message begins with the cluster's name.
+    pub(crate) fn about(&self, reason: &str, message: &str) -> Cause {
+        Cause::new(reason, format!("cluster {}: {message}", self.name()))
     }
 
     pub(crate) fn is_ready(&self) -> bool {

@@ -5,7 +5,7 @@ use ray_api::rollout::{IMAGE_PULL, UNSCHEDULABLE, UnplacedReason};
 use reconcile_kit::Cached;
 
 use super::evidence::evidence;
-use super::scheduler_messages::{is_lack_of_room, is_quota_refusal};
+use super::scheduler_messages::{Diagnosis, diagnose, is_quota_refusal};
 use crate::model::{ClusterState, Pod};
 
 const IMAGE_ERRORS: [&str; 4] = ["ErrImagePull", IMAGE_PULL, "InvalidImageName", "ErrImageNeverPull"];
@@ -43,15 +43,17 @@ pub(super) fn blocker(cluster: &ClusterState) -> Option<SchedulingBlocker> {
 fn unschedulable_pod(cluster: &ClusterState) -> Option<SchedulingBlocker> {
     let refused = unready_pods(cluster).filter(|(_, cause)| cause.reason == UNSCHEDULABLE);
     // A pod that room would not help comes first.
-    let (pod, cause) = refused.min_by_key(|(pod, cause)| (is_lack_of_room(&cause.message), &pod.meta.name))?;
+    let (pod, cause) = refused.min_by_key(|(pod, cause)| (diagnose(&cause.message), &pod.meta.name))?;
     let refusal = format!("pod {}: {}", pod.meta.name, cause.message);
-    if !is_lack_of_room(&cause.message) {
-        return Some(SchedulingBlocker::new(UnplacedReason::Unschedulable, refusal));
-    }
+    let reason = match diagnose(&cause.message) {
+        Diagnosis::NoNodeSuits => return Some(SchedulingBlocker::new(UnplacedReason::Unschedulable, refusal)),
+        Diagnosis::NotUnderstood => UnplacedReason::Unknown,
+        Diagnosis::NodesAreFull => UnplacedReason::InsufficientResources,
+    };
     // One pod's lack of room says nothing of the others, which may fit no node at all.
     Some(match pending_scheduler_decision(cluster) {
         Some(pending) => SchedulingBlocker::new(pending.reason, format!("{}; and {refusal}", pending.message)),
-        None => SchedulingBlocker::new(UnplacedReason::InsufficientResources, refusal),
+        None => SchedulingBlocker::new(reason, refusal),
     })
 }
 

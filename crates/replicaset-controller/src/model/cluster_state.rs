@@ -75,7 +75,20 @@ impl ClusterState {
         self.pods_needed().is_some_and(|needed| scheduled >= needed)
     }
 
-    /// Whether one of the pod's containers is crash-looping. Restarts from while a new cluster was waiting for nodes
+    /// A pod that is being evicted, preempted or deleted. One that its operator deletes after it has crashed is not.
+    pub(crate) fn disrupted_pod(&self) -> Option<&Cached<Pod>> {
+        let last_crashed = self.stored_health.last_ended.as_ref().map(|created| created.0);
+        let has_crashed = |pod: &Cached<Pod>| pod.state.ended && Some(pod.meta.created) <= last_crashed;
+        let is_deleted = |pod: &Cached<Pod>| pod.meta.is_terminating() && !pod.state.node.is_empty();
+        self.pods.iter().find(|pod| pod.state.disrupted || is_deleted(pod) && !has_crashed(pod))
+    }
+
+    /// The pods that have ended by themselves.
+    pub(crate) fn crashed_pods(&self) -> impl Iterator<Item = &Cached<Pod>> {
+        self.live_pods().filter(|pod| pod.state.ended && !pod.state.disrupted)
+    }
+
+    /// Whether one of the pod's containers is crash-looping. Restarts from while a new cluster lacked a pod or a node
     /// do not count, as a head may crash for want of its workers.
     pub(crate) fn is_crash_looping(&self, pod: &Pod) -> bool {
         let excused = if self.has_been_ready() { 0 } else { self.stored_health.restarts.unwrap_or(0) };

@@ -8,7 +8,7 @@ use ray_api::cluster::{self, ClusterSpec, ClusterStatus};
 use ray_api::conditions::{Cause, REPLICA_FAILURE};
 use ray_api::pod::{PodState, Role};
 use ray_api::ready::Needs;
-use ray_api::replica_set::{ReplicaSetSpec, ReplicaSetStatus};
+use ray_api::replica_set::{FullStatus, ReplicaSetSpec};
 use ray_api::{RayCluster, RayClusterReplicaSet, StringMap, keys, names, selector, serving};
 use reconcile_kit::{Action, Cache, Kind, Meta, Projection, RELEASE, RawObject, Source, conditions};
 
@@ -17,12 +17,14 @@ use reconcile_kit::{Action, Cache, Kind, Meta, Projection, RELEASE, RawObject, S
 pub struct ReplicaSet {
     /// The spec, or why it cannot be read.
     pub(crate) spec: Result<ReplicaSetSpec, String>,
-    pub(crate) status: ReplicaSetStatus,
+    pub(crate) status: FullStatus,
     /// What the names of its clusters start with.
     pub(crate) prefix: String,
     /// Its fleet's replicas plus surge, when it was last sized.
     pub(crate) fleet_max_total: Option<usize>,
     pub(crate) revision: i64,
+    /// Whether its fleet's strategy is Recreate.
+    pub(crate) is_recreated: bool,
 }
 
 impl Projection for ReplicaSet {
@@ -33,6 +35,7 @@ impl Projection for ReplicaSet {
         let revision = raw.metadata.annotations.get(keys::REVISION).and_then(|it| it.parse().ok()).unwrap_or(0);
         Self {
             revision,
+            is_recreated: keys::is_true(&raw.metadata.annotations, keys::RECREATE),
             spec: raw.spec(),
             status: raw.status(),
             prefix: names::cluster_prefix(&raw.metadata.name),
@@ -102,6 +105,7 @@ impl Projection for Cluster {
         let provisioned =
             conditions::find(&status.conditions, cluster::PROVISIONED).map(|found| found.status == "True");
         let autoscaled = spec.as_ref().ok().filter(|spec| spec.enable_in_tree_autoscaling);
+        let draining_since = metadata.annotations.get(keys::DRAINING_SINCE).and_then(|time| time.parse().ok());
         Self {
             deletion_cost: metadata
                 .annotations
@@ -109,7 +113,8 @@ impl Projection for Cluster {
                 .and_then(|cost| cost.parse().ok())
                 .unwrap_or(0),
             on_hold: metadata.annotations.contains_key(keys::HOLD),
-            draining_since: metadata.annotations.get(keys::DRAINING_SINCE).and_then(|time| time.parse().ok()),
+            // A time from before its creation has been copied from another cluster.
+            draining_since: draining_since.filter(|since| Some(*since) >= metadata.creation_timestamp),
             gave_way_to: metadata.annotations.get(keys::GAVE_WAY_TO).map(|name| name.as_str().into()),
             awaits_children: metadata.finalizers.iter().any(|finalizer| finalizer == "foregroundDeletion"),
             labels: metadata.labels,
@@ -129,6 +134,8 @@ impl Projection for Cluster {
 pub struct Pod {
     pub(crate) role: Role,
     pub(crate) state: PodState,
+    /// The label with its fleet's name.
+    pub(crate) fleet: Option<Box<str>>,
     /// Those that could be serving labels.
     labels: Box<[(Box<str>, Box<str>)]>,
     pub(crate) original_labels: OriginalLabels,
@@ -161,6 +168,7 @@ impl Projection for Pod {
         Self {
             labels: labels.map(|(key, value)| (key.as_str().into(), value.as_str().into())).collect(),
             original_labels,
+            fleet: raw.metadata.labels.get(keys::FLEET_NAME).map(|name| name.as_str().into()),
             role: Role::of(&raw.metadata.labels),
             state: PodState::new(&raw.spec().unwrap_or_default(), &raw.status()),
         }

@@ -72,8 +72,6 @@ impl OwnedClusters {
 
     fn add_deleted(&mut self, name: &Arc<str>, pods: &[Cached<Pod>], now: Timestamp) {
         self.terminating_heads.extend(pods.iter().filter(|pod| pod.role == Role::Head).cloned());
-        let stuck_at =
-            |pod: &Cached<Pod>| pod.meta.deleted.map_or(Timestamp::MAX, |deadline| after(deadline, STUCK_SECONDS));
         let Some(last_pod) = pods.iter().max_by_key(|pod| stuck_at(pod)) else { return };
         if now < stuck_at(last_pod) {
             self.add_terminating(name, stuck_at(last_pod));
@@ -86,6 +84,11 @@ impl OwnedClusters {
         self.terminating.push(name.clone());
         self.recheck_at = Some(self.recheck_at.map_or(until, |sooner| sooner.min(until)));
     }
+}
+
+/// When a pod counts as stuck, if it is still there.
+pub(crate) fn stuck_at(pod: &Cached<Pod>) -> Timestamp {
+    pod.meta.deleted.map_or(Timestamp::MAX, |deadline| after(deadline, STUCK_SECONDS))
 }
 
 /// A plain `kubectl delete` removes a cluster before its pods. Only their names then lead back to the ReplicaSet.

@@ -8,7 +8,7 @@ mod pacing;
 use jiff::Timestamp;
 use ray_api::conditions::Cause;
 use ray_api::repair::{Health, Policy, RepairStatus};
-use ray_api::replica_set::ReplicaSetStatus;
+use ray_api::replica_set::FullStatus;
 use reconcile_kit::conditions;
 use reconcile_kit::{Action, Plan, Reasons, Step};
 
@@ -47,7 +47,7 @@ impl RepairPlan {
         &mut self,
         snapshot: &Snapshot<'_>,
         clusters: &[&Assessment],
-        plan: &mut Plan<ReplicaSetStatus>,
+        plan: &mut Plan<FullStatus>,
     ) {
         if self.policy != Policy::Replace {
             return;

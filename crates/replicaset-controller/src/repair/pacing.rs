@@ -53,7 +53,7 @@ pub(super) fn decide<'a>(
     let (set, now) = (snapshot.set, snapshot.now);
     if !record.is_in_run(now) {
         record.run_start_time = None;
-        record.relapses = 0;
+        (record.relapses, record.disrupted_relapses) = (0, 0);
     }
     let mut candidates: Vec<_> =
         unmarked.iter().map(|(assessed, broken)| candidate(assessed, broken, record)).collect();
@@ -86,8 +86,13 @@ pub(super) fn decide<'a>(
 
 pub(super) fn record_batch(record: &mut RepairStatus, batch: &[Candidate<'_>], now: Timestamp) {
     // The count also falls, as in a large fleet unrelated failures can keep the window open for ever.
-    let change = if batch.iter().any(|candidate| candidate.is_failed_replacement) { 1 } else { -1 };
-    record.relapses = record.relapses.saturating_add(change).max(0);
+    let failed: Vec<_> = batch.iter().filter(|candidate| candidate.is_failed_replacement).collect();
+    record.relapses = record.relapses.saturating_add(if failed.is_empty() { -1 } else { 1 }).max(0);
+    let is_disrupted = |it: &&Candidate<'_>| it.assessed.health.as_ref().is_some_and(|health| health.record.disrupted);
+    if !failed.is_empty() && failed.iter().all(is_disrupted) {
+        record.disrupted_relapses = record.disrupted_relapses.saturating_add(1);
+    }
+    record.disrupted_relapses = record.disrupted_relapses.min(record.relapses);
     record.run_start_time.get_or_insert(conditions::time(now));
     record.last_time = Some(conditions::time(now));
     record.next_time = None;

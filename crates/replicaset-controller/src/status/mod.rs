@@ -1,25 +1,27 @@
 //! A ReplicaSet's status, and the events that go with it.
 
+mod deadline;
 mod starting;
 
 use jiff::Timestamp;
 use ray_api::conditions::{Cause, INVALID_SPEC, REPLICA_FAILURE};
-use ray_api::ready::{Severity, TERMINATING};
+use ray_api::ready::Severity;
 use ray_api::repair::{CLUSTERS_BROKEN, REPAIR_DISABLED, RepairStatus};
 use ray_api::replica_set::{
-    ALL_READY, CLUSTERS_LOADING, CLUSTERS_READY, CLUSTERS_TERMINATING, ReplicaSetSpec, ReplicaSetStatus,
-    TERMINATION_STUCK, terminating_message,
+    ALL_READY, CLUSTERS_LOADING, CLUSTERS_READY, CLUSTERS_TERMINATING, FullStatus, ReplicaSetSpec, ReplicaSetStatus,
+    TERMINATION_STUCK,
 };
-use ray_api::rollout::{CLUSTERS_FAILING, CLUSTERS_UNPLACED};
+use ray_api::rollout::{CLUSTERS_FAILING, CLUSTERS_UNPLACED, DEADLINE_PAUSED, RolloutReport};
 use ray_api::serving::{CLUSTERS_DRAINING, ENGINE_NOT_ANSWERING};
 use ray_api::warnings;
 use reconcile_kit::conditions::{self, Editor, after};
-use reconcile_kit::{Event, Failure, Object, Plan, count, length, summarise};
+use reconcile_kit::{Event, Failure, Object, Plan, count};
 
 use crate::assess::Assessment;
 use crate::model::ReplicaSet;
 use crate::repair::{self, RepairPlan};
 use crate::snapshot::Snapshot;
+use crate::unplaced::Unplaced;
 use crate::{drain, stuck, traffic};
 
 /// The steps of an ordinary start are not reported one by one until it has taken this long.
@@ -31,15 +33,14 @@ const FAILED_REPLACEMENTS_LIMIT: i32 = 2;
 pub(crate) fn report(
     snapshot: &Snapshot<'_>,
     staying: &[&Assessment],
+    unplaced: Unplaced,
     repair: Option<RepairPlan>,
     validation_error: Option<Cause>,
-    plan: &mut Plan<ReplicaSetStatus>,
-) -> ReplicaSetStatus {
+    plan: &mut Plan<FullStatus>,
+) -> FullStatus {
     let (set, now, fallback) = (snapshot.set, snapshot.now, ReplicaSetSpec::default());
     let spec = set.spec.as_ref().unwrap_or(&fallback);
     let available_times = available_times(staying, spec, validation_error.is_none());
-    let missing = length(spec.replicas()).saturating_sub(snapshot.owned.count());
-    let unplaced = starting::unplaced(set, staying, missing);
     let mut status = ReplicaSetStatus {
         observed_generation: set.meta.generation,
         replicas: count(snapshot.active.len()),
@@ -53,18 +54,26 @@ pub(crate) fn report(
         repair: RepairStatus { next_time: None, ..set.status.repair.clone() },
     };
 
-    let terminating = terminating(snapshot);
+    let terminating = starting::terminating(snapshot);
     let mut unready = None;
     if status.ready_replicas < spec.replicas() {
         let waits_for_old_pods = if status.replicas < spec.replicas() { terminating.clone() } else { None };
+        let waits_for_old_pods = waits_for_old_pods.or(snapshot.surge_limit.as_ref().map(|limit| limit.cause.clone()));
         let starting = format!("{} of {} clusters are ready", status.ready_replicas, spec.replicas());
         unready = most_severe(staying, now, plan).or(waits_for_old_pods).or(Some(Cause::new("Starting", starting)));
     }
     let broken = repair.as_ref().and_then(|repair| broken(snapshot, repair, unready.is_some()));
-    let failed_replacements = repair.as_ref().map_or(0, |repair| repair.record.relapses_at(now));
+    let failed_replacements = repair.as_ref().map_or(0, |repair| repair.record.failed_replacements_at(now));
     let failing = match &broken {
         Some(broken) if failed_replacements >= FAILED_REPLACEMENTS_LIMIT => Some(broken.clone()),
         _ => starting::failing(staying),
+    };
+    let deadline = deadline::of(snapshot, spec, staying, &unplaced, failing.is_some());
+    let mut rollout = RolloutReport {
+        last_progress_time: deadline.last_progress.map(conditions::time),
+        restorable_replicas: count(snapshot.draining.iter().filter(|it| it.is_ready()).count()),
+        is_known_to_fit: deadline.can_fit && unplaced.count > 0,
+        room: unplaced.room,
     };
     let has_foreign_crd = set.has_foreign_crd();
 
@@ -80,7 +89,8 @@ pub(crate) fn report(
         (CLUSTERS_LOADING, starting::loading(staying, &spec.repair.unwrap_or_default(), now, plan)),
         (CLUSTERS_UNPLACED, unplaced.cause),
         (CLUSTERS_FAILING, failing),
-        (CLUSTERS_DRAINING, drain::cause(spec, &snapshot.draining)),
+        (DEADLINE_PAUSED, deadline.paused),
+        (CLUSTERS_DRAINING, drain::cause(spec, &snapshot.draining, now)),
         (CLUSTERS_TERMINATING, terminating),
         (TERMINATION_STUCK, stuck::cause(&snapshot.owned.stuck)),
     ] {
@@ -94,6 +104,7 @@ pub(crate) fn report(
         // The API server would drop these fields, with a warning.
         status =
             ReplicaSetStatus { terminating_replicas: 0, unplaced_replicas: 0, repair: Default::default(), ..status };
+        rollout = RolloutReport::default();
     }
 
     plan.events.extend(events(snapshot, spec, &status));
@@ -102,7 +113,7 @@ pub(crate) fn report(
     for time in health_rechecks.chain(turning_available).chain(snapshot.owned.recheck_at) {
         plan.wake_at(time);
     }
-    status
+    FullStatus { base: status, rollout }
 }
 
 /// When each ready cluster is available. One whose head lacks the serving labels is left out, so that the fleet gives
@@ -119,21 +130,14 @@ fn has_template_labels(assessed: &Assessment, spec: &ReplicaSetSpec) -> bool {
     spec.template.metadata.labels.iter().all(|(key, value)| assessed.cluster.object.labels.get(key) == Some(value))
 }
 
-fn terminating(snapshot: &Snapshot<'_>) -> Option<Cause> {
-    let names = &snapshot.owned.terminating;
-    if names.is_empty() {
-        return None;
-    }
-    Some(Cause::new(TERMINATING, terminating_message(names.len(), &summarise(names.iter().map(|name| &**name)))))
-}
-
 /// The most severe cause for which a cluster is unready, and among equals the oldest cluster's.
-fn most_severe(clusters: &[&Assessment], now: Timestamp, plan: &mut Plan<ReplicaSetStatus>) -> Option<Cause> {
+fn most_severe(clusters: &[&Assessment], now: Timestamp, plan: &mut Plan<FullStatus>) -> Option<Cause> {
     let mut causes = Vec::new();
     for assessed in clusters {
         let Some(cause) = assessed.why_unready() else { continue };
         let quiet_until = after(assessed.cluster.object.meta.created, QUIET_SECONDS);
-        if Severity::of(cause) != Severity::Trouble && now < quiet_until {
+        let is_ordinary_start = Severity::of(cause) != Severity::Trouble && !assessed.cluster.has_been_ready();
+        if is_ordinary_start && now < quiet_until {
             plan.wake_at(quiet_until);
         } else {
             causes.push((assessed, cause));
@@ -141,7 +145,7 @@ fn most_severe(clusters: &[&Assessment], now: Timestamp, plan: &mut Plan<Replica
     }
     let (assessed, cause) =
         causes.into_iter().min_by_key(|(it, cause)| (Severity::of(cause), it.cluster.object.meta.created))?;
-    Some(starting::about(assessed, &cause.reason, &cause.message))
+    Some(assessed.about(&cause.reason, &cause.message))
 }
 
 /// For the `ClustersBroken` condition. After a repair it keeps the evidence in view until the replacement is ready.
@@ -186,13 +190,16 @@ fn events(snapshot: &Snapshot<'_>, spec: &ReplicaSetSpec, status: &ReplicaSetSta
 /// Adds the writes that failed to the planned status. None if the ReplicaSet has that status already.
 pub(crate) fn finalize(
     set: &Object<ReplicaSet>,
-    mut status: ReplicaSetStatus,
+    mut status: FullStatus,
     failures: &[Failure],
     now: Timestamp,
-) -> Option<ReplicaSetStatus> {
+) -> Option<FullStatus> {
+    if failures.iter().any(stuck::is_failed_confirmation) {
+        status = set.status.clone();
+    }
     let failure = failures.first().map(|failure| (failure.reasons.condition, failure.message.as_str()));
     let lacks_ready_clusters = !conditions::holds(&status.conditions, CLUSTERS_READY);
-    let mut editor = Editor::new(&mut status.conditions, set.meta.generation, now);
+    let mut editor = Editor::new(&mut status.base.conditions, set.meta.generation, now);
     editor.flag(REPLICA_FAILURE, failure);
     if lacks_ready_clusters && let Some((reason, message)) = failure {
         editor.set(CLUSTERS_READY, false, reason, message);
@@ -201,13 +208,13 @@ pub(crate) fn finalize(
 }
 
 /// Whether the status says only that the clusters are starting, so that its write can wait.
-pub(crate) fn can_be_deferred(set: &Object<ReplicaSet>, status: &ReplicaSetStatus) -> bool {
+pub(crate) fn can_be_deferred(set: &Object<ReplicaSet>, status: &FullStatus) -> bool {
     let stored = &set.status;
     if !is_starting(status) {
         return false;
     }
     // A later revision's first status cannot wait: the rollout waits for it, and the fleet's deadline runs until
-    // `ClustersLoading` is set.
+    // `DeadlinePaused` is set.
     let is_first_status_of_fleet = stored.observed_generation == 0 && set.meta.generation == 1 && set.revision <= 1;
     let has_news = status.ready_replicas > 0
         || status.repair != stored.repair
@@ -215,7 +222,7 @@ pub(crate) fn can_be_deferred(set: &Object<ReplicaSet>, status: &ReplicaSetStatu
     if is_first_status_of_fleet && !has_news {
         return true;
     }
-    is_starting(stored) && without_clusters_ready(stored) == without_clusters_ready(status)
+    is_starting(stored) && without_start_details(stored) == without_start_details(status)
 }
 
 fn is_starting(status: &ReplicaSetStatus) -> bool {
@@ -223,8 +230,9 @@ fn is_starting(status: &ReplicaSetStatus) -> bool {
     ready.is_some_and(|ready| ready.status != "True" && Severity::of_reason(&ready.reason) != Severity::Trouble)
 }
 
-fn without_clusters_ready(status: &ReplicaSetStatus) -> ReplicaSetStatus {
+fn without_start_details(status: &FullStatus) -> FullStatus {
     let mut rest = status.clone();
-    rest.conditions.retain(|condition| condition.type_ != CLUSTERS_READY);
+    rest.base.conditions.retain(|condition| condition.type_ != CLUSTERS_READY);
+    rest.rollout.last_progress_time = None;
     rest
 }

@@ -105,15 +105,17 @@ fn loading_excuses_neither_a_lost_worker_nor_a_loop_and_pending_ends() {
 
 #[test]
 fn a_worker_that_keeps_ending_and_being_replaced_is_a_loop() {
-    let mut world = serving(json!({}));
-    for second in [1010, 1020, 1030] {
-        for state in [json!({}), json!({"status": {"phase": "Failed", "reason": "OutOfcpu"}})] {
-            world.pod("s-a", "worker", merged(pending(second), state));
-            assert_eq!(world.deleted_at(second), NONE);
+    for reason in ["OutOfcpu", "Evicted"] {
+        let mut world = serving(json!({}));
+        for second in [1010, 1020, 1030] {
+            for state in [json!({}), json!({"status": {"phase": "Failed", "reason": reason}})] {
+                world.pod("s-a", "worker", merged(pending(second), state));
+                assert_eq!(world.deleted_at(second), NONE);
+            }
         }
+        world.pod("s-a", "worker", pending(1040));
+        assert_eq!([1089, 1090].map(|second| world.deleted_at(second).len()), [0, 1]);
     }
-    world.pod("s-a", "worker", pending(1040));
-    assert_eq!([1089, 1090].map(|second| world.deleted_at(second).len()), [0, 1]);
 }
 
 #[test]

@@ -3,11 +3,12 @@
 mod deferred_status;
 mod health;
 mod pacing;
+mod room;
 mod scaling;
 mod serving;
 mod start;
 
-use ray_api::replica_set::ReplicaSetStatus;
+use ray_api::replica_set::FullStatus;
 use reconcile_kit::Plan;
 use reconcile_kit::testing::{Bench, at, condition, created, merged, names, owned_by};
 use serde_json::{Value, json};
@@ -61,7 +62,7 @@ impl World {
         self.bench.put::<Pod>(merged(pod, patch)).unwrap();
     }
 
-    fn reconcile(&mut self) -> Plan<ReplicaSetStatus> {
+    fn reconcile(&mut self) -> Plan<FullStatus> {
         self.bench.put::<ReplicaSet>(self.set.clone()).unwrap();
         let plan = self.bench.plan("s").unwrap();
         if let Some(status) = &plan.status {

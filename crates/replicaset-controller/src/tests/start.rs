@@ -2,11 +2,11 @@ use reconcile_kit::testing::patch_of;
 
 use super::*;
 
-const FULL: &str = "0/3 nodes are available: 1 Insufficient nvidia.com/gpu, 2 node(s) had untolerated taint {a: b}. \
+pub(super) const FULL: &str = "0/3 nodes are available: 1 Insufficient nvidia.com/gpu, 2 node(s) had untolerated taint {a: b}. \
                     preemption: 0/3 nodes are available: 1 No preemption victims found for incoming pod, \
                     2 Preemption is not helpful for scheduling.";
 
-fn unschedulable(message: &str) -> Value {
+pub(super) fn unschedulable(message: &str) -> Value {
     let refusal = json!({"type": "PodScheduled", "status": "False", "reason": "Unschedulable", "message": message});
     json!({"spec": {"nodeName": null}, "status": {"phase": "Pending", "conditions": [refusal]}})
 }
@@ -192,4 +192,78 @@ fn the_younger_give_way_in_a_deadlock_alone_and_come_back_one_at_a_time() {
     ] {
         assert_eq!(gives_way(seconds, second, states), expected, "{states:?}");
     }
+}
+
+#[test]
+fn pods_that_are_evicted_have_not_crashed() {
+    let evicted = json!({"conditions": [{"type": "DisruptionTarget", "status": "True"}]});
+    for (status, failing) in [(evicted, ""), (json!({"conditions": []}), "True CrashLoopBackOff")] {
+        let mut world = World::new(json!({}));
+        world.cluster("c", json!({}));
+        world.pod("c", "head", loading(0));
+        for second in 1..=3 {
+            let ended = json!({"status": merged(status.clone(), json!({"phase": "Failed"}))});
+            world.pod("c", "worker", merged(ended, created_at(second)));
+            world.deleted_at(1000);
+        }
+        assert_eq!(world.condition("ClustersFailing"), failing);
+    }
+}
+
+#[test]
+fn the_oldest_cluster_that_has_its_room_speaks_for_the_revision() {
+    for (elder, younger, paused) in [
+        (loading(0), unready(), "True Loading"),
+        (unready(), loading(0), ""),
+        (unready(), unschedulable(FULL), ""),
+        (json!({}), unschedulable(FULL), "True WaitingForCapacity"),
+        (unschedulable(FULL), unschedulable(FULL), ""),
+    ] {
+        let mut world = World::new(json!({"replicas": 2}));
+        for (name, second, head) in [("elder", 100, &elder), ("younger", 200, &younger)] {
+            world.add(name, created_at(second));
+            world.pod(name, "head", head.clone());
+        }
+        world.deleted_at(1000);
+        assert_eq!(world.condition("DeadlinePaused"), paused, "{elder} {younger}");
+    }
+}
+
+#[test]
+fn nothing_is_concluded_about_stuck_pods_when_the_confirming_read_fails() {
+    use reconcile_kit::{Controller, Failure};
+
+    let mut world = World::new(json!({"replicas": 0}));
+    world.cluster("c", deleted_at(100));
+    world.pod("c", "head", deleted_at(100));
+    world.bench.put::<ReplicaSet>(world.set.clone()).unwrap();
+    let plan = world.bench.plan("s").unwrap();
+    let (read, planned) = (&plan.steps[0], plan.status.clone().unwrap());
+    assert_eq!(condition(&json!(planned), "TerminationStuck"), "True PodsPastDeadline");
+    let failure = Failure { reasons: read.reasons, scope: read.scope.clone(), message: "timed out".into() };
+    let set = world.bench.cache.named("ns", "s").unwrap();
+    let stored = world.bench.controller.finalize_status(set, planned, &[failure], at(1000)).unwrap();
+    assert!(stored.repair.stuck_clusters.is_empty() && condition(&json!(stored), "TerminationStuck").is_empty());
+}
+
+#[test]
+fn a_pod_that_a_quota_keeps_from_being_replaced_is_a_wait_for_capacity() {
+    let mut world = World::new(json!({}));
+    world.add("c", json!({}));
+    world.deleted_at(1000);
+    world.bench.remove::<Pod>("c-worker");
+    world.cluster("c", json!({"status": {"reason": "exceeded quota: gpus"}}));
+    world.deleted_at(1001);
+    assert_eq!(world.condition("DeadlinePaused"), "True WaitingForCapacity");
+}
+
+#[test]
+fn a_young_cluster_that_has_been_ready_is_not_said_to_be_starting() {
+    let mut world = World::new(json!({}));
+    world.add("c", created_at(990));
+    world.deleted_at(1000);
+    let unready = json!([{"type": "Ready", "status": "False", "reason": "ContainersNotReady"}]);
+    world.pod("c", "worker", json!({"status": {"conditions": unready}}));
+    world.deleted_at(1001);
+    assert_eq!(world.condition("ClustersReady"), "False ContainersNotReady");
 }

@@ -109,3 +109,17 @@ async fn a_leader_that_cannot_renew_stops_at_the_end_of_its_term() {
     timeout(TERM, a.hold()).await.unwrap();
     assert!(!leads(&a));
 }
+
+#[tokio::test]
+async fn a_leader_that_has_lost_its_term_frees_the_lease_only_once_its_requests_have_had_time_to_land() {
+    let (api, terms) = (Api::default(), terms());
+    let (a, b) = (elector(&api, &terms[0], "a"), elector(&api, &terms[1], "b"));
+    a.claim().await.unwrap();
+    a.term_end.set(Instant::now());
+    a.hold().await;
+    a.release().await;
+    assert!(!finds_it_free(&b).await);
+    *a.state.borrow_mut().interrupted.as_mut().unwrap() -= MARGIN;
+    a.release().await;
+    assert!(finds_it_free(&b).await);
+}

@@ -1,9 +1,6 @@
-//! One seed: a fleet is created, disturbed, left in peace and then judged.
+//! The controllers, the API server and the nodes, taking turns in a random order.
 
-use std::cell::RefCell;
-use std::collections::{BTreeMap, HashMap};
-use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::rc::Rc;
+use std::collections::BTreeMap;
 
 use fastrand::Rng;
 use jiff::{SignedDuration, Timestamp};
@@ -12,38 +9,36 @@ use reconcile_kit::runtime::{Error, Verb};
 
 use crate::api::{Api, Change};
 use crate::bounds::Judge;
+use crate::mischief;
 use crate::nodes::Nodes;
-use crate::object::{Document, Kind};
+use crate::object::Kind;
+use crate::platform::Platform;
 use crate::process::{Call, Mutant, Process};
+use crate::rollouts::RolloutJudge;
 use crate::trace::describe;
-use crate::{at_rest, mischief, user};
 
-/// A hundred times what a seed takes. More means that the controllers never rest.
-const MAX_STEPS: u64 = 100_000;
+/// Far more than a seed takes. More means that the controllers never rest.
+pub const MAX_STEPS: u64 = 100_000;
 
 /// How often each thing has happened.
 pub type Tally = BTreeMap<&'static str, u64>;
 
-pub struct Outcome {
-    pub violation: Option<String>,
-    pub tally: Tally,
-    pub trace: Vec<String>,
-}
-
-struct World {
-    rng: Rng,
-    api: Api,
-    nodes: Nodes,
+pub struct World {
+    pub rng: Rng,
+    pub api: Api,
+    pub nodes: Nodes,
+    pub platform: Platform,
     processes: [Process; 3],
     judge: Judge,
+    pub rollouts: RolloutJudge,
     mutant: Option<Mutant>,
     /// One request in this many meets a fault.
-    fault_odds: Option<u32>,
+    pub fault_odds: Option<u32>,
     /// How much of the API's log has been passed on.
     published: usize,
     steps: u64,
-    tally: Tally,
-    trace: Option<Vec<String>>,
+    pub tally: Tally,
+    pub trace: Option<Vec<String>>,
 }
 
 #[derive(Clone, Copy)]
@@ -51,20 +46,13 @@ enum Move {
     Deliver(usize, usize),
     Work(usize),
     Serve(usize),
+    Schedule,
     Kubelet,
     Collect,
 }
 
-pub fn run(seed: u64, mutant: Option<Mutant>, traced: bool) -> Outcome {
-    let mut world = World::new(seed, mutant, traced);
-    world.fault_odds = world.rng.choice([None, Some(8), Some(25), Some(80)]).flatten();
-    let outcome = catch_unwind(AssertUnwindSafe(|| world.story())).unwrap_or_else(|_| Err("a panic".into()));
-    world.tally.insert("slow-termination", world.nodes.slow_terminations);
-    Outcome { violation: outcome.err(), tally: world.tally, trace: world.trace.unwrap_or_default() }
-}
-
 impl World {
-    fn new(seed: u64, mutant: Option<Mutant>, traced: bool) -> Self {
+    pub fn new(seed: u64, mutant: Option<Mutant>, traced: bool) -> Self {
         let mut api = Api::default();
         api.now = after(Timestamp::UNIX_EPOCH, 86_400);
         Self {
@@ -73,7 +61,9 @@ impl World {
             rng: Rng::with_seed(seed),
             api,
             nodes: Nodes::default(),
+            platform: Platform::default(),
             judge: Judge::default(),
+            rollouts: RolloutJudge::default(),
             mutant,
             published: 0,
             steps: 0,
@@ -82,21 +72,14 @@ impl World {
         }
     }
 
-    /// Starts from a fleet that has come up undisturbed. That is the same for each spec, and so is kept.
-    fn start_with_running(&mut self, spec: Rc<Document>) -> Result<(), String> {
-        thread_local!(static KEPT: RefCell<HashMap<String, Api>> = RefCell::default());
-        if !KEPT.with_borrow(|kept| kept.contains_key(&spec.text)) {
-            let mut earlier = Self::new(0, None, false);
-            user::apply(&mut earlier.api, spec.clone());
-            earlier.publish("user", None)?;
-            earlier.advance(Some(30), MAX_STEPS)?;
-            KEPT.with_borrow_mut(|kept| kept.insert(spec.text.clone(), earlier.api));
-        }
-        self.api = KEPT.with_borrow(|kept| kept[&spec.text].clone());
+    /// Starts from the objects that another world has left.
+    pub fn resume_from(&mut self, api: Api) -> Result<(), String> {
+        self.api = api;
         self.published = self.api.log.len();
         for object in Kind::ALL.into_iter().flat_map(|kind| self.api.all(kind)).cloned().collect::<Vec<_>>() {
             let change = Change { before: None, after: object, is_removal: false };
             self.judge.note(&self.api, &change);
+            self.rollouts.note(&self.api, &change);
             if self.trace.is_some() {
                 self.say("earlier", &describe(&change));
             }
@@ -104,58 +87,14 @@ impl World {
         self.advance(Some(10), MAX_STEPS)
     }
 
-    fn story(&mut self) -> Result<(), String> {
-        let spec = user::any_spec(&mut self.rng);
-        if self.rng.u8(..5) == 0 {
-            user::apply(&mut self.api, spec);
-            self.publish("user", Some("create"))?;
-        } else {
-            self.start_with_running(spec)?;
-        }
-        for _ in 0..self.rng.usize(1..=6) {
-            match self.rng.u8(..10) {
-                0..5 => {
-                    let what = user::act(&mut self.api, &mut self.rng);
-                    self.publish("user", what)?;
-                }
-                5..7 => {
-                    let what = mischief::strike(&mut self.api, &mut self.rng);
-                    self.publish("fault", what)?;
-                }
-                _ => self.disturb_a_watch(),
-            }
-            // Often the next thing comes in the midst of the answer to this one.
-            let (seconds, steps) = (self.rng.choice([1, 5, 30, 100]), self.rng.choice([0, 5, 20, 60, MAX_STEPS]));
-            self.advance(seconds, steps.unwrap())?;
-        }
-        self.advance(Some(100), MAX_STEPS)?;
-
-        self.fault_odds = None;
-        self.say("the faults stop", "");
-        loop {
-            while let Some(what) = user::relent(&mut self.api) {
-                self.publish("user", Some(what))?;
-            }
-            self.advance(None, MAX_STEPS)?;
-            let Some(what) = user::relent(&mut self.api).or_else(|| mischief::clear_up(&mut self.api)) else { break };
-            self.publish("user", Some(what))?;
-        }
-        let count = |what| self.tally.get(what).copied().unwrap_or(0);
-        at_rest::check(&self.api, count("crash-loop") > 0 || count("pod-loss") >= 3)?;
-
-        let (writes, which) = (self.tally.get("writes").copied(), self.rng.usize(..3));
-        self.api.now = after(self.api.now, 86_400);
-        self.restart(which);
-        self.advance(None, MAX_STEPS)?;
-        if self.tally.get("writes").copied() == writes {
-            Ok(())
-        } else {
-            Err("a restart at rest led to a write".into())
-        }
+    /// Gives whether nothing more will happen after so many seconds.
+    pub fn come_to_rest(&mut self, seconds: i64) -> Result<bool, String> {
+        self.advance(Some(seconds), MAX_STEPS)?;
+        Ok(self.timers().all(|timer| timer <= self.api.now))
     }
 
     /// Runs for so long, or until nothing more will happen, and for at most so many steps.
-    fn advance(&mut self, seconds: Option<i64>, steps: u64) -> Result<(), String> {
+    pub fn advance(&mut self, seconds: Option<i64>, steps: u64) -> Result<(), String> {
         let (end, mut moves) = (seconds.map(|seconds| after(self.api.now, seconds)), Vec::new());
         for _ in 0..steps {
             self.steps += 1;
@@ -197,6 +136,7 @@ impl World {
             moves.extend((!process.wire.calls.borrow().is_empty()).then_some(Move::Serve(which)));
         }
         moves.extend(self.nodes.timer().is_some_and(|due| due <= now).then_some(Move::Kubelet));
+        moves.extend(self.platform.has_work.then_some(Move::Schedule));
         moves.extend(self.nodes.has_garbage.then_some(Move::Collect));
     }
 
@@ -205,6 +145,10 @@ impl World {
             Move::Deliver(which, feed) => self.processes[which].deliver(feed, self.rng.usize(1..6), &self.api),
             Move::Work(which) => self.processes[which].work(self.api.now),
             Move::Serve(which) => self.serve(which)?,
+            Move::Schedule => {
+                self.platform.schedule(&mut self.api, &mut self.rng);
+                self.publish("scheduler", None)?;
+            }
             Move::Kubelet => {
                 self.nodes.run_a_pod(&mut self.api);
                 self.publish("kubelet", None)?;
@@ -232,13 +176,14 @@ impl World {
             request.body = String::from_utf8_lossy(&request.body).replace("preconditions", "ignored").into();
         }
         let injected = |code| Err(Error { code, reason: String::new(), message: "injected".into() });
-        let mut result = if fault == Some("refusal") { injected(500) } else { self.api.serve(&request) };
+        let mut result =
+            if fault == Some("refusal") { injected(500) } else { self.platform.serve(&mut self.api, &request) };
         if self.mutant == Some(Mutant::Expectations) && request.verb == Verb::Create {
             result = result.map(|answer| answer.replace("resourceVersion", "ignored"));
         }
         *self.tally.entry(if request.verb.is_read() { "reads" } else { "writes" }).or_default() += 1;
         self.publish(name, None)?;
-        if self.trace.is_some() && (result.is_err() || fault.is_some() || request.verb.is_read()) {
+        if self.trace.is_some() && (result.is_err() || fault.is_some() || request.verb == Verb::Get) {
             let (code, fault) = (result.as_ref().map_or_else(|error| error.code, |_| 200), fault.unwrap_or_default());
             self.say(name, &format!("{:?} {} {}: {code} {fault}", request.verb, request.kind.name, request.name));
         }
@@ -250,7 +195,7 @@ impl World {
         }
         self.processes[which].resume(self.api.now);
         for event in wire.events.take() {
-            let counted = [("ReplacingCluster", "repair"), ("RolloutFailed", "rollback")];
+            let counted = [("ReplacingCluster", "repair"), ("RolloutFailed", "rollback"), ("GaveWay", "give-way")];
             counted
                 .iter()
                 .filter(|(reason, _)| *reason == event.reason)
@@ -259,12 +204,13 @@ impl World {
         Ok(())
     }
 
-    fn restart(&mut self, which: usize) {
+    pub fn restart(&mut self, which: usize) {
         self.processes[which] = Process::start(which, self.api.now, self.mutant);
         self.say(self.processes[which].name, "restarts");
     }
 
-    fn disturb_a_watch(&mut self) {
+    /// Gives the seconds for which it lags.
+    pub fn disturb_a_watch(&mut self) -> i64 {
         let process = &mut self.processes[self.rng.choice([0, 1, 1, 2]).unwrap()];
         let (name, position) = (process.name, self.rng.usize(..process.feeds.len().min(3)));
         let feed = &mut process.feeds[position];
@@ -276,10 +222,11 @@ impl World {
         }
         *self.tally.entry(if seconds == 0 { "relist" } else { "lag" }).or_default() += 1;
         self.say(name, &format!("has its watch of {kind:?} held for {seconds} s, or relisted if that is 0"));
+        seconds
     }
 
     /// Passes new changes on to the watches, and judges those of a controller.
-    fn publish(&mut self, by: &str, what: Option<&'static str>) -> Result<(), String> {
+    pub fn publish(&mut self, by: &str, what: Option<&'static str>) -> Result<(), String> {
         if let Some(what) = what {
             *self.tally.entry(what).or_default() += 1;
             self.say(by, what);
@@ -290,8 +237,14 @@ impl World {
                 self.say(by, &describe(&change));
             }
             if self.processes.iter().any(|process| process.name == by) {
+                self.rollouts.check(&self.api, &change, &self.judge)?;
                 self.judge.check(&self.api, &change)?;
             }
+            if change.makes_room() {
+                *self.tally.entry("replace-in-place").or_default() += 1;
+            }
+            self.rollouts.note(&self.api, &change);
+            self.platform.note(&change);
             self.judge.note(&self.api, &change);
             self.nodes.note(&change, self.api.now, &mut self.rng);
             self.processes.iter_mut().for_each(|process| process.note(&change));
@@ -299,7 +252,7 @@ impl World {
         Ok(())
     }
 
-    fn say(&mut self, by: &str, what: &str) {
+    pub fn say(&mut self, by: &str, what: &str) {
         if let Some(trace) = &mut self.trace {
             trace.push(format!("{} {by:<10} {what}", self.api.now.strftime("%H:%M:%S%.3f")));
         }

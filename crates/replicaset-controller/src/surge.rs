@@ -1,0 +1,91 @@
+//! How the rest of a fleet limits the clusters that one of its ReplicaSets may have.
+//!
+//! The fleet keeps the ReplicaSets' sizes within its strategy. But after a scale-down they may still have more clusters
+//! than that, and the fleet cannot see the pods of a ReplicaSet that has been deleted.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use ray_api::conditions::Cause;
+use ray_api::names;
+use ray_api::pod::Role;
+use ray_api::ready::TERMINATING;
+use ray_api::rollout::Wait;
+use reconcile_kit::{Cache, Cached, Object, summarise};
+
+use crate::model::{Cluster, OwnedClusters, Pod, ReplicaSet, siblings, stuck_at};
+use crate::stuck;
+
+/// This much of a cluster's name always comes from its fleet's name, if that is so long.
+const SHARED_PREFIX: usize = 20;
+
+pub(crate) struct SurgeLimit {
+    /// The clusters that it may have.
+    pub(crate) allowed: usize,
+    /// For the `ClustersReady` condition.
+    pub(crate) cause: Cause,
+    pub(crate) wait: Wait,
+}
+
+/// None unless it holds the ReplicaSet below `wanted`.
+pub(crate) fn limit(set: &Object<ReplicaSet>, wanted: usize, cache: &Cache, now: Timestamp) -> Option<SurgeLimit> {
+    let left_behind = left_by_deleted_siblings(set, cache, now);
+    let counting = left_behind.values().filter(|is_stuck| !**is_stuck).count();
+    if set.is_recreated && !left_behind.is_empty() {
+        let names = summarise(left_behind.keys().map(|name| &**name));
+        let message = format!("waiting for the pods of {names} to go, whose ReplicaSet has been deleted");
+        let wait = if counting > 0 { Wait::OldPodsTerminating } else { Wait::TerminationStuck };
+        return Some(SurgeLimit { allowed: 0, cause: Cause::new(TERMINATING, message), wait });
+    }
+
+    let siblings = siblings(set, cache);
+    let taken = counting + siblings.iter().map(|other| occupied_by(other, cache, now)).sum::<usize>();
+    if taken == 0 {
+        return None;
+    }
+    // The fleet updates the annotation only on ReplicaSets that have replicas.
+    let all = siblings.iter().map(|other| &**other).chain([set]);
+    let in_use = all.filter(|set| set.spec.as_ref().is_ok_and(|spec| spec.replicas() > 0));
+    let max_total = in_use.filter_map(|set| set.fleet_max_total).max()?;
+    let allowed = max_total.saturating_sub(taken);
+    if allowed >= wanted {
+        return None;
+    }
+    let message = format!("the fleet may have {max_total} clusters, and its other revisions still have {taken}");
+    Some(SurgeLimit { allowed, cause: Cause::new("SurgeLimitReached", message), wait: Wait::OldPodsTerminating })
+}
+
+/// A cluster that looks stuck goes on counting until its own ReplicaSet has confirmed that.
+fn occupied_by(set: &Object<ReplicaSet>, cache: &Cache, now: Timestamp) -> usize {
+    let owned = OwnedClusters::of(set, cache, now);
+    owned.count() + stuck::unconfirmed(&set.status, &owned.stuck).count()
+}
+
+/// The fleet's clusters that have outlived their ReplicaSet and still have pods, and whether each is stuck.
+fn left_by_deleted_siblings(set: &Object<ReplicaSet>, cache: &Cache, now: Timestamp) -> BTreeMap<Arc<str>, bool> {
+    let mut clusters = BTreeMap::new();
+    let Some((fleet, _hash)) = set.meta.name.rsplit_once('-') else { return clusters };
+    if set.meta.controller.is_none() || set.revision <= 1 {
+        return clusters;
+    }
+    let siblings = siblings(set, cache);
+    let is_left_behind = |pod: &Cached<Pod>, name: &str| {
+        let Some(owner) = &pod.meta.controller else { return false };
+        match cache.get::<Cluster>(owner) {
+            Some(cluster) => cluster.meta.controller.as_ref().is_some_and(|it| cache.get::<ReplicaSet>(it).is_none()),
+            None => !set.could_have_named(name) && !siblings.iter().any(|other| other.could_have_named(name)),
+        }
+    };
+    let (label, prefix) = (names::fleet_label(fleet), set.prefix.get(..fleet.len().min(SHARED_PREFIX)));
+    for pod in cache.prefixed::<Pod>(&set.meta.namespace, prefix.unwrap_or_default()) {
+        if pod.fleet.as_deref() == Some(&label)
+            && pod.role != Role::Other
+            && let Some(name) = &pod.meta.label
+            && is_left_behind(&pod, name)
+        {
+            *clusters.entry(name.clone()).or_insert(true) &= stuck_at(&pod) <= now;
+        }
+    }
+    clusters
+}

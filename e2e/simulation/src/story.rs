@@ -1,0 +1,184 @@
+//! One seed: a fleet is created, disturbed, left in peace and then judged.
+
+use std::cell::RefCell;
+use std::collections::HashMap;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::rc::Rc;
+
+use reconcile_kit::conditions::after;
+
+use crate::api::Api;
+use crate::object::Document;
+use crate::platform::{PLENTY, Platform};
+use crate::process::Mutant;
+use crate::world::{MAX_STEPS, Tally, World};
+use crate::{at_rest, images, mischief, rollouts, user};
+
+/// Longer than any watch lags, and than a cluster takes to drain and terminate.
+const SETTLING_SECONDS: i64 = 300;
+
+pub struct Outcome {
+    pub violation: Option<String>,
+    pub tally: Tally,
+    pub trace: Vec<String>,
+}
+
+pub fn run(seed: u64, mutant: Option<Mutant>, traced: bool) -> Outcome {
+    let mut world = World::new(seed, mutant, traced);
+    world.fault_odds = world.rng.choice([None, Some(8), Some(25), Some(80)]).flatten();
+    let outcome = catch_unwind(AssertUnwindSafe(|| tell(&mut world))).unwrap_or_else(|_| Err("a panic".into()));
+    world.tally.insert("slow-termination", world.nodes.slow_terminations);
+    Outcome { violation: outcome.err(), tally: world.tally, trace: world.trace.unwrap_or_default() }
+}
+
+fn tell(world: &mut World) -> Result<(), String> {
+    begin(world)?;
+    for _ in 0..world.rng.usize(1..=7) {
+        disturb(world)?;
+        // Often the next thing comes in the midst of the answer to this one.
+        let seconds = world.rng.choice([1, 5, 30, 100]);
+        let steps = world.rng.choice([0, 5, 20, 60, MAX_STEPS, MAX_STEPS]).unwrap();
+        world.advance(seconds, steps)?;
+    }
+    world.advance(Some(100), MAX_STEPS)?;
+
+    world.fault_odds = None;
+    world.say("the faults stop", "");
+    world.advance(Some(SETTLING_SECONDS), MAX_STEPS)?;
+    rollouts::check_size(&world.api)?;
+    if images::is_bad(user::fleet(&world.api).image()) {
+        await_failure(world)?;
+    }
+    relent(world)?;
+    at_rest::check(&world.api)?;
+
+    let (writes, which) = (world.tally.get("writes").copied(), world.rng.usize(..3));
+    world.api.now = after(world.api.now, 86_400);
+    world.restart(which);
+    world.advance(None, MAX_STEPS)?;
+    if world.tally.get("writes").copied() == writes { Ok(()) } else { Err("a restart at rest led to a write".into()) }
+}
+
+fn begin(world: &mut World) -> Result<(), String> {
+    let spec = user::any_spec(&mut world.rng);
+    if world.rng.u8(..5) == 0 {
+        user::apply(&mut world.api, spec, Default::default());
+        world.publish("user", Some("create"))?;
+    } else {
+        world.resume_from(running(spec)?)?;
+    }
+    let fleet = user::fleet(&world.api);
+    world.platform = Platform::any(fleet.replicas(), 1 + user::workers(&fleet), &mut world.rng);
+    world.nodes.load_seconds = world.rng.choice([0, 0, 20, 90]).unwrap();
+    world.platform.has_work = true;
+    let platform = format!("{:?}, and a model loads in {} s", world.platform, world.nodes.load_seconds);
+    world.say("platform", &platform);
+    Ok(())
+}
+
+/// A fleet that has come up undisturbed. That is the same for each spec, and so is kept.
+fn running(spec: Rc<Document>) -> Result<Api, String> {
+    thread_local!(static KEPT: RefCell<HashMap<String, Api>> = RefCell::default());
+    if !KEPT.with_borrow(|kept| kept.contains_key(&spec.text)) {
+        let mut earlier = World::new(0, None, false);
+        user::apply(&mut earlier.api, spec.clone(), Default::default());
+        earlier.publish("user", None)?;
+        earlier.advance(Some(30), MAX_STEPS)?;
+        KEPT.with_borrow_mut(|kept| kept.insert(spec.text.clone(), earlier.api));
+    }
+    Ok(KEPT.with_borrow(|kept| kept[&spec.text].clone()))
+}
+
+fn disturb(world: &mut World) -> Result<(), String> {
+    match world.rng.u8(..20) {
+        0..11 => {
+            let what = user::act(&mut world.api, &mut world.rng);
+            world.publish("user", what)?;
+        }
+        11..14 => {
+            let what = mischief::strike(&mut world.api, &mut world.rng);
+            world.rollouts.may_blame_a_healthy_revision |= what == Some("crash-loop");
+            world.publish("fault", what)?;
+        }
+        14 => {
+            // As when one node after another is patched.
+            for _ in 0..world.rng.usize(1..=4) {
+                let what = mischief::evict(&mut world.api, &mut world.rng);
+                world.publish("fault", what)?;
+                world.advance(Some(20), MAX_STEPS)?;
+            }
+        }
+        15 => {
+            let what = world.platform.shrink(&mut world.rng);
+            world.rollouts.room_lost_at = world.api.now;
+            world.publish("platform", Some(what))?;
+        }
+        16 => {
+            for _ in 0..world.rng.usize(2..6) {
+                autoscale(world, 10)?;
+            }
+        }
+        _ => {
+            let lag = world.disturb_a_watch();
+            world.rollouts.may_blame_a_healthy_revision |= 2 * lag > user::deadline(&user::fleet(&world.api));
+        }
+    }
+    Ok(())
+}
+
+/// Moves `replicas` as an autoscaler does, which is never to 0, and lets so many seconds pass.
+fn autoscale(world: &mut World, seconds: i64) -> Result<(), String> {
+    let fleet = user::fleet(&world.api);
+    // A canary with no surge has no cluster at all beside a single replica.
+    let spec = fleet.spec.value();
+    let needs_two = spec["rollout"]["canaryReplicas"].is_number() && spec["strategy"]["rollingUpdate"]["maxSurge"] == 0;
+    let sizes = if needs_two { 2..=3 } else { 1..=3 };
+    let replicas = world.rng.choice(sizes.filter(|size| *size != fleet.replicas()).collect::<Vec<_>>());
+    world.api.merge(&fleet, serde_json::json!({"spec": {"replicas": replicas}}));
+    world.publish("autoscaler", Some("autoscale"))?;
+    world.advance(Some(seconds), MAX_STEPS)
+}
+
+/// A bad revision fails, although `replicas` moves more often than the deadline.
+fn await_failure(world: &mut World) -> Result<(), String> {
+    world.platform.make_room_for(PLENTY);
+    let deadline = user::deadline(&user::fleet(&world.api));
+    let end = after(world.api.now, 2 * deadline + 2 * SETTLING_SECONDS);
+    while world.api.now < end {
+        while let Some(what) = user::resume(&mut world.api).or_else(|| mischief::clear_up(&mut world.api)) {
+            world.publish("user", Some(what))?;
+        }
+        autoscale(world, deadline / 2)?;
+        let fleet = user::fleet(&world.api);
+        let rolls_back = fleet.spec.value()["rollout"]["onFailure"] == "Rollback";
+        let must_roll_back = rolls_back && rollouts::has_fallback(&world.api, fleet.image());
+        let has_timed_out = fleet.status.text.contains("ProgressDeadlineExceeded") && fleet.holds("Stalled");
+        // A pending undo may have taken the bad template away.
+        if fleet.holds("RolloutFailed") || has_timed_out && !must_roll_back || !images::is_bad(fleet.image()) {
+            return world.publish("judge", Some("bad-revision-stopped"));
+        }
+    }
+    Err("a bad revision did not fail".into())
+}
+
+/// Takes away all that keeps the fleet from its spec, and runs until nothing more happens. A fleet that may replace its
+/// clusters in place gets no room to spare.
+fn relent(world: &mut World) -> Result<(), String> {
+    let fleet = user::fleet(&world.api);
+    let rollout = &fleet.spec.value()["rollout"];
+    let needs_no_spare = rollout["whenNoCapacity"] == "ReplaceInPlace" && rollout["canaryReplicas"].is_null();
+    world.platform.make_room_for(if needs_no_spare { fleet.replicas() * (1 + user::workers(&fleet)) } else { PLENTY });
+    loop {
+        while let Some(what) = user::relent(&mut world.api) {
+            world.publish("user", Some(what))?;
+        }
+        let is_at_rest = world.come_to_rest(4 * SETTLING_SECONDS)?;
+        match user::relent(&mut world.api).or_else(|| mischief::clear_up(&mut world.api)) {
+            Some(what) => world.publish("user", Some(what))?,
+            None if is_at_rest => return Ok(()),
+            None => {
+                return Err(format!("the controllers do not come to rest: {}", user::fleet(&world.api).status.text));
+            }
+        }
+    }
+}
