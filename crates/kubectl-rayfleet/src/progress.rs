@@ -3,7 +3,7 @@
 use ray_api::conditions::Cause;
 use ray_api::fleet::{FleetStatus, PROGRESSING, STALLED, TIMED_OUT};
 use ray_api::replica_set::CLUSTERS_READY;
-use ray_api::rollout::{AWAITING_PROMOTION, WAITING_FOR_CAPACITY};
+use ray_api::rollout::{AWAITING_PROMOTION, DEADLINE_PAUSED, WAITING_FOR_CAPACITY};
 use ray_api::serving::CLUSTERS_DRAINING;
 use ray_api::{RayClusterFleet, keys};
 
@@ -11,8 +11,16 @@ pub(crate) struct Progress {
     pub(crate) summary: String,
     /// What it waits for, or why it has failed.
     pub(crate) cause: Option<Cause>,
-    pub(crate) is_complete: bool,
-    pub(crate) has_failed: bool,
+    pub(crate) state: State,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum State {
+    InProgress,
+    Complete,
+    /// It has waited for as long as its deadline, for something that is not the new revision's doing.
+    Stalled,
+    Failed,
 }
 
 impl Progress {
@@ -23,7 +31,7 @@ impl Progress {
         if status.terminating_replicas > 0 {
             summary += &format!(", {} terminating", status.terminating_replicas);
         }
-        let unfinished = |cause| Self { summary: summary.clone(), cause, is_complete: false, has_failed: false };
+        let unfinished = |cause| Self { summary: summary.clone(), cause, state: State::InProgress };
 
         if !is_observed(fleet, &status) {
             return unfinished(Some(Cause::new("Pending", "fleet-controller has not yet acted on the last change")));
@@ -31,10 +39,12 @@ impl Progress {
         // AIBrix has no Stalled condition.
         let timed_out = condition(&status, PROGRESSING, "False").filter(|cause| cause.reason == TIMED_OUT);
         if let Some(failure) = condition(&status, STALLED, "True").or(timed_out) {
-            return Self { has_failed: true, ..unfinished(Some(failure)) };
+            let is_waiting = condition(&status, DEADLINE_PAUSED, "True").as_ref() == Some(&failure);
+            let state = if is_waiting { State::Stalled } else { State::Failed };
+            return Self { state, ..unfinished(Some(failure)) };
         }
         if [status.replicas, updated, available] == [wanted; 3] && status.terminating_replicas == 0 {
-            return Self { is_complete: true, ..unfinished(None) };
+            return Self { state: State::Complete, ..unfinished(None) };
         }
         if fleet.spec.paused {
             return unfinished(Some(Cause::new("Paused", "`kubectl rayfleet resume` ends the pause")));

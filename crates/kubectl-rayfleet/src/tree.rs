@@ -8,13 +8,14 @@ use ray_api::conditions::Cause;
 use ray_api::pod::{PodSpecView, PodState, PodStatusView, Role};
 use ray_api::ready::{Member, Needs, Severity, TERMINATING};
 use ray_api::replica_set::CLUSTERS_READY;
+use ray_api::rollout::DEADLINE_PAUSED;
 use ray_api::serving::{ENGINE_NOT_ANSWERING, ENGINE_STALLED};
 use ray_api::{RayCluster, RayClusterFleet, RayClusterReplicaSet, fleet, keys};
 use serde::{Deserialize, Serialize};
 
 use crate::api::{self, Api, annotation, controls, name, revision};
 use crate::output::{Colour, Output, plain};
-use crate::progress::Progress;
+use crate::progress::{Progress, State};
 
 /// So many clusters' names fit a request.
 const NAMES_AT_ONCE: usize = 25;
@@ -69,9 +70,12 @@ fn of_fleet(fleet: &RayClusterFleet, children: Vec<Node>) -> Node {
     let ordinary = [fleet::AVAILABLE, fleet::PROGRESSING, fleet::RECONCILING, fleet::STALLED, CLUSTERS_READY];
     conditions.retain(|condition| !ordinary.contains(&condition.kind.as_str()));
     // What the line of the fleet says need not be said again.
-    let cause = progress.cause.filter(|cause| conditions.iter().all(|condition| condition.message != cause.message));
+    let is_a_condition = |cause: &Cause| {
+        conditions.iter().any(|condition| condition.kind != DEADLINE_PAUSED && condition.message == cause.message)
+    };
+    let cause = progress.cause.filter(|cause| !is_a_condition(cause));
     let node = Node::new("RayClusterFleet", &fleet.metadata, progress.summary, cause);
-    Node { ready: progress.is_complete, conditions, children, ..node }
+    Node { ready: progress.state == State::Complete, conditions, children, ..node }
 }
 
 fn of_set(set: &RayClusterReplicaSet, clusters: &[RayCluster], pods: &[Pod]) -> Option<Node> {
@@ -190,7 +194,9 @@ impl Node {
         out.line(&format!("{first}{title}: {summary}{cause}"));
         for condition in &self.conditions {
             let kind = out.paint(Colour::Yellow, &condition.kind);
-            out.line(&format!("{later}│  {kind} ({}): {}", condition.reason, plain(&condition.message)));
+            let is_said_above = condition.message == self.message;
+            let message = if is_said_above { String::new() } else { format!(": {}", plain(&condition.message)) };
+            out.line(&format!("{later}│  {kind} ({}){message}", condition.reason));
         }
         for (position, child) in self.children.iter().enumerate() {
             let (branch, stem) =

@@ -8,7 +8,7 @@ use tokio::time::{Instant, sleep, timeout_at};
 
 use crate::api::{Api, Refusal};
 use crate::output::{Output, plain};
-use crate::progress::Progress;
+use crate::progress::{Progress, State};
 use crate::tree;
 
 const POLL: Duration = Duration::from_millis(500);
@@ -27,9 +27,12 @@ pub(crate) async fn run(api: &Api, name: &str, limit: Option<Duration>, out: &Ou
         out.line("");
     }
     tree::show(api, &fleet, out).await?;
-    match Progress::of(&fleet) {
-        Progress { is_complete: true, .. } => Ok(()),
-        Progress { cause: Some(cause), .. } if is_in_time => bail!("the rollout has failed: {}", plain(&cause.message)),
+    let progress = Progress::of(&fleet);
+    let why = progress.cause.map(|cause| plain(&cause.message)).unwrap_or_default();
+    match progress.state {
+        State::Complete => Ok(()),
+        State::Failed if is_in_time => bail!("the rollout has failed: {why}"),
+        State::Stalled if is_in_time => bail!("the rollout is stalled, and goes on when this ends: {why}"),
         _ => bail!("the rollout has not ended within {} s", limit.unwrap_or_default().as_secs_f64()),
     }
 }
@@ -51,7 +54,7 @@ async fn follow(api: &Api, name: &str, fleet: &mut RayClusterFleet, out: &Output
         let progress = Progress::of(fleet);
         let cause = progress.cause.map(|cause| format!("  {}: {}", cause.reason, cause.message)).unwrap_or_default();
         tell(plain(&format!("{}{cause}", progress.summary)));
-        if progress.is_complete || progress.has_failed {
+        if progress.state != State::InProgress {
             return Ok(());
         }
         // A rollout takes hours, and outlasts a restart of the API server.

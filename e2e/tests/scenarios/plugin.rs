@@ -47,8 +47,13 @@ fn status_gives_the_cause_at_each_level_and_fails_with_the_rollout() {
     );
 
     s.set(FLEET, "llm", "/spec/progressDeadlineSeconds", 1);
-    let text = refused(&s, "status llm -w", "the rollout has failed");
+    let text = refused(&s, "status llm -w", "the rollout is stalled");
     assert!(text.contains(&format!("└─ pod {}: worker  Unschedulable: no [2J room", pods[1].text("/name"))), "{text}");
+
+    s.kubelet().rule(Pods::all().image(V3), Behaviour::ImagePullBackOff);
+    s.apply(&manifest::with_image(&fleet, V3).with("/spec/progressDeadlineSeconds", 1));
+    s.until_condition(FLEET, "llm", "Stalled", "True ProgressDeadlineExceeded");
+    refused(&s, "status llm -w", "the rollout has failed");
 }
 
 #[test]
