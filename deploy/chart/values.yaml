@@ -7,6 +7,10 @@ image:
 # With any, the controllers serve only these namespaces, and get no cluster-wide rights.
 watchNamespaces: []
 
+# The Secrets that fleets name in serving.tokenCheck.apiKeySecretRef. replicaset-controller may get these, and no other.
+# For example: [{namespace: models, name: vllm-api-key}]
+apiKeySecrets: []
+
 # The controllers only log what they would do, and get no right to write.
 dryRun: false
 

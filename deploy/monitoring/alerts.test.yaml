@@ -43,6 +43,20 @@ tests:
           - exp_labels: {namespace: a, name: llm, severity: warning}
             exp_annotations: {summary: The replacements in fleet a/llm keep breaking. Its ClusterBroken events say why.}
 
+  - name: a node that recurs, in one fleet or in two, and not one that has failed once
+    interval: 1m
+    input_series:
+      - {series: 'rayfleet_fleet_node_failures{namespace="a",replicaset="llm-1",suspect_node="bad"}', values: 1 1}
+      - {series: 'rayfleet_fleet_node_failures{namespace="b",replicaset="llm-1",suspect_node="bad"}', values: _ 1}
+      - {series: 'rayfleet_fleet_node_failures{namespace="a",replicaset="llm-1",suspect_node="fine"}', values: 1 1}
+    alert_rule_test:
+      - {alertname: RayFleetNodeSuspected, eval_time: 0m}
+      - alertname: RayFleetNodeSuspected
+        eval_time: 1m
+        exp_alerts:
+          - exp_labels: {suspect_node: bad, severity: warning}
+            exp_annotations: {summary: Node bad has been part of 2 broken clusters. Look at its GPUs.}
+
   - name: standbys alone, an unready leader or no pod at all, and not a handover
     interval: 1m
     input_series:

@@ -22,6 +22,11 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: The replacements in fleet {{ $labels.namespace }}/{{ $labels.name }} keep breaking. Its ClusterBroken events say why.
+      - alert: RayFleetNodeSuspected
+        expr: sum by (suspect_node) (max by (namespace, replicaset, suspect_node) (rayfleet_fleet_node_failures)) >= 2
+        labels: {severity: warning}
+        annotations:
+          summary: Node {{ $labels.suspect_node }} has been part of {{ $value }} broken clusters. Look at its GPUs.
       # The range remembers a controller whose pods have all gone.
       - alert: RayFleetNoLeader
         expr: |

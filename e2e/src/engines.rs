@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::io::{BufRead, BufReader, Write};
-use std::net::{TcpListener, TcpStream};
+use std::net::{Shutdown, TcpListener, TcpStream};
 use std::sync::Arc;
 use std::thread;
 
@@ -24,6 +24,14 @@ pub enum Answer {
     Working(u32),
     /// It reports this many requests, and the same tokens.
     Stuck(u32),
+    /// It reports no request, and fails every request for a token.
+    WorkerDead,
+    /// It reports no request, and never answers one.
+    HungWhileIdle,
+    /// It reports requests and the same tokens, and says that it is paused.
+    Paused,
+    /// It answers with none of vLLM's series.
+    OtherMetrics,
     /// It gives this status.
     Status(u16),
     /// It redirects to another path, at which it would answer.
@@ -43,6 +51,7 @@ pub struct Engines {
 
 struct State {
     usual: Answer,
+    api_key: Option<String>,
     by_address: HashMap<String, Engine>,
 }
 
@@ -60,7 +69,8 @@ impl Scenario {
         // Holding the port here keeps other scenarios, whose pods have the same addresses, from getting it.
         let claim = TcpListener::bind("127.0.0.1:0").unwrap();
         let port = claim.local_addr().unwrap().port();
-        let state = Arc::new(Mutex::new(State { usual: Answer::Working(0), by_address: HashMap::new() }));
+        let state =
+            Arc::new(Mutex::new(State { usual: Answer::Working(0), api_key: None, by_address: HashMap::new() }));
         let listen = |number| {
             let listener = block_on(tokio::net::TcpListener::bind((loopback_address(number), port))).unwrap();
             let state = state.clone();
@@ -85,6 +95,11 @@ impl Engines {
     /// Sets the answer of each engine that has none of its own.
     pub fn set_usual(&self, answer: Answer) {
         self.state.lock().usual = answer;
+    }
+
+    /// Makes every engine refuse a request for a token that lacks this key.
+    pub fn require_key(&self, key: &str) {
+        self.state.lock().api_key = Some(key.into());
     }
 
     /// Sets one pod's answer.
@@ -121,22 +136,44 @@ fn respond(mut stream: TcpStream, state: &Mutex<State>) -> std::io::Result<()> {
     stream.set_nonblocking(false)?;
     let mut lines = BufReader::new(stream.try_clone()?).lines().map_while(Result::ok);
     let request: Vec<_> = lines.by_ref().take_while(|line| !line.is_empty()).collect();
-    let (answer, tokens) = {
-        let State { usual, by_address } = &mut *state.lock();
+    let path = request.first().and_then(|line| line.split(' ').nth(1)).unwrap_or_default();
+    let (answer, tokens, has_key) = {
+        let State { usual, api_key, by_address } = &mut *state.lock();
         let engine = by_address.entry(stream.local_addr()?.ip().to_string()).or_default();
         let answer = engine.answer.as_ref().unwrap_or(usual).clone();
-        engine.scrapes += 1;
+        engine.scrapes += u32::from(path == "/metrics");
         engine.tokens += u32::from(matches!(answer, Answer::Working(1..)));
-        (answer, engine.tokens)
+        let has_key = api_key.as_ref().is_none_or(|key| request.contains(&format!("authorization: Bearer {key}")));
+        (answer, engine.tokens, has_key)
     };
+    if path != "/metrics" && path != "/moved" {
+        let reply = match (path, &answer) {
+            ("/is_paused", Answer::Paused) => "200 OK\r\n\r\n{\"is_paused\": true}",
+            ("/v1/completions", _) if !has_key => "401 No\r\n\r\n",
+            ("/v1/completions", Answer::Working(_)) => "200 OK\r\n\r\n{\"choices\": [{\"text\": \".\"}]}",
+            ("/v1/completions", Answer::WorkerDead) => "500 No\r\n\r\n",
+            ("/v1/completions", _) => "",
+            _ => "404 No\r\n\r\n",
+        };
+        if !reply.is_empty() {
+            write!(stream, "HTTP/1.0 {reply}")?;
+            stream.shutdown(Shutdown::Write)?;
+        }
+        // Closing with the request's body unread would reset the connection.
+        lines.for_each(drop);
+        return Ok(());
+    }
     let metrics =
         |requests| format!("vllm:num_requests_running {requests}.0\nvllm:generation_tokens_total {tokens}.0\n");
     match answer {
         Answer::Working(requests) | Answer::Stuck(requests) => {
             write!(stream, "HTTP/1.0 200 OK\r\n\r\n{}", metrics(requests))
         }
+        Answer::WorkerDead | Answer::HungWhileIdle => write!(stream, "HTTP/1.0 200 OK\r\n\r\n{}", metrics(0)),
+        Answer::Paused => write!(stream, "HTTP/1.0 200 OK\r\n\r\n{}", metrics(3)),
+        Answer::OtherMetrics => write!(stream, "HTTP/1.0 200 OK\r\n\r\nray_node_cpu_count 8\n"),
         Answer::Status(code) => write!(stream, "HTTP/1.0 {code} No\r\n\r\n{}", metrics(0)),
-        Answer::Redirect if request.iter().any(|line| line.contains("/moved")) => {
+        Answer::Redirect if path == "/moved" => {
             write!(stream, "HTTP/1.0 200 OK\r\n\r\n")
         }
         Answer::Redirect => write!(stream, "HTTP/1.0 307 Moved\r\nLocation: /moved\r\n\r\n"),

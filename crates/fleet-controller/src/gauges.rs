@@ -58,6 +58,11 @@ pub(crate) fn of(fleet: &Object<Fleet>, cache: &Cache, now: Timestamp) -> Vec<Ga
             let labels = [("replicaset", &*set.meta.name), ("cause", cause)];
             add("rayfleet_fleet_repairs_total", "Broken clusters that were replaced.", &labels, *count as f64);
         }
+        for (node, suspect) in set.status.repair.suspects_at(now) {
+            let labels = [("replicaset", &*set.meta.name), ("suspect_node", node)];
+            let help = "Broken clusters that lately had a pod on this node.";
+            add("rayfleet_fleet_node_failures", help, &labels, suspect.failures.into());
+        }
     }
     gauges
 }

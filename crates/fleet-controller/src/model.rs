@@ -87,9 +87,10 @@ impl Projection for ReplicaSet {
             Err(error) => (ReplicaSetSpec::default(), Some(error)),
         };
         let mut status = raw.status::<FullStatus>();
-        // These have an entry for each cluster, and only replicaset-controller reads them.
+        // These are large, and no decision here needs them.
         status.base.repair.clusters.clear();
-        status.base.serving.engines.clear();
+        status.base.serving = Default::default();
+        status.last_failure = None;
         let metadata = raw.metadata;
         Self {
             desired: if metadata.deletion_timestamp.is_some() { 0 } else { spec.replicas().max(0) },

@@ -4,15 +4,18 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use http::{Method, header};
+use http_body_util::BodyExt;
 use k8s_openapi::Resource;
+use k8s_openapi::api::core::v1::Pod;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use kube_client::client::Body;
 use kube_client::config::{KubeConfigOptions, Kubeconfig};
 use kube_client::{Client, Config};
 use ray_api::{RayClusterFleet, RayClusterReplicaSet, keys};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use crate::arguments::Connection;
+use crate::arguments::{Connection, LogOptions};
 
 const DEADLINE: Duration = Duration::from_secs(35);
 
@@ -68,8 +71,7 @@ impl Api {
 
     /// Objects of kind `K`, read as `T`. One that cannot be read is left out, with a warning.
     pub(crate) async fn list<K: Resource, T: DeserializeOwned>(&self, selector: &str) -> Result<Vec<T>> {
-        let query: String = selector.bytes().map(|byte| format!("%{byte:02X}")).collect();
-        let list = self.send::<K>(Method::GET, &format!("?labelSelector={query}"), Value::Null).await?;
+        let list = self.send::<K>(Method::GET, &format!("?labelSelector={}", escaped(selector)), Value::Null).await?;
         let items = list["items"].as_array().into_iter().flatten().filter_map(|item| {
             let warn = |error| eprintln!("warning: cannot read {} {}: {error}", K::KIND, item["metadata"]["name"]);
             decode(item).map_err(warn).ok()
@@ -82,23 +84,47 @@ impl Api {
         self.send::<RayClusterFleet>(Method::PATCH, &format!("/{fleet}?fieldManager=kubectl-rayfleet"), patch).await
     }
 
+    /// Hands a container's log to `write`, piece by piece. It ends early if that fails, as on a closed pipe.
+    pub(crate) async fn stream_log(
+        &self,
+        pod: &str,
+        container: &str,
+        options: &LogOptions,
+        mut write: impl FnMut(&[u8]) -> std::io::Result<()>,
+    ) -> Result<()> {
+        let (container, LogOptions { previous, follow, .. }) = (escaped(container), options);
+        let mut tail = format!("/{pod}/log?container={container}&previous={previous}&follow={follow}");
+        if let Some(lines) = options.tail {
+            tail += &format!("&tailLines={lines}");
+        }
+        let mut body = in_time(self.open::<Pod>(Method::GET, &tail, Value::Null)).await?;
+        while let Some(frame) = body.frame().await {
+            if write(&frame.context("the log broke off")?.into_data().unwrap_or_default()).is_err() {
+                break;
+            }
+        }
+        Ok(())
+    }
+
     async fn send<K: Resource>(&self, method: Method, tail: &str, body: Value) -> Result<Value> {
+        let exchange = async { self.open::<K>(method, tail, body).await?.collect_bytes().await.map_err(unreachable) };
+        serde_json::from_slice(&in_time(exchange).await?).context("the API server's answer is not JSON")
+    }
+
+    /// Gives the body of a successful answer, still to be read.
+    async fn open<K: Resource>(&self, method: Method, tail: &str, body: Value) -> Result<Body> {
         let root = if K::GROUP.is_empty() { "api" } else { "apis" };
         let path = format!("/{root}/{}/namespaces/{}/{}{tail}", K::API_VERSION, self.namespace, K::URL_PATH_SEGMENT);
         let media = if body.is_array() { "application/json-patch+json" } else { "application/merge-patch+json" };
         let bytes = if body.is_null() { Vec::new() } else { body.to_string().into_bytes() };
         let request = http::Request::builder().method(method).uri(path).header(header::CONTENT_TYPE, media);
-        let exchange = async {
-            let (head, body) = self.client.send(request.body(bytes.into())?).await?.into_parts();
-            anyhow::Ok((head.status, body.collect_bytes().await?))
-        };
-        let answer = tokio::time::timeout(DEADLINE, exchange).await.context("the API server did not answer in time")?;
-        let (status, body) = answer.map_err(|error| anyhow!("cannot reach the API server: {}", error.root_cause()))?;
-        let answer = serde_json::from_slice::<Value>(&body);
+        let (head, body) = self.client.send(request.body(bytes.into())?).await.map_err(unreachable)?.into_parts();
+        let status = head.status;
         if status.is_success() {
-            return answer.context("the API server's answer is not JSON");
+            return Ok(body);
         }
-        let message = match answer.unwrap_or_default()["message"].as_str() {
+        let body = body.collect_bytes().await.map_err(unreachable)?;
+        let message = match serde_json::from_slice::<Value>(&body).unwrap_or_default()["message"].as_str() {
             Some(message) => message.into(),
             None if status == 404 => ray_api::crd::how_to_install(&format!("{}.{}", K::URL_PATH_SEGMENT, K::GROUP)),
             None => format!("the API server answers {status}"),
@@ -106,6 +132,19 @@ impl Api {
         let lead = if status == 404 && !body.starts_with(b"{") { "the CRD is missing; " } else { "" };
         Err(Refusal { code: status.as_u16(), message: format!("{lead}{message}") }.into())
     }
+}
+
+async fn in_time<T>(exchange: impl Future<Output = Result<T>>) -> Result<T> {
+    tokio::time::timeout(DEADLINE, exchange).await.context("the API server did not answer in time")?
+}
+
+fn unreachable(error: kube_client::Error) -> anyhow::Error {
+    anyhow!("cannot reach the API server: {}", anyhow::Error::from(error).root_cause())
+}
+
+/// For a value in a query.
+fn escaped(text: &str) -> String {
+    text.bytes().map(|byte| format!("%{byte:02X}")).collect()
 }
 
 /// Through text, as templates are kept as text.

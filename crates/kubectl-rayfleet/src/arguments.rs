@@ -62,6 +62,13 @@ pub(crate) enum FleetCommand {
         #[arg(long, requires = "watch", value_parser = duration, value_name = "DURATION")]
         timeout: Option<Duration>,
     },
+    /// Show the log of the pod that is the cause of a fleet's trouble, or else of a head
+    Logs {
+        #[command(flatten)]
+        fleet: Fleet,
+        #[command(flatten)]
+        options: LogOptions,
+    },
     /// List a fleet's revisions, or show how they differ
     History {
         #[command(flatten)]
@@ -98,6 +105,25 @@ pub(crate) struct Fleet {
     /// The fleet, as NAME or rayclusterfleet/NAME
     #[arg(value_name = "FLEET", value_parser = fleet_name)]
     pub(crate) name: String,
+}
+
+#[derive(Args)]
+pub(crate) struct LogOptions {
+    /// Another of the fleet's pods, or one of its clusters
+    #[arg(long, value_name = "NAME")]
+    pub(crate) pod: Option<String>,
+    /// By default the container that has failed, or else the Ray container
+    #[arg(short, long, value_name = "NAME")]
+    pub(crate) container: Option<String>,
+    /// Show the run before the last restart
+    #[arg(short, long)]
+    pub(crate) previous: bool,
+    /// Go on showing new lines
+    #[arg(short, long)]
+    pub(crate) follow: bool,
+    /// Begin with this many of the last lines
+    #[arg(long, value_name = "LINES")]
+    pub(crate) tail: Option<u32>,
 }
 
 #[derive(Args)]

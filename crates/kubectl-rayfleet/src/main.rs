@@ -5,11 +5,14 @@ mod arguments;
 mod check;
 mod complete;
 mod history;
+mod logs;
+mod objects;
 mod output;
 mod progress;
 mod steer;
 mod tree;
 mod watch;
+mod why_unready;
 
 use std::process::ExitCode;
 
@@ -52,6 +55,7 @@ async fn run() -> Result<()> {
     match command {
         FleetCommand::Status { fleet, watch: true, timeout } => watch::run(&api, &fleet.name, timeout, &out).await,
         FleetCommand::Status { fleet, .. } => tree::show(&api, &api.fleet(&fleet.name).await?, &out).await,
+        FleetCommand::Logs { fleet, options } => logs::run(&api, &fleet.name, &options, &out).await,
         FleetCommand::History { fleet, revision, diff } => history::run(&api, &fleet.name, revision, diff, &out).await,
         FleetCommand::Undo { fleet, to_revision } => steer::undo(&api, &fleet.name, to_revision, &out).await,
         FleetCommand::Pause(fleet) => steer::pause(&api, &fleet.name, true, &out).await,

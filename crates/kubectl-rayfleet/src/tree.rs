@@ -1,24 +1,23 @@
 //! A fleet as a tree of revisions, clusters and pods, with the cause of each thing that is not ready.
 
 use anyhow::Result;
-use k8s_openapi::api::core::v1 as core;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
-use ray_api::cluster::PROVISIONED;
 use ray_api::conditions::Cause;
-use ray_api::pod::{PodSpecView, PodState, PodStatusView, Role};
-use ray_api::ready::{Member, Needs, Severity, TERMINATING};
-use ray_api::replica_set::CLUSTERS_READY;
+use ray_api::pod::Role;
+use ray_api::ready::{Severity, TERMINATING};
+use ray_api::replica_set::{CLUSTERS_READY, ContainerFailure};
 use ray_api::rollout::DEADLINE_PAUSED;
-use ray_api::serving::{ENGINE_NOT_ANSWERING, ENGINE_STALLED};
-use ray_api::{RayCluster, RayClusterFleet, RayClusterReplicaSet, fleet, keys};
-use serde::{Deserialize, Serialize};
+use ray_api::{RayCluster, RayClusterFleet, fleet, keys};
+use serde::Serialize;
 
-use crate::api::{self, Api, annotation, controls, name, revision};
+use crate::api::{Api, name, revision};
+use crate::objects::{Objects, Pod, ReplicaSet, describe_failure};
 use crate::output::{Colour, Output, plain};
 use crate::progress::{Progress, State};
+use crate::why_unready::{self, DRAINING};
 
-/// So many clusters' names fit a request.
-const NAMES_AT_ONCE: usize = 25;
+/// Of a termination message. `kubectl rayfleet logs` and the JSON output have it all.
+const LINES_SHOWN: usize = 10;
 
 #[derive(Default, Serialize)]
 struct Node {
@@ -35,27 +34,14 @@ struct Node {
     /// A fleet's conditions that call for attention.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     conditions: Vec<fleet::FleetCondition>,
+    #[serde(rename = "lastFailure", skip_serializing_if = "Option::is_none")]
+    last_failure: Option<ContainerFailure>,
     children: Vec<Node>,
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Pod {
-    metadata: ObjectMeta,
-    spec: PodSpecView,
-    status: PodStatusView,
-}
-
 pub(crate) async fn show(api: &Api, fleet: &RayClusterFleet, out: &Output) -> Result<()> {
-    let sets = api.revisions(fleet).await?;
-    let mut clusters = api.list::<RayCluster, RayCluster>(&api::selector(fleet)).await?;
-    clusters.retain(|cluster| sets.iter().any(|set| controls(&set.metadata, &cluster.metadata)));
-    let mut pods = Vec::new();
-    for some in clusters.chunks(NAMES_AT_ONCE) {
-        let names: Vec<_> = some.iter().map(|cluster| name(&cluster.metadata)).collect();
-        pods.extend(api.list::<core::Pod, Pod>(&format!("{} in ({})", keys::CLUSTER, names.join(","))).await?);
-    }
-    let tree = of_fleet(fleet, sets.iter().filter_map(|set| of_set(set, &clusters, &pods)).collect());
+    let objects = Objects::of(fleet, api).await?;
+    let tree = of_fleet(fleet, objects.replica_sets.iter().filter_map(|set| of_set(&objects, fleet, set)).collect());
     if out.json {
         out.document(&tree);
     } else {
@@ -78,77 +64,40 @@ fn of_fleet(fleet: &RayClusterFleet, children: Vec<Node>) -> Node {
     Node { ready: progress.state == State::Complete, conditions, children, ..node }
 }
 
-fn of_set(set: &RayClusterReplicaSet, clusters: &[RayCluster], pods: &[Pod]) -> Option<Node> {
-    let own = clusters.iter().filter(|cluster| controls(&set.metadata, &cluster.metadata));
-    let children: Vec<_> = own.map(|cluster| of_cluster(set, cluster, pods)).collect();
-    let (status, wanted) = (set.status.clone().unwrap_or_default(), set.spec.replicas());
-    let is_short = status.ready_replicas < wanted;
+/// None for a revision that has no cluster, wants none, and has not failed.
+fn of_set(objects: &Objects, fleet: &RayClusterFleet, set: &ReplicaSet) -> Option<Node> {
+    let children: Vec<_> = objects.clusters_of(set).map(|cluster| of_cluster(objects, set, cluster)).collect();
+    let (status, wanted, has_failed) = (&set.status, set.spec.replicas(), set.has_failed(fleet));
+    if wanted == 0 && children.is_empty() && !has_failed {
+        return None;
+    }
     let unready = status.conditions.iter().find(|it| it.type_ == CLUSTERS_READY && it.status != "True");
     // A cause that one of its clusters has is shown there.
     let cause = unready.filter(|unready| children.iter().all(|child| child.reason != unready.reason)).map(Cause::from);
-    let summary = format!("{} of {wanted} available", status.available_replicas);
-    let node = Node::new("RayClusterReplicaSet", &set.metadata, summary, cause);
-    (wanted > 0 || !children.is_empty()).then(|| Node {
+    let mut summary = format!("{} of {wanted} available", status.available_replicas);
+    if has_failed {
+        summary += ", failed";
+    }
+    Some(Node {
         revision: Some(revision(&set.metadata)),
-        ready: !is_short,
+        ready: status.ready_replicas >= wanted && !has_failed,
+        last_failure: set.recent_failure(fleet).cloned(),
         children,
-        ..node
+        ..Node::new("RayClusterReplicaSet", &set.metadata, summary, cause)
     })
 }
 
-fn of_cluster(set: &RayClusterReplicaSet, cluster: &RayCluster, pods: &[Pod]) -> Node {
-    let pods: Vec<_> = (pods.iter().filter(|pod| controls(&cluster.metadata, &pod.metadata)))
-        .map(|pod| {
-            (pod, Role::of(&pod.metadata.labels.clone().unwrap_or_default()), PodState::new(&pod.spec, &pod.status))
-        })
-        .collect();
-    let members: Vec<_> = (pods.iter())
-        .map(|(pod, role, state)| Member {
-            name: name(&pod.metadata),
-            role,
-            state,
-            terminating: pod.metadata.deletion_timestamp.is_some(),
-        })
-        .collect();
-    let status = cluster.status.clone().unwrap_or_default();
-    let provisioned = status.conditions.iter().any(|it| it.type_ == PROVISIONED && it.status == "True");
-    let has = |key| annotation(&cluster.metadata, key);
-    let cause = if cluster.metadata.deletion_timestamp.is_some() {
-        Some(Cause::new(TERMINATING, "it is being deleted"))
-    } else if let Some(since) = has(keys::DRAINING_SINCE) {
-        Some(Cause::new("Draining", format!("it has been finishing its requests since {since}")))
-    } else if cluster.spec.suspend {
-        let gave_way = |other| Cause::new("GaveWay", format!("it is suspended, so that {other} can be scheduled"));
-        Some(has(keys::GAVE_WAY_TO).map_or_else(|| Cause::new("Suspended", "it is suspended"), gave_way))
-    } else {
-        match Needs::to_serve(&cluster.spec, provisioned).cluster(&members) {
-            Ok(_) => model_server_trouble(set, cluster),
-            Err(cause) => Some(status.complaint().unwrap_or(cause)),
-        }
-    };
-    let summary = format!("{} of {} pods ready", members.iter().filter(|pod| pod.state.is_ready()).count(), pods.len());
-    Node {
-        children: members.iter().map(of_pod).collect(),
-        ..Node::new("RayCluster", &cluster.metadata, summary, cause)
-    }
+fn of_cluster(objects: &Objects, set: &ReplicaSet, cluster: &RayCluster) -> Node {
+    let children: Vec<_> = objects.pods_of(cluster).map(of_pod).collect();
+    let ready = objects.pods_of(cluster).filter(|pod| pod.state().is_ready()).count();
+    let summary = format!("{ready} of {} pods ready", children.len());
+    let cause = why_unready::of_cluster(objects, set, cluster);
+    Node { children, ..Node::new("RayCluster", &cluster.metadata, summary, cause) }
 }
 
-fn model_server_trouble(set: &RayClusterReplicaSet, cluster: &RayCluster) -> Option<Cause> {
-    let status = set.status.as_ref()?;
-    let port = status.serving.port?;
-    let Some(engine) = status.serving.engines.get(cluster.metadata.uid.as_ref()?) else {
-        let lead = format!("cluster {}: ", name(&cluster.metadata));
-        let told = status.conditions.iter().filter(|it| it.reason == ENGINE_NOT_ANSWERING);
-        let told = told.into_iter().find_map(|it| it.message.strip_prefix(&lead)).map(String::from);
-        let message = told.unwrap_or_else(|| format!("its model server has not answered on port {port}"));
-        return Some(Cause::new(ENGINE_NOT_ANSWERING, message));
-    };
-    engine.stalled_at.map(|_| Cause::new(ENGINE_STALLED, "its model server has had requests, and counted no token"))
-}
-
-fn of_pod(pod: &Member<'_>) -> Node {
-    let state = pod.state;
-    let mut summary = if *pod.role == Role::Head { keys::HEAD } else { keys::WORKER }.to_owned();
+fn of_pod(pod: &Pod) -> Node {
+    let state = pod.state();
+    let mut summary = if pod.role() == Role::Head { keys::HEAD } else { keys::WORKER }.to_owned();
     if !state.node.is_empty() {
         summary += &format!(" on {}", state.node);
     }
@@ -156,13 +105,13 @@ fn of_pod(pod: &Member<'_>) -> Node {
         summary += &format!(", restarts: {}", state.most_restarts);
     }
     let cause = match &state.readiness {
-        _ if pod.terminating => Some(Cause::new(TERMINATING, "it is being deleted")),
+        _ if pod.metadata.deletion_timestamp.is_some() => Some(Cause::new(TERMINATING, "it is being deleted")),
         Err(cause) if state.loading && cause.is_routine() => {
             Some(Cause::new("Starting", "it is within its startup probe"))
         }
         readiness => readiness.clone().err().map(|cause| *cause),
     };
-    Node { name: pod.name.into(), ..Node::new("Pod", &ObjectMeta::default(), summary, cause) }
+    Node::new("Pod", &pod.metadata, summary, cause)
 }
 
 impl Node {
@@ -181,7 +130,7 @@ impl Node {
             _ => format!("pod {}", self.name),
         };
         let summary = if self.ready { out.paint(Colour::Green, &self.summary) } else { self.summary.clone() };
-        let is_trouble = Severity::of_reason(&self.reason) == Severity::Trouble && self.reason != "Draining";
+        let is_trouble = Severity::of_reason(&self.reason) == Severity::Trouble && self.reason != DRAINING;
         let reason = out.paint(if is_trouble { Colour::Red } else { Colour::Yellow }, &plain(&self.reason));
         let is_below = |node: &Self| node.reason == self.reason && self.message.ends_with(&node.message);
         let cause = if self.reason.is_empty() {
@@ -197,6 +146,17 @@ impl Node {
             let is_said_above = condition.message == self.message;
             let message = if is_said_above { String::new() } else { format!(": {}", plain(&condition.message)) };
             out.line(&format!("{later}│  {kind} ({}){message}", condition.reason));
+        }
+        if let Some(failure) = &self.last_failure {
+            out.line(&format!(
+                "{later}│  {}: {}",
+                out.paint(Colour::Yellow, "last failure"),
+                describe_failure(failure)
+            ));
+            let lines: Vec<_> = failure.exit.message.lines().collect();
+            for line in &lines[lines.len().saturating_sub(LINES_SHOWN)..] {
+                out.line(&format!("{later}│    {}", plain(line)));
+            }
         }
         for (position, child) in self.children.iter().enumerate() {
             let (branch, stem) =

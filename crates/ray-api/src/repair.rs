@@ -87,6 +87,29 @@ pub struct RepairStatus {
     /// Deleted clusters that no longer count against replicas, as their pods are long past their deletion deadline.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub stuck_clusters: Vec<String>,
+    /// Whether any of its clusters has ever been ready. A crash loop in a start is then no longer put down to the template.
+    #[serde(skip_serializing_if = "is_default")]
+    pub has_served: bool,
+    /// The nodes of the clusters that were lately replaced, by name. New clusters prefer other nodes.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub suspect_nodes: BTreeMap<String, SuspectNode>,
+}
+
+/// A node that may have broken a cluster.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct SuspectNode {
+    /// How many broken clusters had a pod there.
+    pub failures: i32,
+    /// When it is no longer suspected.
+    pub until: Time,
+}
+
+impl SuspectNode {
+    /// Whether it has been part of more than one failure.
+    pub fn recurs(&self) -> bool {
+        self.failures > 1
+    }
 }
 
 /// A run of repairs ends after this long without one, which is several loads of a large model.
@@ -101,6 +124,11 @@ impl RepairStatus {
     /// The relapses of the present run that their template may be to blame for.
     pub fn failed_replacements_at(&self, now: jiff::Timestamp) -> i32 {
         self.relapses_at(now).saturating_sub(self.disrupted_relapses).max(0)
+    }
+
+    /// The nodes that are still suspected.
+    pub fn suspects_at(&self, now: jiff::Timestamp) -> impl Iterator<Item = (&String, &SuspectNode)> {
+        self.suspect_nodes.iter().filter(move |(_, suspect)| now < suspect.until.0)
     }
 
     /// The relapses of the present run.
@@ -125,9 +153,15 @@ pub struct Health {
     /// When its grace began or, if it has never been ready, when all its pods were seen scheduled.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub since: Option<Time>,
-    /// The highest restart count among its containers when it stopped being ready or, before that, last lacked room.
+    /// The highest restart count among its workers when it stopped being ready or, before that, last lacked room.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub restarts: Option<i32>,
+    /// The same for its head. Default: restarts.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub head_restarts: Option<i32>,
+    /// Since when it has been crash-looping, if it has never been ready.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub crash_looping_since: Option<Time>,
     /// When its newest pod was created. A starting cluster's restarts count only since then.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub newest_pod: Option<Time>,
@@ -154,6 +188,10 @@ pub struct Health {
 /// Condition on ReplicaSets and fleets: a cluster is broken, or its replacement is not yet ready. The
 /// message names one, with the evidence.
 pub const CLUSTERS_BROKEN: &str = "ClustersBroken";
+/// Its reason for a cluster that was not ready within `startupSeconds`.
+pub const STARTUP_TIMEOUT: &str = "StartupTimeout";
+/// Condition on ReplicaSets and fleets: a node has lately been part of more than one broken cluster.
+pub const NODE_SUSPECTED: &str = "NodeSuspected";
 /// Condition on ReplicaSets and fleets: the installed CRD has no `spec.repair`, so nothing is repaired.
 pub const REPAIR_DISABLED: &str = "RepairDisabled";
 

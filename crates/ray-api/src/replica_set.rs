@@ -5,6 +5,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::is_default;
+use crate::pod::Exit;
 use crate::repair::{Repair, RepairStatus};
 use crate::rollout::RolloutReport;
 use crate::serving::{Serving, ServingStatus};
@@ -92,6 +93,24 @@ pub struct FullStatus {
     /// What its fleet's rollout goes by.
     #[serde(default, skip_serializing_if = "is_default")]
     pub rollout: RolloutReport,
+    /// The last container to stop in a cluster that was not ready. It is kept after the cluster has gone.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub last_failure: Option<ContainerFailure>,
+}
+
+/// A container that has stopped, and where it ran.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct ContainerFailure {
+    /// Its RayCluster.
+    pub cluster: String,
+    /// Its pod.
+    pub pod: String,
+    /// Its node.
+    pub node: String,
+    /// How it stopped.
+    #[serde(flatten)]
+    pub exit: Exit,
 }
 
 impl std::ops::Deref for FullStatus {

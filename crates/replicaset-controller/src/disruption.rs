@@ -38,6 +38,8 @@ pub(crate) fn permission(assessed: &Assessment, disruption: Disruption<'_>) -> P
     let cluster = &assessed.cluster.object;
     match disruption {
         Disruption::ScaleDown { serving, now } => for_scale_down(assessed, serving, now),
+        // A stall that was stored before this process began may have ended since.
+        Disruption::Repair if assessed.server.stall.is_some() && assessed.server.scrape.is_none() => Permission::Denied,
         // A repair does not drain: the cluster is presumed unable to finish its requests.
         Disruption::Repair if assessed.broken().is_some() => Permission::Granted,
         Disruption::Repair => Permission::Denied,
@@ -70,7 +72,7 @@ pub(crate) fn drain_deadline(assessed: &Assessment, drain_seconds: i32, now: Tim
 
 fn may_have_requests(assessed: &Assessment) -> bool {
     // An unready cluster may still be serving, as a readiness probe can fail from sheer load.
-    let health = assessed.health.as_ref().map_or(&assessed.cluster.stored_health, |health| &health.record);
+    let health = assessed.health_record();
     let may_be_serving = assessed.is_ready() || health.ready.is_some() && !health.broken;
     may_be_serving && assessed.server.awaited_since.is_none() && assessed.cluster.head().is_some()
 }

@@ -13,7 +13,7 @@ mod reconcile;
 mod repair;
 mod room;
 mod scale;
-mod scrape;
+pub mod scrape;
 mod snapshot;
 mod status;
 mod stuck;
@@ -32,7 +32,7 @@ use jiff::Timestamp;
 use model::{Cluster, Pod, ReplicaSet};
 use ray_api::limits::Limits;
 use ray_api::replica_set::FullStatus;
-use reconcile_kit::daemon::{self, Flags, Identity};
+use reconcile_kit::daemon::{self, Flags, Handle, Identity};
 use reconcile_kit::runtime::Runtime;
 use reconcile_kit::{Cache, Context, Controller, Failure, Meta, Object, Plan, Projection, Source, Uid, Watch};
 
@@ -58,7 +58,7 @@ struct Arguments {
 /// Reads the command line, and runs until stopped.
 pub fn run() -> ExitCode {
     let Arguments { flags, limits } = Arguments::parse();
-    daemon::run_with(
+    daemon::run_with_handle(
         &IDENTITY,
         &flags,
         ReplicaSetController { limits, ..ReplicaSetController::default() },
@@ -66,15 +66,15 @@ pub fn run() -> ExitCode {
     )
 }
 
-async fn scrape_model_servers(runtime: &Runtime<ReplicaSetController>, wake: &dyn Fn(Uid)) {
-    scrape::run(runtime, &runtime.controller().scrapes, wake).await;
+async fn scrape_model_servers(runtime: &Runtime<ReplicaSetController>, daemon: &Handle<'_>) {
+    scrape::run(runtime, &runtime.controller().scrapes, daemon).await;
 }
 
 /// The decisions for RayClusterReplicaSets.
 #[derive(Default)]
 pub struct ReplicaSetController {
     /// What has been scraped from the model servers. A reconcile only reads it.
-    scrapes: RefCell<scrape::Scrapes>,
+    pub scrapes: RefCell<scrape::Scrapes>,
     /// How large an object may be.
     pub limits: Limits,
 }

@@ -12,7 +12,9 @@ use serde_json::json;
 
 use crate::assess::Assessment;
 use crate::model::{Cluster, Pod};
+use crate::repair::suspects;
 use crate::snapshot::Snapshot;
+use crate::surge;
 
 /// The active clusters, divided by whether a scale-down takes them.
 pub(crate) struct Selection<'a> {
@@ -58,7 +60,7 @@ impl DeletionRank {
             },
             on_hold: cluster.on_hold,
             deletion_cost: cluster.deletion_cost,
-            has_not_gone_down: assessed.is_ready() || cluster.provisioned != Some(true),
+            has_not_gone_down: !has_gone_down(assessed),
             has_not_given_way: !assessed.gave_way(),
             has_nodes: assessed.scheduling_blocker().is_none(),
             // A server that has not said may be busy.
@@ -66,6 +68,15 @@ impl DeletionRank {
             newest_first: Reverse(cluster.meta.created),
         }
     }
+}
+
+fn has_gone_down(assessed: &Assessment) -> bool {
+    if assessed.is_ready() {
+        return false;
+    }
+    // Its operator calls it provisioned as soon as Ray is up, which may be long before the model has first loaded.
+    let is_in_first_load = assessed.server.not_answering.is_some() && !assessed.cluster.has_been_ready();
+    assessed.broken().is_some() || assessed.cluster.object.provisioned == Some(true) && !is_in_first_load
 }
 
 /// Picks the clusters beyond `replicas`. One that is about to be released is neither counted nor picked.
@@ -106,6 +117,8 @@ pub(crate) fn create_missing(
         wanted = limit.allowed;
         // The other ReplicaSets' pods do not wake this one.
         plan.wake_at(after(snapshot.now, 1));
+    } else {
+        wanted += surge::for_repairs(set, &snapshot.owned, snapshot.cache, snapshot.now);
     }
     let missing = wanted.saturating_sub(present);
     if missing == 0 {
@@ -114,7 +127,7 @@ pub(crate) fn create_missing(
     if context.has_observed(&set.meta, set.status.observed_generation) {
         plan.push(Step::confirm_owner());
     }
-    let cluster = unnamed_cluster(spec);
+    let cluster = unnamed_cluster(spec, &suspects::to_avoid(snapshot));
     let mut creates = Vec::new();
     for _ in 0..missing.min(MAX_CREATES) {
         creates.push(Action::Create(NewObject { name: unused_name(snapshot, context), ..cluster.clone() }));
@@ -122,9 +135,10 @@ pub(crate) fn create_missing(
     plan.push(Step::new(Reasons::new("SuccessfulCreate", "FailedCreate"), creates));
 }
 
-pub(crate) fn unnamed_cluster(spec: &ReplicaSetSpec) -> NewObject {
+pub(crate) fn unnamed_cluster(spec: &ReplicaSetSpec, avoided: &[Vec<String>]) -> NewObject {
     let metadata = spec.template.metadata.clone();
-    let cluster = NewObject::new(Cluster::SOURCE, String::new(), metadata.labels, json!({"spec": spec.template.spec}));
+    let cluster_spec = suspects::preferring_other_nodes(json!(spec.template.spec), avoided);
+    let cluster = NewObject::new(Cluster::SOURCE, String::new(), metadata.labels, json!({"spec": cluster_spec}));
     NewObject {
         annotations: annotations::for_new_object(metadata.annotations),
         finalizers: metadata.finalizers,

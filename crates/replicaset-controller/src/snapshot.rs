@@ -1,13 +1,13 @@
 //! One ReplicaSet as a reconcile sees it, with each of its clusters assessed.
 
 use jiff::Timestamp;
-use ray_api::serving::{Serving, ServingStatus};
+use ray_api::serving::{ServerDetails, Serving, ServingStatus};
 use ray_api::validate;
 use reconcile_kit::{Cache, Object, length};
 
-use crate::assess::{Assessment, ServerSettings, assess};
+use crate::assess::{Assessment, RepairSettings, ServerSettings, assess};
 use crate::model::{OwnedClusters, ReplicaSet};
-use crate::scrape::Scrapes;
+use crate::scrape::{Scrapes, token_check_digest};
 use crate::surge::{self, SurgeLimit};
 
 pub(crate) struct Snapshot<'a> {
@@ -31,10 +31,11 @@ impl<'a> Snapshot<'a> {
         let serving = spec.map(|spec| spec.serving.clone().unwrap_or_default());
         let serving = serving.filter(|serving| validate::serving(serving).is_ok());
         let server = serving.as_ref().and_then(|serving| server_settings(set, serving, scrapes));
-        let repair = spec.and_then(|spec| spec.repair);
+        let revision_has_served = set.has_served();
+        let repair = spec.and_then(|spec| spec.repair).map(|repair| RepairSettings { repair, revision_has_served });
 
         let owned = OwnedClusters::of(set, cache, now);
-        let active = owned.active.iter().map(|it| assess(it, server.as_ref(), repair.as_ref(), now)).collect();
+        let active = owned.active.iter().map(|it| assess(it, server.as_ref(), repair, now)).collect();
         // A draining cluster is never repaired.
         let draining = owned.draining.iter().map(|it| assess(it, server.as_ref(), None, now)).collect();
         let wanted = length(spec.map_or(0, |spec| spec.replicas()));
@@ -50,6 +51,9 @@ impl<'a> Snapshot<'a> {
             if let Some(record) = &assessed.server.record {
                 status.engines.insert(assessed.cluster.uid().into(), record.clone());
             }
+            if assessed.server.details != ServerDetails::default() {
+                status.details.insert(assessed.cluster.uid().into(), assessed.server.details.clone());
+            }
         }
         status
     }
@@ -58,5 +62,6 @@ impl<'a> Snapshot<'a> {
 fn server_settings<'a>(set: &'a ReplicaSet, serving: &Serving, scrapes: &'a Scrapes) -> Option<ServerSettings<'a>> {
     let (port, stored) = (serving.metrics_port?, &set.status.serving);
     let port_changed = stored.port != Some(port) && set.status.observed_generation > 0;
-    Some(ServerSettings { port, stall_seconds: serving.stall_seconds, stored, port_changed, scrapes })
+    let token_check = serving.token_check.as_ref().map(token_check_digest);
+    Some(ServerSettings { port, stall_seconds: serving.stall_seconds, token_check, stored, port_changed, scrapes })
 }

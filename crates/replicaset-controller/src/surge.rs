@@ -12,7 +12,7 @@ use ray_api::names;
 use ray_api::pod::Role;
 use ray_api::ready::TERMINATING;
 use ray_api::rollout::Wait;
-use reconcile_kit::{Cache, Cached, Object, summarise};
+use reconcile_kit::{Cache, Cached, Object, length, summarise};
 
 use crate::model::{Cluster, OwnedClusters, Pod, ReplicaSet, siblings, stuck_at};
 use crate::stuck;
@@ -44,10 +44,7 @@ pub(crate) fn limit(set: &Object<ReplicaSet>, wanted: usize, cache: &Cache, now:
     if taken == 0 {
         return None;
     }
-    // The fleet updates the annotation only on ReplicaSets that have replicas.
-    let all = siblings.iter().map(|other| &**other).chain([set]);
-    let in_use = all.filter(|set| set.spec.as_ref().is_ok_and(|spec| spec.replicas() > 0));
-    let max_total = in_use.filter_map(|set| set.fleet_max_total).max()?;
+    let max_total = max_totals(set, &siblings).max()?;
     let allowed = max_total.saturating_sub(taken);
     if allowed >= wanted {
         return None;
@@ -56,10 +53,35 @@ pub(crate) fn limit(set: &Object<ReplicaSet>, wanted: usize, cache: &Cache, now:
     Some(SurgeLimit { allowed, cause: Cause::new("SurgeLimitReached", message), wait: Wait::OldPodsTerminating })
 }
 
+/// How many of the broken clusters that it has deleted may be replaced before their pods have gone.
+pub(crate) fn for_repairs(set: &Object<ReplicaSet>, owned: &OwnedClusters, cache: &Cache, now: Timestamp) -> usize {
+    if owned.replaced.is_empty() || set.meta.controller.is_none() {
+        return 0;
+    }
+    let siblings = siblings(set, cache);
+    let Some(max_total) = max_totals(set, &siblings).min() else { return 0 };
+    // Another ReplicaSet may have sent a create that the cache does not show yet.
+    let of_siblings = siblings.iter().map(|other| occupied_by(other, cache, now).max(replicas(other))).sum::<usize>();
+    let left_behind = left_by_deleted_siblings(set, cache, now).len();
+    max_total.saturating_sub(replicas(set) + of_siblings + left_behind).min(owned.replaced.len())
+}
+
+/// The fleet's limit, as each of its ReplicaSets has it. The fleet updates it only on those that have replicas.
+fn max_totals<'a>(set: &'a Object<ReplicaSet>, siblings: &'a [Cached<ReplicaSet>]) -> impl Iterator<Item = usize> + 'a {
+    let all = siblings.iter().map(|other| &**other).chain([set]);
+    all.filter(|set| replicas(set) > 0).filter_map(|set| set.fleet_max_total)
+}
+
+fn replicas(set: &ReplicaSet) -> usize {
+    length(set.spec.as_ref().map_or(0, |spec| spec.replicas()))
+}
+
 /// A cluster that looks stuck goes on counting until its own ReplicaSet has confirmed that.
 fn occupied_by(set: &Object<ReplicaSet>, cache: &Cache, now: Timestamp) -> usize {
     let owned = OwnedClusters::of(set, cache, now);
-    owned.count() + stuck::unconfirmed(&set.status, &owned.stuck).count()
+    // It may have sent the create for a repair, which the cache does not show yet.
+    let with_repairs = if owned.replaced.is_empty() { 0 } else { replicas(set) + owned.replaced.len() };
+    owned.count().max(with_repairs) + stuck::unconfirmed(&set.status, &owned.stuck).count()
 }
 
 /// The fleet's clusters that have outlived their ReplicaSet and still have pods, and whether each is stuck.

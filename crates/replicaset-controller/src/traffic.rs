@@ -5,7 +5,7 @@ use ray_api::{StringMap, keys};
 use reconcile_kit::{Action, Cached, Reasons, Step};
 use serde_json::{Map, Value, json};
 
-use crate::model::{OriginalLabels, Pod};
+use crate::model::{OriginalLabels, Pod, siblings};
 use crate::scale::Selection;
 use crate::snapshot::Snapshot;
 
@@ -14,14 +14,18 @@ pub(crate) fn update_labels(snapshot: &Snapshot<'_>, selection: &Selection<'_>, 
     let labels = &snapshot.serving.as_ref()?.labels;
     // Each pod, and whether it should get traffic.
     let mut pods: Vec<(&Cached<Pod>, bool)> = Vec::new();
+    // If every cluster has stalled, the cause may be a shared one that passes. Only traffic would show that it has.
+    let has_a_stall = selection.staying.iter().any(|assessed| assessed.is_only_stalled);
+    let stalled_ones_serve = has_a_stall && !fleet_has_a_ready_cluster(snapshot, selection);
     for assessed in &selection.staying {
         let is_being_released = spec_is_valid && !snapshot.set.keeps(&assessed.cluster.object);
-        // An adopted cluster may be serving, so it keeps what it has until its first scrape.
-        let awaits_first_scrape = assessed.server.awaited_since.is_some() && assessed.server.scrape.is_none();
-        if awaits_first_scrape && !is_being_released {
+        // An adopted cluster may be serving, so it keeps what it has until its server has been asked.
+        let is_untried = assessed.server.awaited_since.is_some() && assessed.server.is_untried;
+        if is_untried && !is_being_released && !assessed.cluster.has_been_ready() {
             continue;
         }
-        let serves = assessed.is_ready() && !is_being_released;
+        let can_serve = assessed.is_ready() || stalled_ones_serve && assessed.is_only_stalled;
+        let serves = can_serve && !is_being_released;
         pods.extend(assessed.cluster.pods.iter().map(|pod| (pod, serves && !pod.meta.is_terminating())));
     }
     for assessed in &selection.leaving {
@@ -40,6 +44,11 @@ pub(crate) fn update_labels(snapshot: &Snapshot<'_>, selection: &Selection<'_>, 
     pods.sort_by_key(|(pod, serves)| (*serves, pod.role != Role::Head));
     let patches = pods.into_iter().filter_map(|(pod, serves)| patch(labels, pod, serves));
     Some(Step::new(Reasons::new("", "FailedToLabel"), patches)).filter(|step| !step.actions.is_empty())
+}
+
+fn fleet_has_a_ready_cluster(snapshot: &Snapshot<'_>, selection: &Selection<'_>) -> bool {
+    selection.staying.iter().any(|assessed| assessed.is_ready())
+        || siblings(snapshot.set, snapshot.cache).iter().any(|other| other.status.ready_replicas > 0)
 }
 
 /// Whether a Service that selects on `labels` selects this pod.

@@ -19,6 +19,12 @@ kind: ServiceAccount
 {{- $rules = list (merge (dict "verbs" (list "create")) $leases) (merge (dict "verbs" (list "get" "update") "names" (list .lease.name)) $leases) }}
 {{- /* Named after the Lease, so that Helm refuses a second release that would only ever stand by for the first. */}}
 {{- include "rayfleet.grant" (dict "to" . "name" (printf "rayfleet-lease-%s" .lease.name) "namespace" .lease.namespace "rules" $rules) }}
+{{- if eq .key "replicaset" }}
+{{- range .root.Values.apiKeySecrets }}
+{{- $rules = list (dict "group" "" "resources" (list "secrets") "names" (list (quote .name)) "verbs" (list "get")) }}
+{{- include "rayfleet.grant" (dict "to" $ "name" (printf "%s-key-%s" $.name .name) "namespace" .namespace "rules" $rules) }}
+{{- end }}
+{{- end }}
 {{- end }}
 {{- end }}
 

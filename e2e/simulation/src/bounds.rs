@@ -12,6 +12,7 @@ use reconcile_kit::Uid;
 use crate::api::{Api, Change};
 use crate::mischief::{SLIPPED_IN, STRANGER};
 use crate::object::{Kind, Object};
+use crate::servers;
 use crate::user::{self, workers};
 
 /// A repair is sent just after a fresh read, which cannot show what happens next.
@@ -33,12 +34,17 @@ pub struct Judge {
     has_made_room: bool,
 }
 
-/// Whether its head and its workers are ready, and it is not suspended.
+/// Whether its head and its workers are ready, its model server is alive, and it is not suspended.
 pub fn is_whole(api: &Api, cluster: &Object) -> bool {
-    let ready = || api.children(Kind::Pod, cluster).filter(|pod| pod.is_ready());
+    let ready = || api.children(Kind::Pod, cluster).filter(|pod| pod.is_ready() && !servers::is_dead(pod));
     let workers = ready().filter(|pod| !pod.is_head()).count();
     let has_all = ready().any(|pod| pod.is_head()) && workers >= user::workers(&user::fleet(api));
     has_all && !cluster.spec.text.contains(r#""suspend":true"#)
+}
+
+/// Whether a pod is a minute past its deletion deadline.
+fn is_stuck(api: &Api, pod: &Object) -> bool {
+    pod.meta.deletion_timestamp.is_some_and(|deadline| api.now.duration_since(deadline).as_secs() >= 60)
 }
 
 fn stays(cluster: &Object) -> bool {
@@ -120,7 +126,7 @@ impl Judge {
 
     fn created_cluster(&self, api: &Api, cluster: &Object) -> Result<(), String> {
         let Some(all) = siblings(api, cluster).filter(|_| !self.has_adopted) else { return Ok(()) };
-        let has_pods = |cluster: &Object| api.children(Kind::Pod, cluster).next().is_some();
+        let has_pods = |cluster: &Object| api.children(Kind::Pod, cluster).any(|pod| !is_stuck(api, pod));
         let occupying: Vec<_> = all.into_iter().filter(|other| !other.is_deleted() || has_pods(other)).collect();
         let most = self.specs.iter().map(|fleet| limits(fleet).0).max().unwrap();
         let is_recreate = self.specs[0].spec.value()["strategy"]["type"] == "Recreate";
@@ -197,6 +203,7 @@ fn created_pod(api: &Api, pod: &Object) -> Result<(), String> {
         other.owner() == pod.owner()
             && other.is_head() == pod.is_head()
             && !other.meta.annotations.contains_key(SLIPPED_IN)
+            && (other.is_head() || !is_stuck(api, other))
     };
     let (count, most) =
         (api.all(Kind::Pod).filter(is_alike).count(), if pod.is_head() { 1 } else { workers(&user::fleet(api)) });

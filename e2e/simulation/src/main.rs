@@ -14,6 +14,7 @@ mod object;
 mod platform;
 mod process;
 mod rollouts;
+mod servers;
 mod story;
 mod trace;
 mod user;
@@ -100,7 +101,7 @@ mod tests {
         }
         let everything = "scale edit pause undo suspend recreate promote lag relist crash time-out conflict pod-loss \
                           crash-loop slow-termination second-head namesake repair rollback eviction cordon lower-quota \
-                          autoscale replace-in-place bad-revision-stopped";
+                          autoscale replace-in-place bad-revision-stopped server-fault network-outage bad-gpu dead-node";
         assert!(everything.split(' ').all(|what| tally.get(what) > Some(&10)), "{tally:?}");
     }
 

@@ -10,7 +10,7 @@ use reconcile_kit::conditions::after;
 
 use crate::api::{Api, Change, FOREGROUND, GRACE_SECONDS};
 use crate::images;
-use crate::mischief::STRANGER;
+use crate::mischief::{STRANGER, pick};
 use crate::object::{Document, Kind, Object};
 
 #[derive(Default)]
@@ -22,6 +22,10 @@ pub struct Nodes {
     pub slow_terminations: u64,
     /// How long a head stays within its startup probe.
     pub load_seconds: i64,
+    /// The head of any cluster that has a pod on this node crashes in every load.
+    pub bad_gpu: Option<String>,
+    /// Its kubelet reports nothing, and ends no pod.
+    dead: Option<String>,
 }
 
 impl Nodes {
@@ -58,10 +62,16 @@ impl Nodes {
         self.due.remove(&uid);
         let pod = api.all(Kind::Pod).find(|pod| pod.meta.uid == uid).unwrap().clone();
         let must_load = pod.is_head() && self.load_seconds > 0 && !pod.status.text.contains("Running");
+        if pod.node() == self.dead.as_deref() {
+            return;
+        }
         if pod.is_deleted() {
             api.remove(&pod);
         } else if pod.image() == images::UNPULLABLE {
             report(api, &pod, &waiting("Pending", "ImagePullBackOff"), "");
+        } else if pod.is_head() && self.uses_the_bad_gpu(api, &pod) {
+            let crashing = waiting("Running", "CrashLoopBackOff").replace(r#""state""#, r#""restartCount":3,"state""#);
+            report(api, &pod, &crashing, "");
         } else if must_load {
             report(api, &pod, &running(false), "");
             self.due.insert(uid, after(api.now, self.load_seconds));
@@ -70,6 +80,28 @@ impl Nodes {
         } else {
             let ready = format!(r#"{{"type":"Ready","status":"True","lastTransitionTime":"{:.0}"}}"#, api.now);
             report(api, &pod, &running(true), &ready);
+        }
+    }
+
+    fn uses_the_bad_gpu(&self, api: &Api, head: &Object) -> bool {
+        let mut pods = api.all(Kind::Pod).filter(|pod| pod.owner() == head.owner());
+        self.bad_gpu.is_some() && pods.any(|pod| pod.node() == self.bad_gpu.as_deref())
+    }
+
+    /// Kills the node of a ready pod, which the node controller then marks as unready. Gives that node.
+    pub fn kill_one(&mut self, api: &mut Api, rng: &mut Rng) -> Option<String> {
+        let pod = pick(api, Kind::Pod, rng).filter(|pod| pod.is_ready() && self.dead.is_none())?;
+        self.dead = pod.node().map(String::from);
+        report(api, &pod, &running(true), r#"{"type":"Ready","status":"False"}"#);
+        self.dead.clone()
+    }
+
+    /// Brings the dead node back, and mends the GPU.
+    pub fn mend(&mut self, api: &Api) {
+        self.bad_gpu = None;
+        let Some(dead) = self.dead.take() else { return };
+        for pod in api.all(Kind::Pod).filter(|pod| pod.node() == Some(&dead) && pod.owner() != Some(STRANGER)) {
+            self.due.insert(pod.meta.uid.clone(), api.now);
         }
     }
 
@@ -107,6 +139,6 @@ fn running(has_started: bool) -> String {
 pub fn report(api: &mut Api, pod: &Rc<Object>, fields: &str, condition: &str) {
     let scheduled = pod.status.value()["conditions"].get(0).map_or("{}".into(), ToString::to_string);
     let comma = if condition.is_empty() { "" } else { "," };
-    let status = format!(r#"{{{fields},"conditions":[{scheduled}{comma}{condition}]}}"#);
+    let status = format!(r#"{{{fields},"podIP":"127.0.0.1","conditions":[{scheduled}{comma}{condition}]}}"#);
     api.update(pod, |pod| pod.status = Document::new(status));
 }

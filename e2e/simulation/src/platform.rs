@@ -63,6 +63,11 @@ impl Platform {
         "lower-quota"
     }
 
+    /// A dead node is tainted.
+    pub fn cordon(&mut self, node: String) {
+        self.cordoned.insert(node);
+    }
+
     pub fn make_room_for(&mut self, pods: usize) {
         self.cordoned.clear();
         self.nodes = self.nodes.max(pods);
@@ -80,7 +85,7 @@ impl Platform {
         rng.shuffle(&mut waiting);
         for pod in waiting {
             if pod.image() != images::OVERSIZE
-                && let Some(node) = self.free_node(api)
+                && let Some(node) = self.free_node(api, &pod)
             {
                 return bind(api, &pod, &node);
             }
@@ -93,10 +98,15 @@ impl Platform {
         self.has_work = false;
     }
 
-    fn free_node(&self, api: &Api) -> Option<String> {
+    /// The first of those that the fewest of the pod's preferences are against.
+    fn free_node(&self, api: &Api, pod: &Object) -> Option<String> {
         let taken: Vec<_> = counted_pods(api).filter_map(|pod| pod.node()).collect();
-        let mut names = (0..self.nodes).map(|number| format!("n{number}"));
-        names.find(|name| !taken.contains(&name.as_str()) && !self.cordoned.contains(name))
+        let names = (0..self.nodes).map(|number| format!("n{number}"));
+        let mut free = names.filter(|name| !taken.contains(&name.as_str()) && !self.cordoned.contains(name));
+        if !pod.spec.text.contains("NotIn") {
+            return free.next();
+        }
+        free.min_by_key(|name| pod.spec.text.matches(&format!(r#""values":["{name}"]"#)).count())
     }
 
     /// Carries out a controller's request, with the quota's admission and the lookups of nodes and events.

@@ -10,9 +10,11 @@ use clap::ValueEnum;
 use jiff::Timestamp;
 use reconcile_kit::runtime::{ApiClient, Error, Request, Runtime};
 use reconcile_kit::{Change, Controller, Event, Meta};
+use replicaset_controller::ReplicaSetController;
 
 use crate::api::{self, Api};
 use crate::object::{Kind, Object};
+use crate::servers::Network;
 
 /// A safeguard that is taken away at a controller's boundary, so that its own code needs no switch.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
@@ -130,34 +132,63 @@ pub struct Process {
     /// Whether its queue may have changed since it last worked.
     has_news: bool,
     hides_deleted: bool,
+    /// The same runtime, if it is the one that watches model servers.
+    scraper: Option<Rc<Runtime<ReplicaSetController>>>,
+}
+
+fn runtime<C: Controller>(controller: C) -> Rc<Runtime<C>> {
+    Rc::new(Runtime::new(controller, &[]))
 }
 
 impl Process {
     pub fn start(which: usize, now: Timestamp, mutant: Option<Mutant>) -> Self {
         let settings = raycluster_controller::settings::Settings { resync_seconds: 0, ..Default::default() };
         match which {
-            0 => Self::new("fleet", fleet_controller::FleetController::default(), now),
-            1 => Self {
-                hides_deleted: mutant == Some(Mutant::TerminatingCount),
-                ..Self::new("replicaset", replicaset_controller::ReplicaSetController::default(), now)
-            },
-            _ => Self::new("raycluster", raycluster_controller::ClusterController::new(settings), now),
+            0 => Self::new("fleet", runtime(fleet_controller::FleetController::default()), now),
+            1 => {
+                let runtime = runtime(ReplicaSetController::default());
+                let hides_deleted = mutant == Some(Mutant::TerminatingCount);
+                Self { hides_deleted, scraper: Some(runtime.clone()), ..Self::new("replicaset", runtime, now) }
+            }
+            _ => Self::new("raycluster", runtime(raycluster_controller::ClusterController::new(settings)), now),
         }
     }
 
-    fn new(name: &'static str, controller: impl Controller, now: Timestamp) -> Self {
-        let (runtime, mut feeds) = (Runtime::new(controller, &[]), Vec::new());
+    fn new(name: &'static str, runtime: Rc<Runtime<impl Controller>>, now: Timestamp) -> Self {
+        let mut feeds = Vec::new();
         for (number, spec) in runtime.informers().into_iter().enumerate() {
             let (label, backlog) = (spec.source.label, VecDeque::new());
             match Kind::of(spec.source.kind) {
                 Some(kind) => feeds.push(Feed { number, kind, label, state: State::ToList, backlog, held_until: now }),
-                None => {
-                    [Change::ListBegun, Change::ListEnded].into_iter().for_each(|it| runtime.ingest(number, it, now))
-                }
+                None => [Change::ListBegun, Change::ListEnded]
+                    .into_iter()
+                    .for_each(|it| runtime.as_ref().ingest(number, it, now)),
             }
         }
-        let (runtime, wire) = (Rc::new(runtime), Rc::default());
-        Self { name, runtime, wire, feeds, passes: Vec::new(), has_news: false, hides_deleted: false }
+        let (wire, passes) = (Rc::default(), Vec::new());
+        Self { name, runtime, wire, feeds, passes, has_news: false, hides_deleted: false, scraper: None }
+    }
+
+    /// One tick of replicaset-controller's poller. Every answer comes at once.
+    pub fn poll_servers(&mut self, api: &Api, network: &Network) {
+        let Some(runtime) = &self.scraper else { return };
+        let (mut states, now) = (runtime.controller().scrapes.borrow_mut(), api.now);
+        let due = states.due(&runtime.cache(), now);
+        let mut with_news = Vec::new();
+        for target in due.checks {
+            states.begin_check(&target);
+            if states.end_check(&target, now, network.check(api, &target)) {
+                with_news.push(target.replica_set);
+            }
+        }
+        for target in due.scrapes {
+            states.begin_scrape(&target, now);
+            if states.end_scrape(&target, now, network.scrape(api, &target)) {
+                with_news.push(target.replica_set);
+            }
+        }
+        self.has_news |= !with_news.is_empty();
+        with_news.into_iter().for_each(|uid| runtime.wake(uid, now));
     }
 
     pub fn note(&mut self, change: &api::Change) {

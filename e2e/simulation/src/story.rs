@@ -12,10 +12,11 @@ use crate::object::Document;
 use crate::platform::{PLENTY, Platform};
 use crate::process::Mutant;
 use crate::world::{MAX_STEPS, Tally, World};
-use crate::{at_rest, images, mischief, rollouts, user};
+use crate::{at_rest, images, mischief, rollouts, servers, user};
 
 /// Longer than any watch lags, and than a cluster takes to drain and terminate.
 const SETTLING_SECONDS: i64 = 300;
+const SUSPICION_SECONDS: i64 = 6 * 3600;
 
 pub struct Outcome {
     pub violation: Option<String>,
@@ -46,10 +47,18 @@ fn tell(world: &mut World) -> Result<(), String> {
     world.say("the faults stop", "");
     world.advance(Some(SETTLING_SECONDS), MAX_STEPS)?;
     rollouts::check_size(&world.api)?;
+    world.nodes.mend(&world.api);
     if images::is_bad(user::fleet(&world.api).image()) {
         await_failure(world)?;
     }
     relent(world)?;
+    at_rest::check(&world.api)?;
+
+    // Nodes are suspected for some hours, and the end of that is written too.
+    world.advance(Some(SUSPICION_SECONDS), MAX_STEPS)?;
+    if !world.is_quiet_for(365 * 86_400) {
+        return Err("the controllers do not come to rest".into());
+    }
     at_rest::check(&world.api)?;
 
     let (writes, which) = (world.tally.get("writes").copied(), world.rng.usize(..3));
@@ -90,7 +99,8 @@ fn running(spec: Rc<Document>) -> Result<Api, String> {
 }
 
 fn disturb(world: &mut World) -> Result<(), String> {
-    match world.rng.u8(..20) {
+    let has_model_server = user::has_model_server(&user::fleet(&world.api));
+    match world.rng.u8(..if has_model_server { 32 } else { 22 }) {
         0..11 => {
             let what = user::act(&mut world.api, &mut world.rng);
             world.publish("user", what)?;
@@ -118,7 +128,28 @@ fn disturb(world: &mut World) -> Result<(), String> {
                 autoscale(world, 10)?;
             }
         }
-        _ => {
+        20 => {
+            let Some(node) = world.nodes.kill_one(&mut world.api, &mut world.rng) else { return Ok(()) };
+            world.platform.cordon(node);
+            world.rollouts.room_lost_at = world.api.now;
+            world.rollouts.may_blame_a_healthy_revision = true;
+            world.publish("fault", Some("dead-node"))?;
+        }
+        21 => {
+            world.nodes.bad_gpu = Some(format!("n{}", world.rng.usize(..4)));
+            world.rollouts.may_blame_a_healthy_revision = true;
+            world.publish("fault", Some("bad-gpu"))?;
+        }
+        22..24 => {
+            world.network.down_until = after(world.api.now, world.rng.choice([20, 200]).unwrap());
+            world.publish("fault", Some("network-outage"))?;
+        }
+        24.. => {
+            let what = servers::strike(&mut world.api, &mut world.rng);
+            world.rollouts.may_blame_a_healthy_revision |= what.is_some();
+            world.publish("fault", what)?;
+        }
+        17..20 => {
             let lag = world.disturb_a_watch();
             world.rollouts.may_blame_a_healthy_revision |= 2 * lag > user::deadline(&user::fleet(&world.api));
         }
@@ -172,7 +203,8 @@ fn relent(world: &mut World) -> Result<(), String> {
         while let Some(what) = user::relent(&mut world.api) {
             world.publish("user", Some(what))?;
         }
-        let is_at_rest = world.come_to_rest(4 * SETTLING_SECONDS)?;
+        world.advance(Some(4 * SETTLING_SECONDS), MAX_STEPS)?;
+        let is_at_rest = world.is_quiet_for(3600);
         match user::relent(&mut world.api).or_else(|| mischief::clear_up(&mut world.api)) {
             Some(what) => world.publish("user", Some(what))?,
             None if is_at_rest => return Ok(()),

@@ -32,6 +32,10 @@ pub fn workers(fleet: &Object) -> usize {
     fleet.spec.value()["template"]["spec"]["workerGroupSpecs"].as_array().map_or(0, Vec::len)
 }
 
+pub fn has_model_server(fleet: &Object) -> bool {
+    fleet.spec.value()["serving"]["metricsPort"].is_number()
+}
+
 pub fn deadline(fleet: &Object) -> i64 {
     fleet.spec.value()["progressDeadlineSeconds"].as_i64().unwrap()
 }
@@ -65,6 +69,10 @@ pub fn any_spec(rng: &mut Rng) -> Rc<Document> {
     }
     if rng.u8(..3) == 0 {
         spec["serving"] = json!({"labels": {SERVING_LABEL: "m"}, "drainSeconds": 10});
+        if rng.bool() {
+            let checks = json!({"metricsPort": 8000, "stallSeconds": 20, "tokenCheck": {}});
+            spec["serving"] = merged(spec["serving"].take(), checks);
+        }
     }
     Document::new(spec)
 }

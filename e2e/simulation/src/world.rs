@@ -15,10 +15,15 @@ use crate::object::Kind;
 use crate::platform::Platform;
 use crate::process::{Call, Mutant, Process};
 use crate::rollouts::RolloutJudge;
+use crate::servers::Network;
 use crate::trace::describe;
+use crate::user;
 
 /// Far more than a seed takes. More means that the controllers never rest.
 pub const MAX_STEPS: u64 = 100_000;
+
+/// Model servers are polled for this long after anything has happened. That is beyond every time-out about them.
+const POLLING_SECONDS: i64 = 45;
 
 /// How often each thing has happened.
 pub type Tally = BTreeMap<&'static str, u64>;
@@ -28,6 +33,10 @@ pub struct World {
     pub api: Api,
     pub nodes: Nodes,
     pub platform: Platform,
+    pub network: Network,
+    /// When the model servers are next polled, and until when that goes on.
+    next_poll: Timestamp,
+    polls_until: Timestamp,
     processes: [Process; 3],
     judge: Judge,
     pub rollouts: RolloutJudge,
@@ -46,6 +55,7 @@ enum Move {
     Deliver(usize, usize),
     Work(usize),
     Serve(usize),
+    Poll,
     Schedule,
     Kubelet,
     Collect,
@@ -62,6 +72,9 @@ impl World {
             api,
             nodes: Nodes::default(),
             platform: Platform::default(),
+            network: Network::default(),
+            next_poll: Timestamp::MIN,
+            polls_until: Timestamp::MIN,
             judge: Judge::default(),
             rollouts: RolloutJudge::default(),
             mutant,
@@ -87,10 +100,9 @@ impl World {
         self.advance(Some(10), MAX_STEPS)
     }
 
-    /// Gives whether nothing more will happen after so many seconds.
-    pub fn come_to_rest(&mut self, seconds: i64) -> Result<bool, String> {
-        self.advance(Some(seconds), MAX_STEPS)?;
-        Ok(self.timers().all(|timer| timer <= self.api.now))
+    /// Whether no timer is due within so many seconds.
+    pub fn is_quiet_for(&self, seconds: i64) -> bool {
+        self.timers().all(|timer| timer <= self.api.now || timer > after(self.api.now, seconds))
     }
 
     /// Runs for so long, or until nothing more will happen, and for at most so many steps.
@@ -122,7 +134,19 @@ impl World {
 
     fn timers(&self) -> impl Iterator<Item = Timestamp> {
         let held = self.processes.iter().flat_map(|process| &process.feeds).map(|feed| feed.held_until);
-        held.chain(self.processes.iter().filter_map(Process::timer)).chain(self.nodes.timer())
+        held.chain(self.processes.iter().filter_map(Process::timer)).chain(self.nodes.timer()).chain(self.poll_timer())
+    }
+
+    fn poll_timer(&self) -> Option<Timestamp> {
+        if self.next_poll < self.polls_until { Some(self.next_poll) } else { None }
+    }
+
+    /// Keeps the polls going, from now or from the end of an outage.
+    fn keep_polling(&mut self) {
+        if self.api.named(Kind::Fleet, user::NAME).is_some_and(|fleet| user::has_model_server(fleet)) {
+            self.next_poll = self.next_poll.max(self.api.now);
+            self.polls_until = after(self.api.now.max(self.network.down_until), POLLING_SECONDS);
+        }
     }
 
     fn possible(&self, moves: &mut Vec<Move>) {
@@ -136,13 +160,21 @@ impl World {
             moves.extend((!process.wire.calls.borrow().is_empty()).then_some(Move::Serve(which)));
         }
         moves.extend(self.nodes.timer().is_some_and(|due| due <= now).then_some(Move::Kubelet));
+        moves.extend(self.poll_timer().is_some_and(|due| due <= now).then_some(Move::Poll));
         moves.extend(self.platform.has_work.then_some(Move::Schedule));
         moves.extend(self.nodes.has_garbage.then_some(Move::Collect));
     }
 
     fn make(&mut self, chosen: Move) -> Result<(), String> {
         match chosen {
-            Move::Deliver(which, feed) => self.processes[which].deliver(feed, self.rng.usize(1..6), &self.api),
+            Move::Deliver(which, feed) => {
+                self.processes[which].deliver(feed, self.rng.usize(1..6), &self.api);
+                self.keep_polling();
+            }
+            Move::Poll => {
+                self.processes.iter_mut().for_each(|process| process.poll_servers(&self.api, &self.network));
+                self.next_poll = after(self.api.now, 1);
+            }
             Move::Work(which) => self.processes[which].work(self.api.now),
             Move::Serve(which) => self.serve(which)?,
             Move::Schedule => {
@@ -230,6 +262,7 @@ impl World {
         if let Some(what) = what {
             *self.tally.entry(what).or_default() += 1;
             self.say(by, what);
+            self.keep_polling();
         }
         while let Some(change) = self.api.log.get(self.published).cloned() {
             self.published += 1;

@@ -46,7 +46,28 @@ impl Kubelet {
         namespace: Option<&str>,
         observer: impl Fn(&Change) + Send + 'static,
     ) -> Result<Self> {
-        let node = block_on(Node::register(client.clone(), namespace))?;
+        let name = namespace.map_or_else(|| "simulated".to_owned(), |namespace| format!("simulated-{namespace}"));
+        Self::named(name, client, namespace, observer)
+    }
+
+    /// Another Node for the same namespace. Only the real scheduler puts pods on it.
+    pub fn add_node(&self, suffix: &str) -> Self {
+        let (name, client) = (format!("{}-{suffix}", self.node.name), self.node.client.clone());
+        Self::named(name, client, self.node.namespace.as_deref(), |_| {}).unwrap()
+    }
+
+    /// Its Node's name.
+    pub fn node_name(&self) -> &str {
+        &self.node.name
+    }
+
+    fn named(
+        name: String,
+        client: Client,
+        namespace: Option<&str>,
+        observer: impl Fn(&Change) + Send + 'static,
+    ) -> Result<Self> {
+        let node = block_on(Node::register(name, client.clone(), namespace))?;
         let rules = Arc::default();
         let (wake, woken) = mpsc::unbounded_channel();
         let changes = wake.clone();
@@ -84,7 +105,7 @@ impl Kubelet {
         block_on(self.node.report(json!({"capacity": amounts, "allocatable": amounts}))).unwrap();
     }
 
-    /// A pod that has these is left to the real scheduler, which can put it on this Node alone.
+    /// A pod that has these is left to the real scheduler, which can put it only on a Node of its namespace.
     pub fn tolerations(&self) -> Value {
         json!([self.node.taint()])
     }

@@ -20,16 +20,15 @@ const HEARTBEAT: Duration = Duration::from_secs(10);
 pub(super) struct Node {
     pub(super) client: Client,
     pub(super) name: String,
-    namespace: Option<String>,
+    pub(super) namespace: Option<String>,
 }
 
 impl Node {
-    pub(super) async fn register(client: Client, namespace: Option<&str>) -> Result<Self> {
+    pub(super) async fn register(name: String, client: Client, namespace: Option<&str>) -> Result<Self> {
         let others = format!("{}?limit=1&labelSelector=!{LABEL}", NODE.path(None));
         if let Some(real) = client.send(Method::GET, &others, None).await?.accepted()?.items("/items").first() {
             bail!("this cluster has a real node, {}, whose pods a simulated kubelet would take", real.name());
         }
-        let name = namespace.map_or_else(|| "simulated".to_owned(), |namespace| format!("simulated-{namespace}"));
         let node = Self { client, name, namespace: namespace.map(str::to_owned) };
         let fields =
             json!({"metadata": {"labels": {LABEL: "true"}}, "spec": {"taints": [node.taint()]}, "status": status()});
@@ -43,7 +42,7 @@ impl Node {
     }
 
     pub(super) fn taint(&self) -> Value {
-        json!({"key": LABEL, "value": self.name, "effect": "NoSchedule"})
+        json!({"key": LABEL, "value": self.namespace.as_deref().unwrap_or("all"), "effect": "NoSchedule"})
     }
 
     pub(super) async fn report(&self, status: Value) -> Result<()> {

@@ -22,6 +22,8 @@ pub enum Behaviour {
     Unready,
     /// Running, with the first container waiting to be restarted.
     CrashLoopBackOff,
+    /// The same, after its third restart.
+    KeepsCrashing,
     /// Running, with the first container just killed for its memory use.
     OomKilled,
     /// Running, with the first container within its startup probe.

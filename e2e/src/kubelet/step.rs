@@ -58,6 +58,10 @@ fn run(pod: &Value, ip: &str, behaviour: Option<&Behaviour>, elapsed: Duration) 
         Some(Behaviour::ImagePullBackOff) if pending => State::ImagePullBackOff,
         Some(Behaviour::Unready) => State::Unready,
         Some(Behaviour::CrashLoopBackOff) => State::CrashLoopBackOff,
+        Some(Behaviour::KeepsCrashing) => {
+            let crashing = status::of(pod, State::CrashLoopBackOff, ip);
+            return report(pod, crashing.with("/containerStatuses/0/restartCount", 3));
+        }
         Some(Behaviour::OomKilled) => State::OomKilled,
         Some(Behaviour::Loading) => State::Loading,
         Some(Behaviour::Succeeded) => State::Succeeded,

@@ -6,6 +6,7 @@
 
 mod absurd_input;
 mod bad_input;
+mod bad_nodes;
 mod bench;
 mod bounds;
 mod canary;
@@ -40,6 +41,7 @@ mod rolling;
 mod scaling;
 mod scarce_gpus;
 mod scripts;
+mod server_health;
 mod serving;
 mod simulated_kubelet;
 mod stalls;

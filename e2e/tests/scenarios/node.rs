@@ -298,3 +298,36 @@ for token in [None, 'wrong', os.environ['RAY_AUTH_TOKEN']]:
     every_cluster_runs_a_job(&s, 1, "v1");
     finish(&s, CLUSTER, "ray");
 }
+
+#[test]
+fn logs_go_to_the_pod_that_crashes_unless_told_another() {
+    let s = start();
+    let logs = |flags: &[&str]| s.kubectl().plugin(&[&["logs", "llm"], flags].concat(), "");
+    let crash = "echo run of $HOSTNAME; echo torch.OutOfMemoryError; exit 1";
+    let (head, worker) = ("/spec/template/spec/headGroupSpec", "/spec/template/spec/workerGroupSpecs/0");
+    let spec = cluster()["spec"].take();
+    let fleet = manifest::fleet("llm", 1)
+        .with("/spec/template/spec", spec)
+        .with(&format!("{head}/template/spec/containers/0/args"), json!([crash]))
+        .with(&format!("{head}/template/spec/containers/0/terminationMessagePolicy"), "FallbackToLogsOnError")
+        .with(&format!("{worker}/template/spec/terminationGracePeriodSeconds"), 1);
+    s.apply(&fleet);
+    s.until(REPLICA_SET, s.until_count(REPLICA_SET, 1)[0].name(), "keep the message", |set| {
+        set.text("/status/lastFailure/message").ends_with("torch.OutOfMemoryError")
+    });
+    let (head, worker) = (s.pods("head").remove(0), s.pods("worker").remove(0));
+    for flags in [&[][..], &["--previous"], &["-f"]] {
+        // The kubelet has no log to give just as it replaces a container.
+        eventually("the head's log", || {
+            let printed = logs(flags);
+            ensure!(printed.stdout == format!("run of {}\ntorch.OutOfMemoryError\n", head.name()), "{printed:?}");
+            Ok(())
+        });
+    }
+    eventually("the log of the worker's init container", || {
+        let printed = logs(&["--pod", worker.name(), "--tail=1"]);
+        ensure!(printed.succeeded && printed.stderr.contains("wait-gcs-ready"), "{printed:?}");
+        Ok(())
+    });
+    finish(&s, FLEET, "llm");
+}

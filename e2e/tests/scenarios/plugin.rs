@@ -146,3 +146,17 @@ fn check_passes_every_manifest_that_the_api_server_does_and_reads_standard_input
         "standard input: RayClusterFleet llm: spec.rollout.canaryReplica: is not a field here; write canaryReplicas\n";
     assert!(!printed.succeeded && printed.stdout == expected, "{printed:?}");
 }
+
+#[test]
+fn the_termination_message_of_a_revision_that_was_rolled_back_is_still_shown() {
+    let (s, fleet) = running();
+    s.kubelet().rule(Pods::heads().image(V2), Behaviour::KeepsCrashing);
+    s.apply(&manifest::with_image(&fleet, V2).with("/spec/rollout/onFailure", "Rollback"));
+    s.until_condition(FLEET, "llm", "RolloutFailed", "True CrashLoopBackOff");
+    s.until_count(CLUSTER, 1);
+    let text = run(&s, "status llm");
+    assert!(text.contains("0 of 0 available, failed") && text.contains("last failure: container ray of pod"), "{text}");
+    assert!(text.contains("│    its last words"), "{text}");
+    assert_eq!(run(&s, "logs llm"), "its last words\n");
+    refused(&s, "logs llm --pod other", "no pod or cluster \"other\"");
+}

@@ -4,7 +4,7 @@ use e2e::prelude::*;
 
 use crate::deadline::outlast_the_deadline;
 
-const GPU: &str = "nvidia.com/gpu";
+pub const GPU: &str = "nvidia.com/gpu";
 const POD_SPECS: [&str; 2] =
     ["/spec/template/spec/headGroupSpec/template/spec", "/spec/template/spec/workerGroupSpecs/0/template/spec"];
 
@@ -17,7 +17,7 @@ fn with_gpus(fleet: &Value, each: u32) -> Value {
 }
 
 /// A node with these GPUs, and a fleet for it whose clusters each need two.
-fn start(gpus: u32, replicas: i64) -> (Scenario, Value) {
+pub fn start(gpus: u32, replicas: i64) -> (Scenario, Value) {
     let mut s = Scenario::on(ControlPlane::with_scheduler());
     s.run_all(|launch| launch);
     s.kubelet().advertise(GPU, gpus);

@@ -3,14 +3,14 @@
 use e2e::prelude::*;
 use e2e::{Answer, Engines, History, Peer, checkout};
 
-const LABEL: &str = "model.aibrix.ai/name";
+pub const LABEL: &str = "model.aibrix.ai/name";
 const DRAINING: &str = "/metadata/annotations/rayfleet.dev~1draining-since";
 
-fn fleet(replicas: i64, serving: Value) -> Value {
+pub fn fleet(replicas: i64, serving: Value) -> Value {
     manifest::fleet("llm", replicas).with("/spec/serving", serving.with("/labels", json!({LABEL: "qwen"})))
 }
 
-fn start(replicas: i64, serving: Value) -> (Scenario, Engines) {
+pub fn start(replicas: i64, serving: Value) -> (Scenario, Engines) {
     let s = Scenario::start();
     let engines = s.engines();
     s.apply(&fleet(replicas, serving.with("/metricsPort", engines.port())));
@@ -18,7 +18,7 @@ fn start(replicas: i64, serving: Value) -> (Scenario, Engines) {
     (s, engines)
 }
 
-fn until_selected(s: &Scenario, count: usize) {
+pub fn until_selected(s: &Scenario, count: usize) {
     let selected = |pods: &[Value]| pods.iter().filter(|pod| pod.label(LABEL).is_some()).count();
     s.until_all(POD, &format!("have {count} with the label"), |pods| selected(pods) == count);
 }
@@ -120,9 +120,9 @@ fn a_cluster_is_ready_only_once_its_engine_has_given_a_proper_answer() {
     engines.set_usual(Answer::Working(0));
     s.until_ready(FLEET, "llm", 1);
 
-    // Neither a later failure nor a restart of the controller takes it out of service.
+    // Neither a later time-out nor a restart of the controller takes it out of service.
     let (history, head) = (s.record(&[FLEET, POD]), s.pods("head").remove(0));
-    engines.set_usual(Answer::Status(500));
+    engines.set_usual(Answer::Silence);
     s.controller(Daemon::ReplicaSet).crash_and_restart();
     engines.until_scraped(&head, 2);
     s.settle();
@@ -204,15 +204,15 @@ fn a_rollout_drains_each_cluster_within_its_bounds_and_with_its_deadline_stopped
 }
 
 #[test]
-fn a_hung_engine_is_replaced_and_a_busy_idle_or_mute_one_is_not() {
-    let (s, engines) = start(4, json!({"stallSeconds": 2}));
+fn a_hung_engine_is_replaced_and_a_busy_idle_paused_or_mute_one_is_not() {
+    let (s, engines) = start(5, json!({"stallSeconds": 2}));
     let heads = s.pods("head");
-    let answers = [Answer::Stuck(3), Answer::Working(3), Answer::Stuck(0), Answer::Status(500)];
+    let answers = [Answer::Stuck(3), Answer::Working(3), Answer::Stuck(0), Answer::Paused, Answer::Silence];
     heads.iter().zip(answers).for_each(|(head, answer)| engines.set(head, answer));
     let note = s.until_event(&s.only(FLEET), "ClusterBroken");
     assert!(note.contains(heads[0].name()) && note.contains("counted no token for 2 s"), "{note}");
     s.until_all(POD, "lose that head", |pods| !uids(pods).contains(heads[0].uid()));
-    s.until_ready(FLEET, "llm", 4);
+    s.until_ready(FLEET, "llm", 5);
     assert!(uids(&s.pods("head")).is_superset(&uids(&heads[1..])));
     assert_eq!(s.only(REPLICA_SET)["status"]["repair"]["counts"], json!({"EngineStalled": 1}));
 }
@@ -228,6 +228,7 @@ fn mistakes_are_refused_at_apply_or_else_in_a_condition() {
         (json!({"serving": {"labels": {"app.kubernetes.io/name": "x"}}}), "spec.serving.labels", "depend on"),
         (json!({"serving": {"labels": {"model": "Qwen/Qwen3"}}}), "spec.serving.labels[model]", "is not a valid label"),
         (json!({"serving": {"stallSeconds": 9}}), "spec.serving.stallSeconds", "set metricsPort"),
+        (json!({"serving": {"tokenCheck": {}}}), "spec.serving.tokenCheck", "set metricsPort"),
         (recreate, "spec.rollout.canaryReplicas", "use RollingUpdate"),
     ] {
         let fields = spec.as_object().unwrap().iter();

@@ -1,12 +1,15 @@
 //! Real vLLM on the real node, with a small model split between a head and a worker. These run one at a time.
 
 use std::sync::{Arc, LazyLock};
+use std::time::{Duration, Instant};
 
 use e2e::prelude::*;
 use e2e::{Extremes, checkout};
 
 use crate::model_server::{example, stops_as_vllm_does};
 use crate::node::{outcomes, stop_client};
+use crate::server_health::allow_key;
+use crate::serving::LABEL;
 
 const NAME: &str = "vllm";
 const ARGS: &str = "/spec/template/spec/headGroupSpec/template/spec/containers/0/args";
@@ -101,4 +104,79 @@ fn is_busy(s: &Scenario, head: &Value) -> bool {
 #[test]
 fn it_stops_as_the_stand_in_does() {
     stops_as_vllm_does(&start(), "vllm/cpu", "smol");
+}
+
+const API_KEY: &str = "a-key-for-the-test";
+
+/// Sends `signal` to vLLM's process on the worker. Ray and the container live on.
+fn signal_worker_process(s: &Scenario, signal: &str) {
+    s.kubectl().run(&[
+        "exec",
+        s.pods("worker")[0].name(),
+        "-c=ray",
+        "--",
+        "pkill",
+        signal,
+        "-f",
+        "^ray::RayWorkerWrapper",
+    ]);
+}
+
+/// Keeps twelve long prompts at the head, where vLLM runs four at a time. Each ends in a line of the pod's log.
+fn overload(s: &Scenario) {
+    let head = s.pods("head").remove(0);
+    let command = json!(["python", "-u", "-c", include_str!("overload.py"), head["status"]["podIP"], API_KEY]);
+    let container = json!({"name": "load", "image": head["spec"]["containers"][0]["image"], "command": command});
+    let spec = json!({"restartPolicy": "Never", "terminationGracePeriodSeconds": 1, "containers": [container]});
+    s.apply(&manifest::object(POD, "load", json!({"spec": spec})));
+    s.until_all(POD, "be busy", |_| is_busy(s, &head));
+}
+
+/// One scenario, for the same reason. vLLM has an API key throughout.
+#[test]
+fn a_dead_worker_process_and_a_frozen_one_are_found_and_an_overload_is_no_alarm() {
+    let s = start();
+    s.kubectl().run(&["create", "secret", "generic", "key", &format!("--from-literal=api={API_KEY}")]);
+    allow_key(&s, "key");
+    let key = json!({"name": "key", "key": "api"});
+    for mut object in example(&s, "vllm/cpu") {
+        if object["kind"] == "RayClusterFleet" {
+            let variable = json!({"name": "VLLM_API_KEY", "valueFrom": {"secretKeyRef": key}});
+            object = object
+                .with(&ARGS.replace("args", "env"), json!([variable]))
+                .with("/spec/serving/tokenCheck/apiKeySecretRef", key.clone())
+                .with("/spec/serving/stallSeconds", 120);
+        }
+        s.apply(&object);
+    }
+    s.until_ready(FLEET, NAME, 1);
+
+    let (head, history) = (s.pods("head").remove(0), s.record(&[POD]));
+    overload(&s);
+    let began = Instant::now();
+    s.until(POD, "load", "run for five minutes", |_| began.elapsed() > Duration::from_secs(300));
+    let answers = s.kubectl().run(&["logs", "load"]);
+    eprintln!("an overload of {:.0?}: {} requests ended", began.elapsed(), answers.lines().count());
+    assert!(!answers.is_empty() && answers.lines().all(|line| line == "200"), "{answers}");
+    history.replay(|now| assert!(now.all(POD).any(|pod| pod.uid() == head.uid() && pod.label(LABEL).is_some())));
+    let events = s.events(&s.only(FLEET));
+    assert!(events.iter().all(|event| event["type"] == "Normal"), "{events:?}");
+
+    signal_worker_process(&s, "-STOP");
+    let frozen = Instant::now();
+    assert!(s.until_event(&s.only(FLEET), "ClusterBroken").contains("counted no token for 120 s"));
+    eprintln!("frozen under load: found after {:.0?}", frozen.elapsed());
+    s.delete(POD, "load", Cascade::Background);
+    s.until_all(POD, "lose that head", |pods| !uids(pods).contains(head.uid()));
+    s.until_ready(FLEET, NAME, 1);
+
+    let head = s.pods("head").remove(0);
+    signal_worker_process(&s, "-KILL");
+    let killed = Instant::now();
+    s.until_all(POD, "get no traffic", |pods| pods.iter().all(|pod| pod.label(LABEL).is_none()));
+    eprintln!("killed while idle: out of traffic after {:.0?}", killed.elapsed());
+    assert!(killed.elapsed() < Duration::from_secs(30));
+    s.until_all(POD, "lose that head", |pods| !uids(pods).contains(head.uid()));
+    s.delete(FLEET, NAME, Cascade::Foreground);
+    s.until_count(FLEET, 0);
 }

@@ -3,10 +3,10 @@
 use ray_api::conditions::{Cause, INVALID_SPEC, REPLICA_FAILURE};
 use ray_api::fleet::{AVAILABLE, PROGRESSING, RECONCILING, STALLED, TIMED_OUT};
 use ray_api::ready::Severity;
-use ray_api::repair::{self, CLUSTERS_BROKEN, REPAIR_DISABLED};
+use ray_api::repair::{self, CLUSTERS_BROKEN, NODE_SUSPECTED, REPAIR_DISABLED};
 use ray_api::replica_set::{ALL_READY, CLUSTERS_LOADING, CLUSTERS_READY, CLUSTERS_TERMINATING, TERMINATION_STUCK};
 use ray_api::rollout::{AWAITING_PROMOTION, ROLLOUT_FAILED, WAITING_FOR_CAPACITY};
-use ray_api::serving::CLUSTERS_DRAINING;
+use ray_api::serving::{CLUSTERS_DRAINING, METRICS_UNREADABLE, TOKEN_CHECK_UNUSABLE};
 use reconcile_kit::conditions::{find, holding};
 use reconcile_kit::{Cached, Object};
 
@@ -51,7 +51,8 @@ pub(super) fn set_flags(observed: &Observed<'_>, editor: &mut Editor<'_>) {
     editor.flag(ROLLOUT_FAILED, rollout.and_then(|rollout| rollout.failure.as_ref()));
     editor.flag(AWAITING_PROMOTION, rollout.and_then(|rollout| rollout.awaiting_promotion.as_ref()));
     editor.flag(WAITING_FOR_CAPACITY, rollout.and_then(|rollout| rollout.capacity.waiting.as_ref()));
-    for kind in [CLUSTERS_DRAINING, CLUSTERS_TERMINATING, TERMINATION_STUCK] {
+    let about_old_pods = [CLUSTERS_DRAINING, CLUSTERS_TERMINATING, TERMINATION_STUCK];
+    for kind in about_old_pods.into_iter().chain([NODE_SUSPECTED, METRICS_UNREADABLE, TOKEN_CHECK_UNUSABLE]) {
         editor.flag(kind, observed.reported(kind).as_ref());
     }
     editor.flag(REPAIR_DISABLED, repair_disabled.as_ref());

@@ -2,9 +2,10 @@
 
 use ray_api::conditions::{Cause, INVALID_SPEC};
 use ray_api::fleet::{FleetCondition, PROGRESSING, TIMED_OUT};
-use ray_api::repair::CLUSTERS_BROKEN;
+use ray_api::repair::{CLUSTERS_BROKEN, NODE_SUSPECTED};
 use ray_api::replica_set::TERMINATION_STUCK;
 use ray_api::rollout::{AWAITING_PROMOTION, ROLLOUT_FAILED, WAITING_FOR_CAPACITY};
+use ray_api::serving::{METRICS_UNREADABLE, TOKEN_CHECK_UNUSABLE};
 use ray_api::warnings;
 use reconcile_kit::Event;
 
@@ -26,6 +27,9 @@ pub(super) fn changed_conditions(fleet: &Fleet, conditions: &[FleetCondition]) -
             CLUSTERS_BROKEN if has_new_message => Event::warning("ClusterBroken", message),
             ROLLOUT_FAILED if has_new_message => Event::warning(ROLLOUT_FAILED, message),
             TERMINATION_STUCK if has_new_message => Event::warning(TERMINATION_STUCK, message),
+            NODE_SUSPECTED if has_new_message => Event::warning(NODE_SUSPECTED, message),
+            METRICS_UNREADABLE if has_new_reason => Event::warning(METRICS_UNREADABLE, message),
+            TOKEN_CHECK_UNUSABLE if has_new_reason => Event::warning(TOKEN_CHECK_UNUSABLE, message),
             // These two quote counts and the scheduler, so their messages change too often for an event each time.
             AWAITING_PROMOTION if has_new_reason => Event::normal(AWAITING_PROMOTION, message),
             WAITING_FOR_CAPACITY if has_new_reason && reason != ROOM_MADE => {

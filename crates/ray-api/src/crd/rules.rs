@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use crate::limits::MAX_GROUPS;
 use crate::rollout::CANARY_PROBLEM;
-use crate::serving::{RESERVED_KEYS, RESERVED_PREFIXES, RESERVED_PROBLEM, STALL_PROBLEM};
+use crate::serving::{NEEDS_METRICS, RESERVED_KEYS, RESERVED_PREFIXES, RESERVED_PROBLEM};
 
 /// Far more than any selector has, and few enough for the cost estimate.
 const MAX_SELECTOR_TERMS: u32 = 64;
@@ -137,7 +137,8 @@ fn selector(spec: &mut Value) {
 }
 
 fn serving(serving: &mut Value) {
-    refuse_unless(serving, "!has(self.stallSeconds) || has(self.metricsPort)", ".stallSeconds", STALL_PROBLEM);
+    refuse_unless(serving, "!has(self.stallSeconds) || has(self.metricsPort)", ".stallSeconds", NEEDS_METRICS);
+    refuse_unless(serving, "!has(self.tokenCheck) || has(self.metricsPort)", ".tokenCheck", NEEDS_METRICS);
     let labels = field(serving, "labels");
     labels["maxProperties"] = MAX_SELECTOR_TERMS.into();
     let value = &mut labels["additionalProperties"];

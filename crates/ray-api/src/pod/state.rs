@@ -1,9 +1,11 @@
 //! The few facts about a running Ray pod on which decisions rest.
 
 use jiff::Timestamp;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
+use super::exit::{Exit, message_end};
 use super::probe::{NODE_HEALTH_PATH, RAYLET_HEALTH_PATH, script_checks_only_ray};
 use crate::conditions::Cause;
 use crate::{StringMap, keys};
@@ -69,7 +71,13 @@ pub struct PodState {
     pub ray_restarts: i32,
     /// The highest restart count among its containers.
     pub most_restarts: i32,
-    /// How a container last stopped, with its exit code and termination message.
+    /// The same, without the init containers that have since completed.
+    pub crashes: i32,
+    /// The restarts of all its containers together.
+    pub total_restarts: i32,
+    /// How a container last stopped.
+    pub exit: Option<Box<Exit>>,
+    /// The same as one line, with its exit code and the end of its termination message.
     pub last_exit: Option<Box<str>>,
     /// Whether Ray has stopped in it and will not be restarted.
     pub ended: bool,
@@ -88,6 +96,7 @@ impl PodState {
             let mut all = spec.containers.iter().chain(&spec.init_containers);
             all.any(|container| container.name == name && container.startup_probe.is_some())
         };
+        let exit = status.last_exit(ray);
         Self {
             phase: status.phase,
             readiness: match ready {
@@ -103,10 +112,10 @@ impl PodState {
             loading: containers().any(|one| one.state.running.is_some() && !one.started && is_probed(&one.name)),
             ray_restarts: ray.map_or(0, |ray| ray.restart_count),
             most_restarts: containers().map(|container| container.restart_count).max().unwrap_or(0),
-            last_exit: ray
-                .into_iter()
-                .chain(containers().filter(|one| !one.completed()))
-                .find_map(ContainerStatus::exit),
+            crashes: status.unfinished().map(|container| container.restart_count).max().unwrap_or(0),
+            total_restarts: containers().map(|container| container.restart_count).fold(0, i32::saturating_add),
+            last_exit: exit.as_ref().map(|exit| format!("container {} {}", exit.container, exit.summary()).into()),
+            exit: exit.map(Box::new),
             ended: match status.phase {
                 Phase::Succeeded | Phase::Failed => true,
                 Phase::Running => spec.restart_policy == "Never" && ray_terminated,
@@ -130,6 +139,13 @@ pub struct PodSpecView {
     init_containers: Vec<ContainerView>,
     node_name: String,
     restart_policy: String,
+}
+
+impl PodSpecView {
+    /// The name of the Ray container, which is the first.
+    pub fn ray_container(&self) -> Option<&str> {
+        self.containers.first().map(|ray| ray.name.as_str())
+    }
 }
 
 #[derive(Default, Deserialize)]
@@ -217,11 +233,34 @@ struct Stop {
     reason: String,
     message: String,
     exit_code: i32,
+    finished_at: Option<Timestamp>,
 }
 
 impl PodStatusView {
     fn condition(&self, kind: &str) -> Option<&PodCondition> {
         self.conditions.iter().find(|condition| condition.kind == kind)
+    }
+
+    /// The init containers that have not completed, and then the others.
+    fn unfinished(&self) -> impl DoubleEndedIterator<Item = &ContainerStatus> {
+        self.init_container_statuses.iter().filter(|init| !init.completed()).chain(&self.container_statuses)
+    }
+
+    /// The Ray container's exit if it is down, as sidecars stop after it. Otherwise the latest.
+    fn last_exit(&self, ray: Option<&ContainerStatus>) -> Option<Exit> {
+        if let Some(exit) = ray.filter(|ray| ray.state.running.is_none()).and_then(ContainerStatus::exit) {
+            return Some(exit);
+        }
+        self.unfinished().rev().filter_map(ContainerStatus::exit).max_by_key(|exit| exit.finished_at.clone())
+    }
+
+    /// An init container that the pod is waiting for.
+    pub fn running_init_container(&self) -> Option<&str> {
+        if self.phase != Phase::Pending {
+            return None;
+        }
+        let running = self.init_container_statuses.iter().rfind(|init| init.state.running.is_some());
+        running.map(|init| init.name.as_str())
     }
 
     fn is_disrupted(&self) -> bool {
@@ -239,9 +278,7 @@ impl PodStatusView {
     fn cause(&self, spec: &PodSpecView) -> Cause {
         let refused = |kind| self.condition(kind).filter(|condition| condition.status != "True");
         let of_condition = |condition: &PodCondition| cause(&condition.reason, condition.message.clone());
-        let failed_inits = self.init_container_statuses.iter().filter(|init| !init.completed());
-        let mut containers: Vec<Cause> =
-            failed_inits.chain(&self.container_statuses).filter_map(ContainerStatus::cause).collect();
+        let mut containers: Vec<Cause> = self.unfinished().filter_map(ContainerStatus::cause).collect();
         containers.sort_by_key(Cause::is_routine);
 
         cause(&self.reason, self.message.clone())
@@ -279,22 +316,22 @@ impl ContainerStatus {
         self.state.terminated.as_ref().is_some_and(|end| end.exit_code == 0)
     }
 
-    fn exit(&self) -> Option<Box<str>> {
+    fn exit(&self) -> Option<Exit> {
         let end = self.state.terminated.as_ref().or(self.last_state.terminated.as_ref())?;
-        Some(format!("container {} {}", self.name, end.exit()).into())
+        Some(end.exit(&self.name))
     }
 
     fn cause(&self) -> Option<Cause> {
         let name = &self.name;
         if let Some(end) = &self.state.terminated {
-            return cause(&end.reason, format!("container {name} {}", end.exit()));
+            return cause(&end.reason, format!("container {name} {}", end.exit(name).summary()));
         }
         let wait = self.state.waiting.as_ref()?;
         match &self.last_state.terminated {
             Some(end) if wait.reason == "CrashLoopBackOff" => {
                 // Running out of memory is the cause, and the loop only its symptom.
                 let reason = if end.reason == "OOMKilled" { &end.reason } else { &wait.reason };
-                cause(reason, format!("container {name} is in CrashLoopBackOff, and last {}", end.exit()))
+                cause(reason, format!("container {name} is in CrashLoopBackOff, and last {}", end.exit(name).summary()))
             }
             _ => cause(&wait.reason, detailed(format!("container {name} is waiting"), &wait.message)),
         }
@@ -302,140 +339,17 @@ impl ContainerStatus {
 }
 
 impl Stop {
-    fn exit(&self) -> String {
-        detailed(format!("exited with code {}", self.exit_code), &last_lines(&self.message))
-    }
-}
-
-/// The end of a termination message. With `FallbackToLogsOnError` it is 2 KiB of log with the error last, and
-/// conditions and events cut a long message at its end.
-fn last_lines(message: &str) -> String {
-    const MAX_BYTES: usize = 240;
-    let message = message.trim_end();
-    if message.len() <= MAX_BYTES {
-        return message.into();
-    }
-    let mut line_starts = message.match_indices('\n').map(|(position, _)| position + 1);
-    let last_line = line_starts.clone().next_back();
-    match line_starts.find(|start| message.len() - start <= MAX_BYTES).or(last_line) {
-        Some(start) => format!("... {}", &message[start..]),
-        None => message.into(),
+    fn exit(&self, container: &str) -> Exit {
+        Exit {
+            container: container.into(),
+            exit_code: self.exit_code,
+            reason: self.reason.clone(),
+            message: message_end(&self.message),
+            finished_at: self.finished_at.map(Time),
+        }
     }
 }
 
 fn detailed(summary: String, detail: &str) -> String {
     if detail.is_empty() { summary } else { format!("{summary}: {}", detail.trim_end()) }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use serde_json::{Value, from_value, json};
-
-    fn state(restart_policy: &str, status: Value) -> PodState {
-        let spec = json!({"restartPolicy": restart_policy, "containers": [{"name": "ray"}, {"name": "log"}]});
-        PodState::new(&from_value(spec).unwrap(), &from_value(status).unwrap())
-    }
-
-    #[test]
-    fn the_most_specific_reason_wins() {
-        let not_ready = json!([{"type": "Ready", "status": "False", "reason": "ContainersNotReady"}]);
-        let waiting = |reason: &str| json!({"name": "ray", "state": {"waiting": {"reason": reason}}});
-        let looping = |last: &str| {
-            let state = json!({"waiting": {"reason": "CrashLoopBackOff"}});
-            json!([{"name": "ray", "state": state, "lastState": {"terminated": {"reason": last, "exitCode": 137}}}])
-        };
-        let done = json!({"name": "init", "state": {"terminated": {"reason": "Completed", "exitCode": 0}}});
-        for (status, reason) in [
-            (json!({}), "Unknown"),
-            (json!({"conditions": [{"type": "Ready", "status": "False"}]}), "Unknown"),
-            (json!({"conditions": not_ready}), "ContainersNotReady"),
-            (
-                json!({"conditions": [{"type": "PodScheduled", "status": "False", "reason": "Unschedulable"}]}),
-                "Unschedulable",
-            ),
-            (json!({"phase": "Failed", "reason": "Evicted", "conditions": not_ready}), "Evicted"),
-            (json!({"containerStatuses": [waiting("ContainerCreating"), waiting("ErrImagePull")]}), "ErrImagePull"),
-            (
-                json!({"initContainerStatuses": [waiting("ImagePullBackOff")], "containerStatuses": [waiting("PodInitializing")]}),
-                "ImagePullBackOff",
-            ),
-            (json!({"initContainerStatuses": [done], "conditions": not_ready}), "ContainersNotReady"),
-            (json!({"containerStatuses": looping("Error")}), "CrashLoopBackOff"),
-            (json!({"containerStatuses": looping("OOMKilled")}), "OOMKilled"),
-        ] {
-            assert_eq!(state("Always", status.clone()).readiness.unwrap_err().reason, reason, "{status}");
-        }
-    }
-
-    #[test]
-    fn a_running_ray_container_that_fails_rays_own_probe_is_told_of_the_missing_agent() {
-        let (http, exec) = (
-            json!({"httpGet": {"path": "/api/healthz", "port": 52365}}),
-            json!({"exec": {"command": ["bash", "-c", "wget localhost:52365/api/local_raylet_healthz"]}}),
-        );
-        for (probe, started, ready, is_told) in [
-            (&http, true, false, true),
-            (&exec, true, false, true),
-            (&json!({"exec": {"command": ["wget api/local_raylet_healthz && curl :8000/health"]}}), true, false, false),
-            (&http, false, false, false),
-            (&http, true, true, false),
-            (&json!({"httpGet": {"path": "/health", "port": "serve"}}), true, false, false),
-        ] {
-            let spec = json!({"containers": [{"name": "ray", "readinessProbe": probe}]});
-            let status = json!({
-                "phase": "Running",
-                "conditions": [{"type": "Ready", "status": "False", "reason": "ContainersNotReady"}],
-                "containerStatuses": [{"name": "ray", "state": {"running": {}}, "started": started, "ready": ready}],
-            });
-            let cause = PodState::new(&from_value(spec).unwrap(), &from_value(status).unwrap()).readiness.unwrap_err();
-            assert_eq!(cause.reason, "ContainersNotReady");
-            assert_eq!(cause.message.contains("ray[default]"), is_told, "{probe} {started} {ready}");
-        }
-    }
-
-    #[test]
-    fn a_long_termination_message_keeps_its_last_lines() {
-        let long = "é".repeat(200);
-        for (message, expected) in [
-            ("no model\nat /model\n".to_owned(), "no model\nat /model".to_owned()),
-            (format!("{long}\nTraceback:\nValueError: no\n"), "... Traceback:\nValueError: no".to_owned()),
-            (format!("INFO\nValueError: {long}\n"), format!("... ValueError: {long}")),
-            (long.clone(), long),
-        ] {
-            let end = json!({"terminated": {"reason": "Error", "exitCode": 1, "message": message}});
-            let state = state("Always", json!({"containerStatuses": [{"name": "ray", "state": end}]}));
-            assert_eq!(state.readiness.unwrap_err().message, format!("container ray exited with code 1: {expected}"));
-        }
-    }
-
-    #[test]
-    fn a_pod_is_disrupted_only_by_what_comes_from_outside() {
-        let failed = |reason: &str, message: &str| json!({"phase": "Failed", "reason": reason, "message": message});
-        for (status, expected) in [
-            (json!({"conditions": [{"type": "DisruptionTarget", "status": "True"}]}), true),
-            (failed("Evicted", "The node was low on resource: memory."), true),
-            (failed("Terminated", "the node is shutting down"), true),
-            (failed("UnexpectedAdmissionError", ""), false),
-            (failed("Evicted", "Usage of EmptyDir volume \"shm\" exceeds the limit \"1Gi\"."), false),
-            (
-                failed("Evicted", "The node was low on resource: memory. Container ray was using 9Gi, request is 1Gi"),
-                false,
-            ),
-            (failed("DeadlineExceeded", ""), false),
-            (failed("", ""), false),
-        ] {
-            assert_eq!(state("Always", status.clone()).disrupted, expected, "{status}");
-        }
-    }
-
-    #[test]
-    fn only_a_pod_in_which_ray_cannot_come_back_has_ended() {
-        let stopped = |name: &str| json!({"phase": "Running", "containerStatuses": [{"name": name, "state": {"terminated": {}}}]});
-        assert!(state("Never", stopped("ray")).ended);
-        assert!(!state("Never", stopped("log")).ended);
-        assert!(!state("Always", stopped("ray")).ended);
-        assert!(state("Always", json!({"phase": "Succeeded"})).ended);
-        assert!(!state("Always", json!({"phase": "Unknown"})).ended);
-    }
 }

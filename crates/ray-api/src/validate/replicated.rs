@@ -8,10 +8,10 @@ use crate::limits::{self, MAX_SPEC_BYTES, MAX_TEMPLATE_BYTES};
 use crate::repair::Repair;
 use crate::replica_set::ReplicaSetSpec;
 use crate::rollout::{CANARY_PROBLEM, Rollout};
-use crate::serving::{RESERVED_PROBLEM, STALL_PROBLEM, Serving, is_reserved};
+use crate::serving::{NEEDS_METRICS, RESERVED_PROBLEM, Serving, TokenCheck, is_reserved};
 use crate::strategy::Bounds;
 use crate::template::ClusterTemplate;
-use crate::{keys, selector};
+use crate::{keys, names, selector};
 
 /// Checks a fleet's spec, and gives the bounds of its strategy.
 pub fn fleet(spec: &FleetSpec) -> Result<Bounds, Invalid> {
@@ -64,15 +64,32 @@ pub fn serving(serving: &Serving) -> Result<(), Invalid> {
     for key in serving.labels.keys() {
         refuse_if(is_reserved(key), format_args!("spec.serving.labels[{key}]"), RESERVED_PROBLEM)?;
     }
-    refuse_if(
-        serving.metrics_port.is_some_and(|port| !(1..=65535).contains(&port)),
-        "spec.serving.metricsPort",
-        "is not a port; use a number from 1 to 65535",
-    )?;
+    port(serving.metrics_port, "spec.serving.metricsPort")?;
     not_negative(serving.drain_seconds, "spec.serving.drainSeconds")?;
-    let Some(seconds) = serving.stall_seconds else { return Ok(()) };
-    refuse_if(seconds < 1, "spec.serving.stallSeconds", "must be 1 or more; remove it to allow any time")?;
-    refuse_if(serving.metrics_port.is_none(), "spec.serving.stallSeconds", STALL_PROBLEM)
+    if let Some(seconds) = serving.stall_seconds {
+        refuse_if(seconds < 1, "spec.serving.stallSeconds", "must be 1 or more; remove it to allow any time")?;
+        refuse_if(serving.metrics_port.is_none(), "spec.serving.stallSeconds", NEEDS_METRICS)?;
+    }
+    let Some(check) = &serving.token_check else { return Ok(()) };
+    refuse_if(serving.metrics_port.is_none(), "spec.serving.tokenCheck", NEEDS_METRICS)?;
+    token_check(check)
+}
+
+fn token_check(check: &TokenCheck) -> Result<(), Invalid> {
+    refuse_if(check.period_seconds < 1, "spec.serving.tokenCheck.periodSeconds", "must be 1 or more")?;
+    refuse_if(check.timeout_seconds < 1, "spec.serving.tokenCheck.timeoutSeconds", "must be 1 or more")?;
+    port(check.port, "spec.serving.tokenCheck.port")?;
+    let Some(secret) = &check.api_key_secret_ref else { return Ok(()) };
+    refuse_if(
+        !names::is_object_name(&secret.name),
+        "spec.serving.tokenCheck.apiKeySecretRef.name",
+        "is not the name of a Secret; name one in this namespace",
+    )
+}
+
+fn port(port: Option<i32>, field: &str) -> Result<(), Invalid> {
+    let is_invalid = port.is_some_and(|port| !(1..=65535).contains(&port));
+    refuse_if(is_invalid, field, "is not a port; use a number from 1 to 65535")
 }
 
 fn rollout(rollout: &Rollout, bounds: Bounds) -> Result<(), Invalid> {

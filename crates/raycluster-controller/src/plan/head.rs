@@ -2,6 +2,8 @@
 
 use ray_api::cluster::{HEAD_RESTART_DISABLED, NAME_TAKEN, PROVISIONED, READY};
 use ray_api::conditions::Cause;
+use ray_api::pod::describe_stuck;
+use ray_api::replica_set::TERMINATION_STUCK;
 use ray_api::{keys, names};
 use reconcile_kit::conditions::{after, find};
 use reconcile_kit::{Action, Cached, NewObject, Reasons, Step};
@@ -28,6 +30,11 @@ pub(super) fn converge(blueprint: &Blueprint<'_>, snapshot: &Snapshot<'_>, draft
     draft
         .plan
         .push(Step::new(DELETE, delete(seconds)).scoped("second").because(format!("{} is the head", head.meta.name)));
+    if snapshot.is_stuck(head) {
+        // It may still be running behind a broken network, and the workers would then have two heads.
+        let message = format!("no new head starts while head {}", describe_stuck(&head.meta.name, &head.state.node));
+        draft.wait = Some(Cause::new(TERMINATION_STUCK, message));
+    }
     if is_due_for_replacement(head, snapshot, draft) {
         draft.plan.push(Step::new(DELETE, delete([head])).because(describe_end(head)));
     }

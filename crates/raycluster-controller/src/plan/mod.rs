@@ -61,6 +61,9 @@ pub(crate) fn plan(
     if let Ok(blueprint) = &checked {
         draft.plan.events.extend(support::warning_events(blueprint, &snapshot));
     }
+    if let Some(time) = snapshot.next_stuck_at() {
+        draft.plan.wake_at(time);
+    }
     if controller.settings.resync_seconds > 0 {
         draft.plan.wake_at(after(snapshot.now, controller.settings.resync_seconds.into()));
     }

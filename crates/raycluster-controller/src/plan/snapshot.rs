@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 use ray_api::cluster::{READY, TAKEN_OVER};
-use ray_api::pod::Role;
+use ray_api::pod::{Role, STUCK_SECONDS};
 use reconcile_kit::{Action, Cache, Cached, Context, Meta, Object, Projection, Target, conditions};
 
 use crate::observed::{Cluster, Pod};
@@ -58,6 +58,16 @@ impl<'a> Snapshot<'a> {
         self.is_taken_over() && (pod.is_foreign || is_older)
     }
 
+    /// Whether a deleted pod is so far past its deadline that its node must be dead.
+    pub(super) fn is_stuck(&self, pod: &Object<Pod>) -> bool {
+        stuck_at(pod).is_some_and(|time| time <= self.now)
+    }
+
+    /// When the next terminating pod turns stuck.
+    pub(super) fn next_stuck_at(&self) -> Option<Timestamp> {
+        self.pods.iter().filter_map(|pod| stuck_at(pod)).filter(|time| self.now < *time).min()
+    }
+
     pub(super) fn heads(&self) -> impl Iterator<Item = &Cached<Pod>> {
         self.pods.iter().filter(|pod| pod.role == Role::Head)
     }
@@ -76,6 +86,10 @@ impl<'a> Snapshot<'a> {
         let orphans = self.other_pods.iter().filter(|pod| pod.role != Role::Other && is_orphan(&pod.meta));
         orphans.map(|pod| (&**pod).into())
     }
+}
+
+fn stuck_at(pod: &Object<Pod>) -> Option<Timestamp> {
+    pod.meta.deleted.map(|deadline| conditions::after(deadline, STUCK_SECONDS))
 }
 
 pub(super) fn is_orphan(meta: &Meta) -> bool {

@@ -89,7 +89,8 @@ fn count(spec: &ClusterSpec, snapshot: &Snapshot<'_>, status: &mut ClusterStatus
         spec.worker_group_specs.iter().map(|group| pods(group.size())).fold(0, i32::saturating_add)
     };
     let workers = |counts: fn(&pod::PodState) -> bool| {
-        reconcile_kit::count(snapshot.pods.iter().filter(|pod| pod.role != Role::Head && counts(&pod.state)).count())
+        let workers = snapshot.pods.iter().filter(|pod| pod.role != Role::Head && !snapshot.is_stuck(pod));
+        reconcile_kit::count(workers.filter(|pod| counts(&pod.state)).count())
     };
     status.desired_worker_replicas = sum(GroupSize::desired_pods);
     status.min_worker_replicas = sum(GroupSize::min_pods);
@@ -123,7 +124,11 @@ fn set_pod_conditions(
         Phase::Active => ready::both(head, workers),
         Phase::Suspending => {
             let names = summarise(snapshot.pods.iter().map(|pod| &*pod.meta.name));
-            Err(Cause::new("Suspending", format!("waiting for {names} to go")))
+            let mut message = format!("waiting for {names} to go");
+            if let Some(stuck) = snapshot.pods.iter().find(|pod| snapshot.is_stuck(pod)) {
+                message += &format!("; {}", pod::describe_stuck(&stuck.meta.name, &stuck.state.node));
+            }
+            Err(Cause::new("Suspending", message))
         }
         Phase::Suspended => Err(Cause::new("Suspended", "set spec.suspend to false to resume")),
     };
@@ -132,8 +137,8 @@ fn set_pod_conditions(
     editor.set(cluster::PROVISIONED, provisioned, reason, "");
 
     // Otherwise the state keeps its value: Kueue reads `ready` as "still active" too.
-    let exact =
-        usize::try_from(spec.desired_workers()).is_ok_and(|workers| snapshot.pods.len() == workers + 1 + spared);
+    let present = snapshot.pods.iter().filter(|pod| !snapshot.is_stuck(pod)).count();
+    let exact = usize::try_from(spec.desired_workers()).is_ok_and(|workers| present == workers + 1 + spared);
     if readiness.is_ok() && exact {
         status.state = cluster::STATE_READY.into();
     } else if phase == Phase::Suspended {

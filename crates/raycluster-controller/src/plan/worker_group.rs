@@ -24,7 +24,7 @@ pub(super) struct Workers<'a> {
     pub(super) blueprint: &'a Blueprint<'a>,
     pub(super) spec: &'a WorkerGroup,
     pub(super) group: &'a CheckedGroup<'a>,
-    /// A terminating pod is among them, as it holds its place and its GPUs until it is gone.
+    /// A terminating pod is among them, as it holds its place and its GPUs until it is gone or stuck.
     pub(super) pods: Vec<&'a Cached<Pod>>,
     /// The names in `workersToDelete`.
     pub(super) to_delete: HashSet<&'a str>,

@@ -17,7 +17,9 @@ use crate::pod::Blueprint;
 pub(super) fn converge(blueprint: &Blueprint<'_>, snapshot: &Snapshot<'_>, draft: &mut Draft<'_>) {
     let mut by_group: BTreeMap<&str, Vec<&Cached<Pod>>> = BTreeMap::new();
     for pod in &snapshot.pods {
-        if let Role::Worker(group) = &pod.role {
+        if let Role::Worker(group) = &pod.role
+            && !snapshot.is_stuck(pod)
+        {
             by_group.entry(group).or_default().push(pod);
         }
     }

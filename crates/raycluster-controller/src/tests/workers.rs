@@ -161,3 +161,22 @@ fn from_any_state_a_group_reaches_its_size_with_distinct_places_and_then_rests()
         );
     }
 }
+
+#[test]
+fn a_worker_is_replaced_a_minute_past_its_deletion_deadline_and_a_head_only_explained() {
+    let on_a_dead_node = merged(terminating(), json!({"spec": {"nodeName": "dead"}}));
+    let mut world = World::of_group(json!({"replicas": 1}));
+    world.worker("w", on_a_dead_node.clone());
+    let stuck_at = world.reconcile().wake.unwrap();
+    assert_eq!((stuck_at.to_string(), world.pod_changes()), ("1970-01-01T00:17:00Z".into(), changes(0, &[])));
+    world.bench.now = stuck_at;
+    assert_eq!(world.pod_changes(), changes(1, &[]));
+    world.worker("replacement", json!({}));
+    assert_eq!((world.pod_changes(), world.condition("Ready")), (changes(0, &[]), "True AllPodsReady".into()));
+    assert_eq!(world.cluster["status"]["readyWorkerReplicas"], 1);
+
+    world.head("head", on_a_dead_node);
+    assert_eq!((world.pod_changes(), world.condition("Ready")), (changes(0, &[]), "False TerminationStuck".into()));
+    let status = world.cluster["status"].to_string();
+    assert!(status.contains("on node dead") && status.contains("out-of-service"), "{status}");
+}

@@ -12,6 +12,7 @@ mod lease;
 mod logging;
 mod manager;
 mod metrics;
+mod observer;
 mod routes;
 mod throttle;
 
@@ -27,6 +28,7 @@ pub use identity::Identity;
 use lease::{Elector, Term};
 use manager::Manager;
 use metrics::Metrics;
+pub use observer::Handle;
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::runtime::Runtime;
@@ -44,6 +46,16 @@ pub fn run_with<C: Controller>(
     flags: &Flags,
     controller: C,
     observer: impl AsyncFn(&Runtime<C>, &dyn Fn(Uid)),
+) -> ExitCode {
+    run_with_handle(identity, flags, controller, async |runtime, handle| observer(runtime, handle.wake).await)
+}
+
+/// The same, for an observer that also reads objects which are not watched.
+pub fn run_with_handle<C: Controller>(
+    identity: &Identity,
+    flags: &Flags,
+    controller: C,
+    observer: impl AsyncFn(&Runtime<C>, &Handle<'_>),
 ) -> ExitCode {
     let threads = tokio::runtime::Builder::new_current_thread().enable_all().build();
     let outcome = logging::start(flags).and(threads.map_err(|error| error.to_string())).and_then(|threads| {
@@ -65,7 +77,7 @@ async fn serve<C: Controller>(
     identity: &Identity,
     flags: &Flags,
     controller: C,
-    observer: impl AsyncFn(&Runtime<C>, &dyn Fn(Uid)),
+    observer: impl AsyncFn(&Runtime<C>, &Handle<'_>),
 ) -> Result<(), String> {
     let listen = |kind| signal(kind).map_err(|error| format!("cannot handle signals: {error}"));
     let (mut terminate, mut interrupt) = (listen(SignalKind::terminate())?, listen(SignalKind::interrupt())?);
@@ -134,7 +146,8 @@ async fn serve<C: Controller>(
         runtime.wake(uid, jiff::Timestamp::now());
         manager.changed.notify_one();
     };
-    manager.run(questions, stop, async || observer(&runtime, &wake).await).await;
+    let handle = Handle { wake: &wake, client: &fenced.client };
+    manager.run(questions, stop, async || observer(&runtime, &handle).await).await;
     Ok(())
 }
 

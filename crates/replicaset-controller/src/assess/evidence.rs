@@ -22,10 +22,19 @@ pub(crate) fn evidence(pod: &Cached<Pod>) -> String {
         _ if pod.meta.is_terminating() => "it is being deleted".into(),
         _ => "it has restarted".into(),
     };
-    match &state.last_exit {
-        Some(exit) if !mentions_exit(&what) => format!("pod {}{place}: {what}; {exit}", pod.meta.name),
-        _ => format!("pod {}{place}: {what}", pod.meta.name),
+    let mut text = format!("pod {}{place}: {what}", pod.meta.name);
+    if let Some(exit) = &state.last_exit
+        && !mentions_exit(&what)
+    {
+        text += &format!("; {exit}");
     }
+    if let Some(advice) = state.exit.as_ref().and_then(|exit| exit.advice())
+        && !state.disrupted
+        && !pod.meta.is_terminating()
+    {
+        text += &format!(" ({advice})");
+    }
+    text
 }
 
 /// Stores the first evidence of a fault, or the first that has an exit code, as the pod may be gone before the grace

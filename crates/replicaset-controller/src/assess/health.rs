@@ -4,9 +4,10 @@
 //!
 //! - under `onPodRestart: Replace`, a pod has restarted or been replaced since it was ready;
 //! - its model server has stalled;
-//! - it has been ready, and has now had a faulty or missing pod for `graceSeconds`;
+//! - it has been ready, and has now had a faulty or missing pod, or a failed model server, for `graceSeconds`;
 //! - it has been ready, its head has restarted, and the model server has not answered again within `startupSeconds`, or
-//!   an hour, and then `graceSeconds`; or
+//!   an hour, and then `graceSeconds`;
+//! - it has never been ready, its revision has served, and it has been crash-looping for `graceSeconds`; or
 //! - it has never been ready, `startupSeconds` is set, and that long has passed since its pods were scheduled.
 //!
 //! The times and counts that this needs are kept in the ReplicaSet's `status.repair`, as one [`Health`] for each
@@ -14,14 +15,16 @@
 //! a digest of its pods, `endings` a count of failed pods, and `since` the start of whichever deadline is running.
 
 use jiff::{SignedDuration, Timestamp};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use ray_api::conditions::Cause;
 use ray_api::pod::{Phase, Role};
 use ray_api::ready::{Needs, Readiness};
-use ray_api::repair::{Health, OnPodRestart, Policy, Repair};
+use ray_api::repair::{Health, OnPodRestart, Policy, Repair, STARTUP_TIMEOUT};
 use reconcile_kit::conditions::{self, after};
 use reconcile_kit::hash::Fingerprint;
 use reconcile_kit::{Cached, count};
 
+use super::crash_loop;
 use super::evidence::{self, evidence};
 use super::model_server::ModelServer;
 use super::pod_health::PodEvaluator;
@@ -38,6 +41,7 @@ pub(super) struct Inputs<'a> {
     pub(super) readiness: &'a Readiness,
     pub(super) server: &'a ModelServer,
     pub(super) is_unscheduled: bool,
+    pub(super) revision_has_served: bool,
 }
 
 pub(crate) struct HealthAssessment {
@@ -61,6 +65,18 @@ enum Verdict {
 }
 
 const HEALTHY: Verdict = Verdict::Healthy { recheck_at: None };
+
+impl Verdict {
+    /// Broken if either is, and otherwise due for the sooner recheck.
+    fn or(self, other: Self) -> Self {
+        match (self, other) {
+            (Self::Broken(broken), _) | (_, Self::Broken(broken)) => Self::Broken(broken),
+            (Self::Healthy { recheck_at: first }, Self::Healthy { recheck_at: second }) => {
+                Self::Healthy { recheck_at: first.into_iter().chain(second).min() }
+            }
+        }
+    }
+}
 
 impl HealthAssessment {
     pub(super) fn pods_keep_failing(&self) -> bool {
@@ -113,7 +129,7 @@ fn check(inputs: &Inputs<'_>, record: &mut Health, repair: &Repair, now: Timesta
         record_ready(cluster, record, size, repair);
         return HEALTHY;
     }
-    count_failed_pods(cluster, record);
+    crash_loop::count_failed_pods(cluster, record);
     if record.ready.is_some() {
         check_degraded(inputs, needs, record, repair, now)
     } else {
@@ -151,30 +167,39 @@ fn has_lost_a_pod(cluster: &ClusterState, record: &Health, has_restarted: bool) 
     // A pod can go between two reconciles. In a cluster that had them all, its place shows that.
     let has_crashed = record.endings > 0 || cluster.crashed_pods().next().is_some();
     let has_a_new_pod = cluster.live_pods().any(|pod| pod.state.phase == Phase::Pending);
-    let was_replaced = has_restarted && most_restarts(cluster) == 0;
+    let was_replaced = has_restarted && cluster.pods.iter().all(|pod| pod.state.most_restarts == 0);
     record.ready.is_some() && !has_crashed && (!cluster.has_all_pods() || has_a_new_pod || was_replaced)
 }
 
-/// Counts one failure whenever a pod has ended that is newer than the last one counted.
-fn count_failed_pods(cluster: &ClusterState, record: &mut Health) {
-    // A cluster that has served needs a repair even if its pods end by eviction. Its revision is not blamed for that.
-    let has_failed = |pod: &&Cached<Pod>| pod.state.ended && (record.ready.is_some() || !pod.state.disrupted);
-    let newest = cluster.live_pods().filter(has_failed).map(|pod| conditions::time(pod.meta.created)).max();
-    if newest > record.last_ended {
-        record.last_ended = newest;
-        record.endings = record.endings.saturating_add(1);
+fn check_first_start(inputs: &Inputs<'_>, record: &mut Health, repair: &Repair, now: Timestamp) -> Verdict {
+    crash_loop::count_first_start(inputs.cluster, record, inputs.is_unscheduled);
+    if let Some(ended) = inputs.cluster.crashed_pods().next() {
+        record.evidence = evidence::shortened(&evidence(ended));
+    }
+    check_crash_loop(inputs, record, repair, now).or(check_startup_time(inputs, record, repair, now))
+}
+
+/// Until a revision has served, a crash loop is put down to its template, which a replacement would have too.
+fn check_crash_loop(inputs: &Inputs<'_>, record: &mut Health, repair: &Repair, now: Timestamp) -> Verdict {
+    let message = match crash_loop::crashing_pod(inputs.cluster, inputs.server, record) {
+        Some(pod) => Some(format!("it keeps crashing as it starts; {}", evidence(pod))),
+        None if record.endings >= RESTART_LIMIT => Some(format!("its pods keep failing; {}", record.evidence)),
+        None => None,
+    };
+    match message {
+        Some(message) if inputs.revision_has_served => {
+            let cause = Cause::new("CrashLoopBackOff", message);
+            check_deadline(&mut record.crash_looping_since, repair.grace_seconds, cause, now)
+        }
+        _ => {
+            record.crash_looping_since = None;
+            HEALTHY
+        }
     }
 }
 
-fn check_first_start(inputs: &Inputs<'_>, record: &mut Health, repair: &Repair, now: Timestamp) -> Verdict {
+fn check_startup_time(inputs: &Inputs<'_>, record: &mut Health, repair: &Repair, now: Timestamp) -> Verdict {
     let cluster = inputs.cluster;
-    excuse_restarts(inputs, record);
-    if inputs.is_unscheduled {
-        record.endings = 0;
-    }
-    if let Some(ended) = cluster.crashed_pods().next() {
-        record.evidence = evidence::shortened(&evidence(ended));
-    }
     let clock_is_running = cluster.is_scheduled() || record.since.is_some();
     let seconds = match repair.startup_seconds {
         Some(seconds) if clock_is_running => seconds,
@@ -189,39 +214,26 @@ fn check_first_start(inputs: &Inputs<'_>, record: &mut Health, repair: &Repair, 
         (None, Some(silence)) if inputs.server.awaited_since.is_some() => silence.message.clone(),
         (None, _) => "a pod is missing".into(),
     };
-    let cause = Cause::new("StartupTimeout", format!("not ready {seconds} s after its pods were scheduled; {detail}"));
-    check_deadline(record, seconds, cause, now)
-}
-
-/// A head may crash for want of its workers, which says nothing about its revision. So restarts count only since the
-/// cluster last lacked a node, lost a pod or got a new one.
-fn excuse_restarts(inputs: &Inputs<'_>, record: &mut Health) {
-    let (cluster, restarts) = (inputs.cluster, most_restarts(inputs.cluster));
-    if restarts == 0 {
-        // An ordinary start stores nothing.
-        (record.restarts, record.newest_pod) = (None, None);
-        return;
-    }
-    let newest_pod = cluster.live_pods().map(|pod| conditions::time(pod.meta.created)).max();
-    let has_a_new_pod = record.newest_pod.is_some() && newest_pod > record.newest_pod;
-    if inputs.is_unscheduled || has_a_new_pod || cluster.disrupted_pod().is_some() {
-        record.restarts = Some(restarts);
-    }
-    record.newest_pod = newest_pod;
+    let cause = Cause::new(STARTUP_TIMEOUT, format!("not ready {seconds} s after its pods were scheduled; {detail}"));
+    check_deadline(&mut record.since, seconds, cause, now)
 }
 
 /// For a cluster that has been ready, and no longer is.
 fn check_degraded(inputs: &Inputs<'_>, needs: &Needs, record: &mut Health, repair: &Repair, now: Timestamp) -> Verdict {
-    let cluster = inputs.cluster;
-    let pods = PodEvaluator {
-        now,
-        pods_keep_failing: record.endings >= RESTART_LIMIT,
-        restarts_when_degraded: *record.restarts.get_or_insert(most_restarts(cluster)),
-        pending_timeout: repair.startup_seconds.unwrap_or(PENDING_SECONDS).into(),
+    let (cluster, server) = (inputs.cluster, inputs.server);
+    if record.restarts.is_none() {
+        crash_loop::excuse_restarts(cluster, record);
+    }
+    crash_loop::forget_lost_restarts(cluster, record);
+    let pending_timeout = repair.startup_seconds.unwrap_or(PENDING_SECONDS).into();
+    let pods = PodEvaluator { now, record: &record.clone(), server, pending_timeout };
+    let server_deadline = server.awaited_since.map(|since| after(since, model_server_timeout(repair)));
+    let server_is_late = server_deadline.is_some_and(|deadline| deadline <= now) && !server.is_check_rejected();
+    let server_fault = match &server.failure {
+        Some(failure) if failure.is_confirmed => Some(failure.cause.clone()),
+        _ if server_is_late => server.not_answering.clone(),
+        _ => None,
     };
-    let server_deadline = inputs.server.awaited_since.map(|since| after(since, model_server_timeout(repair)));
-    let server_is_late = server_deadline.is_some_and(|deadline| deadline <= now);
-    let server_fault = if server_is_late { inputs.server.not_answering.clone() } else { None };
 
     let Some(fault) = pods.first_fault(cluster, needs).or(server_fault) else {
         // All that is unready is on its way back up.
@@ -231,14 +243,14 @@ fn check_degraded(inputs: &Inputs<'_>, needs: &Needs, record: &mut Health, repai
         return Verdict::Healthy { recheck_at: deadlines.filter(|deadline| *deadline > now).min() };
     };
     let message = evidence::remember(&mut record.evidence, fault.message);
-    check_deadline(record, repair.grace_seconds, Cause::new(fault.reason, message), now)
+    check_deadline(&mut record.since, repair.grace_seconds, Cause::new(fault.reason, message), now)
 }
 
 /// Starts a deadline of `seconds` unless it is running. The cluster is broken once it has passed.
-fn check_deadline(record: &mut Health, seconds: i32, cause: Cause, now: Timestamp) -> Verdict {
+fn check_deadline(since: &mut Option<Time>, seconds: i32, cause: Cause, now: Timestamp) -> Verdict {
     // Times are stored in whole seconds, and a grace period must not come out short.
     let next_second = now.checked_add(SignedDuration::from_nanos(999_999_999)).unwrap_or(now);
-    let end = after(record.since.get_or_insert(conditions::time(next_second)).0, seconds.into());
+    let end = after(since.get_or_insert(conditions::time(next_second)).0, seconds.into());
     if now < end { Verdict::Healthy { recheck_at: Some(end) } } else { Verdict::Broken(Broken { since: end, cause }) }
 }
 
@@ -261,10 +273,6 @@ fn pods_digest(cluster: &ClusterState) -> String {
 /// The pods that `onPodRestart` is about. Under Ray's autoscaler, workers come and go.
 fn essential_pods(cluster: &ClusterState) -> impl Iterator<Item = &Cached<Pod>> {
     cluster.pods.iter().filter(|pod| cluster.object.autoscaler_minimum.is_none() || pod.role == Role::Head)
-}
-
-fn most_restarts(cluster: &ClusterState) -> i32 {
-    cluster.pods.iter().map(|pod| pod.state.most_restarts).max().unwrap_or(0)
 }
 
 /// The seconds for which a model server is waited for.

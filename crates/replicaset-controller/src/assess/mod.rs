@@ -1,6 +1,8 @@
 //! What each cluster's state comes to. A cluster is assessed once in a reconcile, and every decision reads the result.
 
+mod crash_loop;
 mod evidence;
+mod first_answer;
 mod health;
 mod model_server;
 mod pod_health;
@@ -11,10 +13,11 @@ mod scheduling;
 use jiff::Timestamp;
 use ray_api::conditions::Cause;
 use ray_api::ready::{Readiness, Severity};
-use ray_api::repair::{Policy, Repair};
+use ray_api::repair::{Health, Policy, Repair};
 use ray_api::rollout::UnplacedReason;
 use reconcile_kit::conditions::after;
 
+pub(crate) use self::crash_loop::crashing_pod;
 pub(crate) use self::evidence::evidence;
 pub(crate) use self::health::{Broken, HealthAssessment, model_server_timeout};
 pub(crate) use self::model_server::{ModelServer, ServerSettings};
@@ -48,6 +51,15 @@ pub(crate) struct Assessment {
     pub(crate) server: ModelServer,
     /// None for a cluster that is never repaired.
     pub(crate) health: Option<HealthAssessment>,
+    /// Whether it would be ready, had its model server not stalled.
+    pub(crate) is_only_stalled: bool,
+}
+
+/// What the health of one ReplicaSet's clusters is judged by.
+#[derive(Clone, Copy)]
+pub(crate) struct RepairSettings {
+    pub(crate) repair: Repair,
+    pub(crate) revision_has_served: bool,
 }
 
 /// Judges the pods, then the model server, and then the cluster's health. Each of the last two is left out without its
@@ -55,21 +67,24 @@ pub(crate) struct Assessment {
 pub(crate) fn assess(
     cluster: &ClusterState,
     server: Option<&ServerSettings<'_>>,
-    repair: Option<&Repair>,
+    settings: Option<RepairSettings>,
     now: Timestamp,
 ) -> Assessment {
     let of_pods = readiness::of_pods(cluster);
     let server = server.map(|settings| model_server::assess(cluster, &of_pods, settings, now)).unwrap_or_default();
     let with_server = server.apply_to(of_pods);
     let blocker = scheduling::blocker(cluster);
-    let inputs =
-        health::Inputs { cluster, readiness: &with_server, server: &server, is_unscheduled: blocker.is_some() };
-    let health = repair.map(|repair| health::assess(&inputs, repair, now));
-    let readiness = match repair.zip(health.as_ref()) {
-        Some((repair, health)) => with_health(with_server, health, repair.policy),
+    let health = settings.map(|RepairSettings { repair, revision_has_served }| {
+        let (readiness, is_unscheduled) = (&with_server, blocker.is_some());
+        let inputs = health::Inputs { cluster, readiness, server: &server, is_unscheduled, revision_has_served };
+        health::assess(&inputs, &repair, now)
+    });
+    let is_only_stalled = with_server.is_ok() && server.stall.is_some();
+    let readiness = match settings.zip(health.as_ref()) {
+        Some((settings, health)) => with_health(with_server, health, settings.repair.policy),
         None => with_server,
     };
-    Assessment { phase: phase(cluster, readiness, blocker), cluster: cluster.clone(), server, health }
+    Assessment { phase: phase(cluster, readiness, blocker), cluster: cluster.clone(), server, health, is_only_stalled }
 }
 
 fn with_health(readiness: Readiness, health: &HealthAssessment, policy: Policy) -> Readiness {
@@ -151,6 +166,11 @@ impl Assessment {
             }
             _ => None,
         }
+    }
+
+    /// Its health record as of this reconcile, or the stored one if it is never repaired.
+    pub(crate) fn health_record(&self) -> &Health {
+        self.health.as_ref().map_or(&self.cluster.stored_health, |health| &health.record)
     }
 
     pub(crate) fn broken(&self) -> Option<&Broken> {

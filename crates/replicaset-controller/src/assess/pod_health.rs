@@ -4,11 +4,14 @@ use jiff::Timestamp;
 use ray_api::conditions::Cause;
 use ray_api::pod::{Phase, Role};
 use ray_api::ready::{HEAD_NOT_FOUND, Needs, TERMINATING, WORKERS_MISSING};
+use ray_api::repair::Health;
 use reconcile_kit::Cached;
 use reconcile_kit::conditions::after;
 
+use super::crash_loop::is_down;
 use super::evidence::evidence;
-use crate::model::{ClusterState, Pod, RESTART_LIMIT};
+use super::model_server::ModelServer;
+use crate::model::{ClusterState, Pod, RESTART_LIMIT, crashes_since};
 
 /// From best to worst.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -21,17 +24,16 @@ enum PodHealth {
     Faulty,
 }
 
-pub(super) struct PodEvaluator {
+pub(super) struct PodEvaluator<'a> {
     pub(super) now: Timestamp,
-    /// The highest restart count when the cluster stopped being ready.
-    pub(super) restarts_when_degraded: i32,
-    /// Whether pods keep ending and being replaced, which leaves no restart count.
-    pub(super) pods_keep_failing: bool,
+    /// It has the restart counts from when the cluster stopped being ready, and the pods that have failed since.
+    pub(super) record: &'a Health,
+    pub(super) server: &'a ModelServer,
     /// The seconds for which a pod may be Pending.
     pub(super) pending_timeout: i64,
 }
 
-impl PodEvaluator {
+impl PodEvaluator<'_> {
     /// What is wrong with the head, or else with the first group that has too few acceptable pods.
     pub(super) fn first_fault(&self, cluster: &ClusterState, needs: &Needs) -> Option<Cause> {
         // The other pods cannot be ready while the model loads, or while there is no head to join.
@@ -68,8 +70,11 @@ impl PodEvaluator {
         if pod.meta.is_terminating() {
             return PodHealth::Faulty;
         }
+        if is_down(pod, self.server) && self.is_crash_looping(pod) {
+            return PodHealth::Faulty;
+        }
         let Err(cause) = &pod.state.readiness else { return PodHealth::Ready };
-        if !cause.is_routine() || self.is_crash_looping(pod) {
+        if !cause.is_routine() {
             return PodHealth::Faulty;
         }
         if pod.state.loading {
@@ -83,7 +88,7 @@ impl PodEvaluator {
     }
 
     fn is_crash_looping(&self, pod: &Cached<Pod>) -> bool {
-        self.pods_keep_failing || pod.state.most_restarts.saturating_sub(self.restarts_when_degraded) >= RESTART_LIMIT
+        self.record.endings >= RESTART_LIMIT || crashes_since(self.record, pod) >= RESTART_LIMIT
     }
 
     fn reason<'a>(&self, pod: &'a Cached<Pod>) -> &'a str {

@@ -91,9 +91,15 @@ impl ClusterState {
     /// Whether one of the pod's containers is crash-looping. Restarts from while a new cluster lacked a pod or a node
     /// do not count, as a head may crash for want of its workers.
     pub(crate) fn is_crash_looping(&self, pod: &Pod) -> bool {
-        let excused = if self.has_been_ready() { 0 } else { self.stored_health.restarts.unwrap_or(0) };
-        pod.state.most_restarts.saturating_sub(excused) >= RESTART_LIMIT
+        let crashes = if self.has_been_ready() { pod.state.crashes } else { crashes_since(&self.stored_health, pod) };
+        crashes >= RESTART_LIMIT
     }
+}
+
+/// A pod's restarts beyond those that its cluster's record excuses.
+pub(crate) fn crashes_since(record: &Health, pod: &Pod) -> i32 {
+    let excused = if pod.role == Role::Head { record.head_restarts.or(record.restarts) } else { record.restarts };
+    pod.state.crashes.saturating_sub(excused.unwrap_or(0))
 }
 
 /// The oldest head that is not being deleted.

@@ -4,7 +4,7 @@ mod cluster_state;
 mod objects;
 mod owned_clusters;
 
-pub(crate) use cluster_state::{ClusterState, RESTART_LIMIT, head_of};
+pub(crate) use cluster_state::{ClusterState, RESTART_LIMIT, crashes_since, head_of};
 pub(crate) use objects::OriginalLabels;
 pub use objects::{Cluster, Pod, ReplicaSet};
 pub(crate) use owned_clusters::{OwnedClusters, StuckCluster, siblings, stuck_at};

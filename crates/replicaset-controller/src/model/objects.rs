@@ -8,6 +8,7 @@ use ray_api::cluster::{self, ClusterSpec, ClusterStatus};
 use ray_api::conditions::{Cause, REPLICA_FAILURE};
 use ray_api::pod::{PodState, Role};
 use ray_api::ready::Needs;
+use ray_api::repair::STARTUP_TIMEOUT;
 use ray_api::replica_set::{FullStatus, ReplicaSetSpec};
 use ray_api::{RayCluster, RayClusterReplicaSet, StringMap, keys, names, selector, serving};
 use reconcile_kit::{Action, Cache, Kind, Meta, Projection, RELEASE, RawObject, Source, conditions};
@@ -63,6 +64,14 @@ impl ReplicaSet {
     /// Whether the installed CRD is AIBrix's, which drops our fields. Ours always fills in `spec.repair`.
     pub(crate) fn has_foreign_crd(&self) -> bool {
         self.spec.as_ref().is_ok_and(|spec| spec.repair.is_none())
+    }
+
+    /// Whether any of its clusters has ever been ready.
+    pub(crate) fn has_served(&self) -> bool {
+        let repair = &self.status.repair;
+        // An earlier release did not store this. Of the clusters that it replaced, only these had never been ready.
+        let has_lost_a_ready_cluster = repair.counts.keys().any(|reason| reason != STARTUP_TIMEOUT);
+        repair.has_served || has_lost_a_ready_cluster || repair.clusters.values().any(|health| health.ready.is_some())
     }
 
     /// The reason of a stored condition, if it holds.

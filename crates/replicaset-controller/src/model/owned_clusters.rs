@@ -4,15 +4,13 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use jiff::Timestamp;
-use ray_api::pod::Role;
+use ray_api::pod::{Role, STUCK_SECONDS};
 use reconcile_kit::conditions::after;
-use reconcile_kit::{Cache, Cached, Meta, Object};
+use reconcile_kit::{Cache, Cached, Meta, Object, Uid};
 
 use super::cluster_state::ClusterState;
 use super::objects::{Cluster, Pod, ReplicaSet};
 
-/// A pod this far past its deletion deadline is on a dead node, and may never go.
-const STUCK_SECONDS: i64 = 60;
 /// A watch that has fallen silent is replaced within five minutes.
 const SILENT_WATCH_SECONDS: i64 = 330;
 
@@ -24,6 +22,8 @@ pub(crate) struct OwnedClusters {
     pub(crate) draining: Vec<ClusterState>,
     /// The names of the draining clusters, and of the deleted ones that still hold their GPUs.
     pub(crate) terminating: Vec<Arc<str>>,
+    /// The UIDs of the terminating clusters that repair has deleted.
+    pub(crate) replaced: Vec<Uid>,
     /// The heads of deleted clusters.
     pub(crate) terminating_heads: Vec<Cached<Pod>>,
     pub(crate) stuck: Vec<StuckCluster>,
@@ -56,7 +56,13 @@ impl OwnedClusters {
                         owned.add_terminating(&cluster.meta.name, until);
                     }
                 }
-                Some(_) => owned.add_deleted(&cluster.meta.name, &pods, now),
+                Some(_) => {
+                    owned.add_deleted(&cluster.meta.name, &pods, now);
+                    let health = set.status.repair.clusters.get(&*cluster.meta.uid);
+                    if health.is_some_and(|health| health.condemned) && owned.terminating.contains(&cluster.meta.name) {
+                        owned.replaced.push(cluster.meta.uid.clone());
+                    }
+                }
             }
         }
         for (name, pods) in pods_of_deleted_clusters(set, cache) {

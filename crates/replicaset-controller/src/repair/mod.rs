@@ -4,13 +4,14 @@
 //! deletes it. The counts and times that set the pace are stored in that same write, so no crash can lose them.
 
 mod pacing;
+pub(crate) mod suspects;
 
 use jiff::Timestamp;
 use ray_api::conditions::Cause;
 use ray_api::repair::{Health, Policy, RepairStatus};
 use ray_api::replica_set::FullStatus;
 use reconcile_kit::conditions;
-use reconcile_kit::{Action, Plan, Reasons, Step};
+use reconcile_kit::{Action, Plan, Reasons, Step, summarise};
 
 use self::pacing::{Candidate, Pace};
 use crate::assess::{Assessment, Broken};
@@ -39,6 +40,12 @@ impl RepairPlan {
                 record.clusters.insert(assessed.cluster.uid().into(), health.record.clone());
             }
         }
+        // The mark is what lets a replacement start beside it.
+        for uid in &snapshot.owned.replaced {
+            record.clusters.insert(uid.to_string(), Health { condemned: true, ..Health::default() });
+        }
+        record.has_served = snapshot.set.has_served() || snapshot.active.iter().any(Assessment::is_ready);
+        record.suspect_nodes.retain(|_, suspect| snapshot.now < suspect.until.0);
         Some(Self { policy, record, delay: None })
     }
 
@@ -81,6 +88,7 @@ impl RepairPlan {
             record.clusters.entry(assessed.cluster.uid().into()).or_default().condemned = true;
             let count = record.counts.entry(conditions::valid_reason(&broken.cause.reason)).or_default();
             *count = count.saturating_add(1);
+            suspects::record_failure(record, assessed, now);
             record.last_reason.clone_from(&broken.cause.reason);
             record.last_message = conditions::valid_message(&describe(assessed, broken));
         }
@@ -111,5 +119,10 @@ fn delete(snapshot: &Snapshot<'_>, assessed: &Assessment, broken: &Broken) -> St
 }
 
 pub(crate) fn describe(assessed: &Assessment, broken: &Broken) -> String {
-    format!("cluster {} is broken: {}", assessed.name(), broken.cause.message)
+    let mut message = format!("cluster {} is broken: {}", assessed.name(), broken.cause.message);
+    let nodes = suspects::nodes_of(assessed);
+    if nodes.len() > 1 {
+        message += &format!("; the fault may be on any of the nodes {}", summarise(nodes));
+    }
+    message
 }

@@ -1,22 +1,23 @@
 //! Reads a model server's load from Prometheus' text format, piece by piece.
 
+use super::load::{Counts, Load, Reading};
+
 /// Far more than any sample's line. A longer one is skipped.
 const MAX_LINE: usize = 16 << 10;
+/// Further engines, and those with longer names, count only towards the total.
+const MAX_ENGINES: usize = 256;
+const MAX_ENGINE_NAME: usize = 16;
+/// Values are 64-bit floats, in which a counter this large no longer changes with each token.
+const MAX_TOKENS: f64 = (1_u64 << 53) as f64;
 
+/// Ray Serve LLM exports vLLM's series under the second.
+const PREFIXES: [&str; 3] = ["vllm", "ray_vllm", "sglang"];
 /// vLLM's names, and then SGLang's.
 const REQUESTS: [&str; 5] =
     ["num_requests_running", "num_requests_waiting", "num_requests_swapped", "num_running_reqs", "num_queue_reqs"];
 /// SGLang counts the first two only as a request ends, and the last as it runs.
 const TOKENS: [&str; 3] = ["prompt_tokens_total", "generation_tokens_total", "realtime_tokens_total"];
-
-/// What a server reports, summed over its models and ranks. None where it has no such metric.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Load {
-    /// Requests that are running or waiting.
-    pub(crate) requests: Option<i64>,
-    /// Tokens so far.
-    pub(crate) tokens: Option<i64>,
-}
+const SLEEP_STATE: &str = "engine_sleep_state";
 
 #[derive(Default)]
 pub(super) struct Parser {
@@ -37,55 +38,140 @@ impl Parser {
 
     pub(super) fn finish(mut self) -> Load {
         self.end_line();
+        if self.load.engines.len() == 1 {
+            self.load.engines.clear();
+        }
         self.load
     }
 
     fn end_line(&mut self) {
-        if let Some((name, value)) =
-            str::from_utf8(&self.line).ok().filter(|line| line.len() <= MAX_LINE).and_then(sample)
+        if self.line.len() <= MAX_LINE
+            && let Ok(line) = str::from_utf8(&self.line)
+            && let Some(sample) = Sample::parse(line)
         {
-            for (names, sum) in [(&REQUESTS[..], &mut self.load.requests), (&TOKENS[..], &mut self.load.tokens)] {
-                if names.contains(&name) {
-                    *sum = Some(sum.unwrap_or(0).saturating_add(value));
-                }
-            }
+            add(&mut self.load, &sample);
         }
         self.line.clear();
     }
 }
 
-/// The name without its server's prefix, and the value. Some exporters turn the prefix's colon into an underscore.
-fn sample(line: &str) -> Option<(&str, i64)> {
-    let line = line.strip_prefix("vllm").or_else(|| line.strip_prefix("sglang"))?.strip_prefix([':', '_'])?;
-    let (name, rest) = line.split_at(line.find(['{', ' ', '\t'])?);
-    // A label's value can hold anything, so the labels end at the last brace.
-    let value: f64 = rest.rsplit('}').next()?.split_whitespace().next()?.parse().ok()?;
-    (value.is_finite() && value >= 0.0).then(|| (name, value.ceil() as i64))
+fn add(load: &mut Load, sample: &Sample<'_>) {
+    let mut counts = Counts::default();
+    if REQUESTS.contains(&sample.name) {
+        counts.requests = sample.reading(f64::MAX);
+    } else if TOKENS.contains(&sample.name) {
+        counts.tokens = sample.reading(MAX_TOKENS);
+    } else {
+        load.is_asleep |= sample.label("sleep_state") == Some("awake") && sample.value == Some(0.0);
+        return;
+    }
+    let add_to = |sum: &mut Counts| {
+        sum.requests.add(counts.requests);
+        sum.tokens.add(counts.tokens);
+    };
+    add_to(&mut load.total);
+    if let Some(engine) = sample.label("engine")
+        && (1..=MAX_ENGINE_NAME).contains(&engine.len())
+        && (load.engines.len() < MAX_ENGINES || load.engines.contains_key(engine))
+    {
+        add_to(load.engines.entry(engine.into()).or_default());
+    }
+}
+
+/// One line of a series that we read.
+struct Sample<'a> {
+    /// Without its server's prefix.
+    name: &'a str,
+    /// The values are still escaped.
+    labels: Vec<(&'a str, &'a str)>,
+    /// None if the line is malformed.
+    value: Option<f64>,
+}
+
+impl<'a> Sample<'a> {
+    fn parse(line: &'a str) -> Option<Self> {
+        // Some exporters turn the prefix's colon into an underscore.
+        let line = PREFIXES.iter().find_map(|prefix| line.strip_prefix(prefix))?.strip_prefix([':', '_'])?;
+        let (name, rest) = line.split_at(line.find(['{', ' ', '\t'])?);
+        if !REQUESTS.contains(&name) && !TOKENS.contains(&name) && name != SLEEP_STATE {
+            return None;
+        }
+        let mut labels = Vec::new();
+        let rest = match rest.trim_start().strip_prefix('{') {
+            Some(inside) => read_labels(inside, &mut labels),
+            None => Some(rest),
+        };
+        // A timestamp or an exemplar may follow the value.
+        let value = rest.and_then(|rest| rest.split_whitespace().next()?.parse().ok());
+        Some(Self { name, labels, value })
+    }
+
+    fn label(&self, key: &str) -> Option<&'a str> {
+        self.labels.iter().find(|(other, _)| *other == key).map(|(_, value)| *value)
+    }
+
+    fn reading(&self, limit: f64) -> Reading {
+        match self.value {
+            Some(value) if (0.0..limit).contains(&value) => Reading::Value(value.ceil() as i64),
+            _ => Reading::Unreadable,
+        }
+    }
+}
+
+/// Reads up to the closing brace, and gives what follows it.
+fn read_labels<'a>(mut text: &'a str, labels: &mut Vec<(&'a str, &'a str)>) -> Option<&'a str> {
+    loop {
+        text = text.trim_start_matches([',', ' ']);
+        if let Some(rest) = text.strip_prefix('}') {
+            return Some(rest);
+        }
+        let (key, rest) = text.split_once('=')?;
+        let rest = rest.trim_start().strip_prefix('"')?;
+        let end = closing_quote(rest)?;
+        labels.push((key.trim_end(), &rest[..end]));
+        text = &rest[end + 1..];
+    }
+}
+
+fn closing_quote(text: &str) -> Option<usize> {
+    let mut is_escaped = false;
+    for (position, byte) in text.bytes().enumerate() {
+        if byte == b'"' && !is_escaped {
+            return Some(position);
+        }
+        is_escaped = byte == b'\\' && !is_escaped;
+    }
+    None
 }
 
 #[cfg(test)]
 mod tests {
+    use super::Reading::{Absent, Unreadable, Value};
     use super::*;
 
-    fn read(text: &str, piece: usize) -> (Option<i64>, Option<i64>) {
+    fn load(text: &str, piece: usize) -> Load {
         let mut parser = Parser::default();
         text.as_bytes().chunks(piece).for_each(|bytes| parser.feed(bytes));
-        let load = parser.finish();
-        (load.requests, load.tokens)
+        parser.finish()
+    }
+
+    fn read(text: &str, piece: usize) -> (Reading, Reading) {
+        let total = load(text, piece).total;
+        (total.requests, total.tokens)
     }
 
     #[test]
     fn any_text_reads_the_same_in_any_pieces_and_never_below_zero() {
         let mut rng = fastrand::Rng::with_seed(1);
-        let pieces =
-            ["\nvllm:num_requests_running", "\nsglang_prompt_tokens_total", " ", " 7", "{", "}", "-", "e99", "é"];
+        let names = ["\nvllm:num_requests_running", "\nsglang_prompt_tokens_total"];
+        let pieces = [&names[..], &[" ", " 7", "{", "}", "-", "e99", "é", "engine=\"", "\"", "\\"]].concat();
         let mut found = 0;
-        for _ in 0..20_000 {
-            let text: String = (0..rng.usize(1..9)).map(|_| rng.choice(pieces).unwrap()).collect();
+        for _ in 0..40_000 {
+            let text: String = (0..rng.usize(1..9)).map(|_| *rng.choice(&pieces).unwrap()).collect();
             let (requests, tokens) = read(&text, usize::MAX);
             assert_eq!(read(&text, rng.usize(1..9)), (requests, tokens), "{text}");
-            assert!(requests.into_iter().chain(tokens).all(|sum| sum >= 0), "{text}");
-            found += usize::from(requests.is_some());
+            assert!(requests.value().into_iter().chain(tokens.value()).all(|sum| sum >= 0), "{text}");
+            found += usize::from(requests.value().is_some());
         }
         assert!(found > 200);
     }
@@ -94,8 +180,8 @@ mod tests {
     #[test]
     fn what_real_vllm_exports_is_read() {
         for (text, expected) in [
-            (include_str!("captured/vllm-0.11.0-idle.txt"), (Some(0), Some(0))),
-            (include_str!("captured/vllm-0.11.0-busy.txt"), (Some(4 + 2), Some(209 + 91))),
+            (include_str!("captured/vllm-0.11.0-idle.txt"), (Value(0), Value(0))),
+            (include_str!("captured/vllm-0.11.0-busy.txt"), (Value(4 + 2), Value(209 + 91))),
         ] {
             for piece in [1, 1400, usize::MAX] {
                 assert_eq!(read(text, piece), expected);
@@ -104,26 +190,42 @@ mod tests {
     }
 
     #[test]
-    fn both_engines_are_read_however_the_text_is_cut() {
+    fn each_server_is_read_however_the_text_is_cut_and_nothing_is_guessed() {
         let vllm = "# HELP vllm:num_requests_running Requests.\nvllm:num_requests_running{engine=\"0\"} 2.0\n\
-            vllm:num_requests_running{engine=\"1\",model_name=\"é} 9\"} 1.0\r\nvllm:num_requests_waiting 4 1700000000\n\
+            vllm:num_requests_running{engine=\"1\",model_name=\"é\\\"} 9\"} 1.0\r\n\
+            vllm:num_requests_waiting 4 1700000000\n\
             vllm:num_requests_waiting_by_reason 50\nvllm:prompt_tokens_total 1e3\nvllm:prompt_tokens_created 17\n\
             vllm:generation_tokens_total{} 5";
         let sglang =
             "sglang:num_running_reqs{tp_rank=\"0\"} 1\nsglang_num_queue_reqs 2\nsglang:realtime_tokens_total 9\n";
         let overlong = format!("vllm:num_requests_running 1{}\nvllm:num_requests_waiting 0\n", " ".repeat(MAX_LINE));
         for (text, expected) in [
-            (vllm, (Some(7), Some(1005))),
-            (sglang, (Some(3), Some(9))),
-            (&overlong, (Some(0), None)),
-            ("", (None, None)),
-            ("<html>num_requests_running 1</html>", (None, None)),
-            ("vllm:num_requests_running NaN\nvllm:num_requests_waiting -1\nvllm:prompt_tokens_total{", (None, None)),
-            ("vllm:num_requests_running 1e300\nvllm:num_requests_waiting 1e300", (Some(i64::MAX), None)),
+            (vllm, (Value(7), Value(1005))),
+            (sglang, (Value(3), Value(9))),
+            ("ray_vllm_num_requests_running 1\nray_vllm:generation_tokens_total 2", (Value(1), Value(2))),
+            (&overlong, (Value(0), Absent)),
+            ("", (Absent, Absent)),
+            ("<html>num_requests_running 1</html>", (Absent, Absent)),
+            ("vllm:prompt_tokens_total{a=\"b\"} 70 # {trace_id=\"c\"} 1.0", (Absent, Value(70))),
+            ("vllm:num_requests_running NaN\nvllm:num_requests_waiting 0", (Unreadable, Absent)),
+            ("vllm:num_requests_running 0\nvllm:num_requests_waiting +Inf", (Unreadable, Absent)),
+            ("vllm:num_requests_waiting -1\nvllm:prompt_tokens_total{", (Unreadable, Unreadable)),
+            ("vllm:prompt_tokens_total 1e19\nvllm:generation_tokens_total 3", (Absent, Unreadable)),
+            ("vllm:num_requests_running 1e300\nvllm:num_requests_waiting 1e300", (Unreadable, Absent)),
         ] {
             for piece in [1, 7, usize::MAX] {
                 assert_eq!(read(text, piece), expected, "{text:.80}");
             }
         }
+    }
+
+    #[test]
+    fn engines_are_kept_apart_and_sleep_is_seen() {
+        let text = "vllm:generation_tokens_total{engine=\"0\"} 5\nvllm:generation_tokens_total{engine=\"1\"} 7\n\
+            vllm:engine_sleep_state{engine=\"0\",sleep_state=\"discard_all\"} 0.0\n";
+        let awake = load(text, 9);
+        assert_eq!(["", "0", "1", "2"].map(|engine| awake.tokens_of(engine)), [Some(12), Some(5), Some(7), None]);
+        assert!(!awake.is_asleep);
+        assert!(load("vllm:engine_sleep_state{engine=\"0\",sleep_state=\"awake\"} 0.0", 9).is_asleep);
     }
 }

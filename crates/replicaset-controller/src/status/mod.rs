@@ -1,25 +1,27 @@
 //! A ReplicaSet's status, and the events that go with it.
 
 mod deadline;
+mod last_failure;
+mod model_servers;
 mod starting;
 
 use jiff::Timestamp;
 use ray_api::conditions::{Cause, INVALID_SPEC, REPLICA_FAILURE};
 use ray_api::ready::Severity;
-use ray_api::repair::{CLUSTERS_BROKEN, REPAIR_DISABLED, RepairStatus};
+use ray_api::repair::{CLUSTERS_BROKEN, NODE_SUSPECTED, REPAIR_DISABLED, RepairStatus};
 use ray_api::replica_set::{
     ALL_READY, CLUSTERS_LOADING, CLUSTERS_READY, CLUSTERS_TERMINATING, FullStatus, ReplicaSetSpec, ReplicaSetStatus,
     TERMINATION_STUCK,
 };
 use ray_api::rollout::{CLUSTERS_FAILING, CLUSTERS_UNPLACED, DEADLINE_PAUSED, RolloutReport};
-use ray_api::serving::{CLUSTERS_DRAINING, ENGINE_NOT_ANSWERING};
+use ray_api::serving::{CLUSTERS_DRAINING, ENGINE_NOT_ANSWERING, METRICS_UNREADABLE, TOKEN_CHECK_UNUSABLE};
 use ray_api::warnings;
 use reconcile_kit::conditions::{self, Editor, after};
 use reconcile_kit::{Event, Failure, Object, Plan, count};
 
 use crate::assess::Assessment;
 use crate::model::ReplicaSet;
-use crate::repair::{self, RepairPlan};
+use crate::repair::{self, RepairPlan, suspects};
 use crate::snapshot::Snapshot;
 use crate::unplaced::Unplaced;
 use crate::{drain, stuck, traffic};
@@ -85,6 +87,9 @@ pub(crate) fn report(
     for (kind, cause) in [
         (INVALID_SPEC, validation_error),
         (CLUSTERS_BROKEN, broken),
+        (NODE_SUSPECTED, repair.as_ref().and_then(|repair| suspects::cause(&repair.record))),
+        (METRICS_UNREADABLE, model_servers::metrics_unreadable(snapshot)),
+        (TOKEN_CHECK_UNUSABLE, model_servers::token_check_unusable(snapshot)),
         (REPAIR_DISABLED, has_foreign_crd.then(ray_api::repair::disabled::<ray_api::RayClusterReplicaSet>)),
         (CLUSTERS_LOADING, starting::loading(staying, &spec.repair.unwrap_or_default(), now, plan)),
         (CLUSTERS_UNPLACED, unplaced.cause),
@@ -109,11 +114,15 @@ pub(crate) fn report(
 
     plan.events.extend(events(snapshot, spec, &status));
     let health_rechecks = snapshot.active.iter().filter_map(|it| it.health.as_ref()?.recheck_at);
+    let server_rechecks = snapshot.active.iter().filter_map(|it| it.server.recheck_at);
     let turning_available = available_times.into_iter().filter(|time| *time > now);
-    for time in health_rechecks.chain(turning_available).chain(snapshot.owned.recheck_at) {
+    let suspicion_ends = status.repair.suspects_at(now).map(|(_, suspect)| suspect.until.0);
+    let rechecks = health_rechecks.chain(server_rechecks).chain(snapshot.owned.recheck_at);
+    for time in rechecks.chain(turning_available).chain(suspicion_ends) {
         plan.wake_at(time);
     }
-    FullStatus { base: status, rollout }
+    let last_failure = if has_foreign_crd { None } else { last_failure::of(snapshot) };
+    FullStatus { base: status, rollout, last_failure }
 }
 
 /// When each ready cluster is available. One whose head lacks the serving labels is left out, so that the fleet gives
@@ -174,7 +183,7 @@ fn events(snapshot: &Snapshot<'_>, spec: &ReplicaSetSpec, status: &ReplicaSetSta
             events.push(Event::warning("ClusterBroken", repair::describe(assessed, broken)));
         }
     }
-    for kind in [INVALID_SPEC, TERMINATION_STUCK] {
+    for kind in [INVALID_SPEC, TERMINATION_STUCK, NODE_SUSPECTED, METRICS_UNREADABLE, TOKEN_CHECK_UNUSABLE] {
         if let Some(message) = conditions::news(&status.conditions, &set.status.conditions, kind) {
             events.push(Event::warning(kind, message));
         }

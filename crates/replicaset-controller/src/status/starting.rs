@@ -9,7 +9,7 @@ use ray_api::rollout::IMAGE_PULL;
 use reconcile_kit::conditions::after;
 use reconcile_kit::{Plan, summarise};
 
-use crate::assess::{Assessment, Phase, evidence, model_server_timeout, pod_that_cannot_pull};
+use crate::assess::{Assessment, Phase, crashing_pod, evidence, model_server_timeout, pod_that_cannot_pull};
 use crate::snapshot::Snapshot;
 
 /// For the `ClustersLoading` condition.
@@ -29,13 +29,16 @@ pub(super) fn loading(
         let deadline = after(since, model_server_timeout(repair));
         if now < deadline {
             plan.wake_at(deadline);
-            waiting.push(assessed.name());
+            waiting.push(assessed);
         }
     }
-    if waiting.is_empty() {
-        return None;
+    let oldest = waiting.iter().min_by_key(|assessed| assessed.cluster.object.meta.created)?;
+    let mut message =
+        format!("the model server has not answered yet in {}", summarise(waiting.iter().map(|it| it.name())));
+    if let (Some(cause), Some(_)) = (&oldest.server.not_answering, oldest.server.awaited_since) {
+        message += &format!("; {}", cause.message);
     }
-    Some(Cause::new("AwaitingEngine", format!("the model server has not answered yet in {}", summarise(waiting))))
+    Some(Cause::new("AwaitingEngine", message))
 }
 
 pub(super) fn is_loading(assessed: &Assessment, repair: &Repair, now: Timestamp) -> bool {
@@ -51,6 +54,9 @@ fn is_within_startup_probe(assessed: &Assessment) -> bool {
 fn waits_for_server_since(assessed: &Assessment) -> Option<Timestamp> {
     let cluster = &assessed.cluster;
     if assessed.pods_keep_failing() || cluster.live_pods().any(|pod| cluster.is_crash_looping(pod)) {
+        return None;
+    }
+    if assessed.server.is_check_rejected() {
         return None;
     }
     if assessed.server.awaited_since.is_some() {
@@ -78,9 +84,7 @@ pub(super) fn failing(clusters: &[&Assessment]) -> Option<Cause> {
 /// A head may crash for want of its workers, so its crashes do not count while a pod lacks a node or is being evicted.
 fn crash_loop(assessed: &Assessment) -> Option<String> {
     let Phase::Starting(cause) = &assessed.phase else { return None };
-    let cluster = &assessed.cluster;
-    let crashing = cluster.live_pods().find(|pod| cluster.is_crash_looping(pod) && !pod.state.is_ready());
-    if let (Some(pod), None) = (crashing, cluster.disrupted_pod()) {
+    if let Some(pod) = crashing_pod(&assessed.cluster, &assessed.server, assessed.health_record()) {
         return Some(evidence(pod));
     }
     if assessed.pods_keep_failing() { Some(cause.message.clone()) } else { None }

@@ -1,7 +1,9 @@
 //! Table and property tests of the planner.
 
+mod bad_nodes;
 mod deferred_status;
 mod health;
+mod model_server;
 mod pacing;
 mod room;
 mod scaling;
@@ -57,7 +59,7 @@ impl World {
         let pod = json!({
             "metadata": {"name": format!("{cluster}-{role}"), "labels": labels, "ownerReferences": owned_by(cluster)},
             "spec": {"nodeName": "node-1", "containers": [{"name": "ray", "startupProbe": {}}]},
-            "status": {"phase": "Running", "conditions": [{"type": "Ready", "status": "True", "lastTransitionTime": at(990)}]},
+            "status": {"phase": "Running", "podIP": "127.0.0.1", "conditions": [{"type": "Ready", "status": "True", "lastTransitionTime": at(990)}]},
         });
         self.bench.put::<Pod>(merged(pod, patch)).unwrap();
     }
@@ -76,6 +78,16 @@ impl World {
         self.bench.now = at(second);
         let resting = (0..6).map(|_| self.reconcile()).find(|plan| plan.status.is_none());
         names(&resting.expect("a status that rests"), "delete", "RayCluster")
+    }
+
+    fn ready(&mut self) -> i64 {
+        self.reconcile();
+        self.set["status"]["readyReplicas"].as_i64().unwrap_or(0)
+    }
+
+    fn message(&self, kind: &str) -> String {
+        let conditions = self.set["status"]["conditions"].as_array().unwrap();
+        conditions.iter().find(|it| it["type"] == kind).map_or("", |it| it["message"].as_str().unwrap()).into()
     }
 
     fn condition(&self, kind: &str) -> String {

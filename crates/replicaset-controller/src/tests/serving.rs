@@ -1,7 +1,7 @@
 use reconcile_kit::testing::patch_of;
 
+use super::model_server::{load, timed_out};
 use super::*;
-use crate::scrape::{Endpoint, Load, ScrapeState};
 
 fn serving(replicas: i64, serving: Value) -> World {
     World::new(json!({"replicas": replicas, "serving": merged(json!({"metricsPort": 80}), serving)}))
@@ -12,22 +12,9 @@ fn draining_since(second: i64) -> Value {
 }
 
 impl World {
-    /// One scrape of a cluster's engine, which gives its requests and tokens or fails.
-    fn scrape(&mut self, cluster: &str, second: i64, load: Option<(i64, i64)>) {
-        let cache = &self.bench.cache;
-        let (head, is_draining) = (
-            cache.get::<Pod>(&format!("{cluster}-head")).unwrap(),
-            cache.get::<Cluster>(cluster).unwrap().draining_since,
-        );
-        let load = load.map(|(requests, tokens)| Load { requests: Some(requests), tokens: Some(tokens) });
-        let scrapes = self.bench.controller.scrapes.get_mut();
-        let state = scrapes.entry(cluster.into()).or_insert_with(|| ScrapeState::new(Endpoint::new(head, 80)));
-        state.record(at(second), load.ok_or("refused".into()), is_draining.is_some());
-    }
-
-    fn ready(&mut self) -> i64 {
-        self.reconcile();
-        self.set["status"]["readyReplicas"].as_i64().unwrap_or(0)
+    /// One scrape of a cluster's model server, which gives its requests and tokens or times out.
+    fn scrape(&mut self, cluster: &str, second: i64, counts: Option<(i64, i64)>) {
+        self.answer(cluster, second, counts.map(load).ok_or(timed_out()));
     }
 }
 
@@ -83,7 +70,7 @@ fn an_answer_counts_until_the_head_restarts_and_silence_is_loading_for_an_hour()
     world.scrape("c", 1000, Some((0, 0)));
     world.scrape("c", 1001, None);
     assert_eq!(world.ready(), 1);
-    world.bench.controller.scrapes.get_mut().clear();
+    world.restart_controller();
     assert_eq!(world.ready(), 1);
 
     world.pod("c", "head", json!({"status": {"containerStatuses": [{"name": "ray", "restartCount": 1}]}}));

@@ -23,6 +23,8 @@ spec:
       model.aibrix.ai/name: model
     metricsPort: 8000
     stallSeconds: 300
+    # An idle vLLM reports itself healthy even if its worker has died, so it is asked for a token.
+    tokenCheck: {}
   rollout:
     # A rollout needs room for a second cluster. With none, use ReplaceInPlace, and accept a gap.
     whenNoCapacity: Wait

@@ -1,0 +1,13 @@
+//! Pods that have been deleted and never go, as on a dead node.
+
+/// A pod this far past its deletion deadline is on a dead node, and may never go.
+pub const STUCK_SECONDS: i64 = 60;
+
+/// Which node keeps such a pod, and what its user can do about it.
+pub fn describe_stuck(pod: &str, node: &str) -> String {
+    format!(
+        "pod {pod} is long past its deletion deadline on node {node}. It goes when that node is back, is deleted or \
+         gets the taint node.kubernetes.io/out-of-service. If the node is down for certain, you can also run \
+         `kubectl delete pod {pod} --force`"
+    )
+}
