@@ -218,11 +218,52 @@ spec:
                     format: int32
                     minimum: 1
                     type: integer
+                  tokenCheck:
+                    description: 'Asks an idle model server for one token, and a new one before its first traffic. Default: none is asked for.'
+                    properties:
+                      apiKeySecretRef:
+                        description: Where the server's API key is. replicaset-controller must be allowed to get this Secret.
+                        properties:
+                          key:
+                            description: The key within it.
+                            type: string
+                          name:
+                            description: The Secret's name.
+                            type: string
+                        required:
+                        - key
+                        - name
+                        type: object
+                      model:
+                        description: 'The model to name in the request. Default: none, which vLLM and SGLang accept.'
+                        type: string
+                      periodSeconds:
+                        default: 10
+                        description: How long a server may be idle before it is asked.
+                        format: int32
+                        minimum: 1
+                        type: integer
+                      port:
+                        description: 'The head''s port for the request. Default: metricsPort.'
+                        format: int32
+                        maximum: 65535
+                        minimum: 1
+                        type: integer
+                      timeoutSeconds:
+                        default: 60
+                        description: How long the token may take, while the server's metrics show no other work.
+                        format: int32
+                        minimum: 1
+                        type: integer
+                    type: object
                 type: object
                 x-kubernetes-validations:
                 - fieldPath: .stallSeconds
                   message: needs the model server's metrics; set metricsPort too
                   rule: '!has(self.stallSeconds) || has(self.metricsPort)'
+                - fieldPath: .tokenCheck
+                  message: needs the model server's metrics; set metricsPort too
+                  rule: '!has(self.tokenCheck) || has(self.metricsPort)'
               strategy:
                 description: How old clusters are replaced.
                 properties:

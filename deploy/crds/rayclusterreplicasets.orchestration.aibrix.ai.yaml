@@ -171,11 +171,52 @@ spec:
                     format: int32
                     minimum: 1
                     type: integer
+                  tokenCheck:
+                    description: 'Asks an idle model server for one token, and a new one before its first traffic. Default: none is asked for.'
+                    properties:
+                      apiKeySecretRef:
+                        description: Where the server's API key is. replicaset-controller must be allowed to get this Secret.
+                        properties:
+                          key:
+                            description: The key within it.
+                            type: string
+                          name:
+                            description: The Secret's name.
+                            type: string
+                        required:
+                        - key
+                        - name
+                        type: object
+                      model:
+                        description: 'The model to name in the request. Default: none, which vLLM and SGLang accept.'
+                        type: string
+                      periodSeconds:
+                        default: 10
+                        description: How long a server may be idle before it is asked.
+                        format: int32
+                        minimum: 1
+                        type: integer
+                      port:
+                        description: 'The head''s port for the request. Default: metricsPort.'
+                        format: int32
+                        maximum: 65535
+                        minimum: 1
+                        type: integer
+                      timeoutSeconds:
+                        default: 60
+                        description: How long the token may take, while the server's metrics show no other work.
+                        format: int32
+                        minimum: 1
+                        type: integer
+                    type: object
                 type: object
                 x-kubernetes-validations:
                 - fieldPath: .stallSeconds
                   message: needs the model server's metrics; set metricsPort too
                   rule: '!has(self.stallSeconds) || has(self.metricsPort)'
+                - fieldPath: .tokenCheck
+                  message: needs the model server's metrics; set metricsPort too
+                  rule: '!has(self.tokenCheck) || has(self.metricsPort)'
               template:
                 description: What new clusters are made from. Changing it leaves existing ones alone.
                 properties:
@@ -9107,6 +9148,36 @@ spec:
                 description: Those of them that have all the template's labels.
                 format: int32
                 type: integer
+              last_failure:
+                description: The last container to stop in a cluster that was not ready. It is kept after the cluster has gone.
+                properties:
+                  cluster:
+                    description: Its RayCluster.
+                    type: string
+                  container:
+                    description: The container's name.
+                    type: string
+                  exitCode:
+                    description: Its exit code.
+                    format: int32
+                    type: integer
+                  finishedAt:
+                    description: When it stopped.
+                    format: date-time
+                    type: string
+                  message:
+                    description: The last 2 KiB of its termination message.
+                    type: string
+                  node:
+                    description: Its node.
+                    type: string
+                  pod:
+                    description: Its pod.
+                    type: string
+                  reason:
+                    description: The kubelet's reason, such as Error or OOMKilled.
+                    type: string
+                type: object
               observedGeneration:
                 description: The generation that this status describes.
                 format: int64
@@ -9129,6 +9200,10 @@ spec:
                         condemned:
                           description: Whether it has been chosen for replacement.
                           type: boolean
+                        crashLoopingSince:
+                          description: Since when it has been crash-looping, if it has never been ready.
+                          format: date-time
+                          type: string
                         disrupted:
                           description: Whether it has lost a pod to an eviction or a deletion since it was created, or last ready.
                           type: boolean
@@ -9139,6 +9214,10 @@ spec:
                         evidence:
                           description: What was wrong when its grace began. The pod may be gone by its end.
                           type: string
+                        headRestarts:
+                          description: 'The same for its head. Default: restarts.'
+                          format: int32
+                          type: integer
                         lastEnded:
                           description: When the last pod to end had been created.
                           format: date-time
@@ -9155,7 +9234,7 @@ spec:
                           format: int64
                           type: integer
                         restarts:
-                          description: The highest restart count among its containers when it stopped being ready or, before that, last lacked room.
+                          description: The highest restart count among its workers when it stopped being ready or, before that, last lacked room.
                           format: int32
                           type: integer
                         since:
@@ -9179,6 +9258,9 @@ spec:
                     description: How many of those had lost a pod to an eviction or a deletion, which is no fault of their template.
                     format: int32
                     type: integer
+                  hasServed:
+                    description: Whether any of its clusters has ever been ready. A crash loop in a start is then no longer put down to the template.
+                    type: boolean
                   lastMessage:
                     description: The evidence.
                     type: string
@@ -9206,6 +9288,24 @@ spec:
                     items:
                       type: string
                     type: array
+                  suspectNodes:
+                    additionalProperties:
+                      description: A node that may have broken a cluster.
+                      properties:
+                        failures:
+                          description: How many broken clusters had a pod there.
+                          format: int32
+                          type: integer
+                        until:
+                          description: When it is no longer suspected.
+                          format: date-time
+                          type: string
+                      required:
+                      - failures
+                      - until
+                      type: object
+                    description: The nodes of the clusters that were lately replaced, by name. New clusters prefer other nodes.
+                    type: object
                 type: object
                 x-kubernetes-map-type: atomic
               replicas:
@@ -9254,6 +9354,29 @@ spec:
               serving:
                 description: What has been heard from the model servers.
                 properties:
+                  details:
+                    additionalProperties:
+                      description: What is known of a model server beyond that it has been up.
+                      properties:
+                        failureMessage:
+                          description: What it last answered.
+                          type: string
+                        failureReason:
+                          description: Why it gets no traffic, as one word.
+                          type: string
+                        passedTokenCheck:
+                          description: A digest of the port and the model with which it has passed a token check.
+                          type: string
+                        restarts:
+                          description: The restarts of all its head's containers together. The record ends when they change.
+                          format: int32
+                          type: integer
+                        stalledEngine:
+                          description: The data-parallel engine that has stalled, if the others have not. stalledAt is then that engine's count.
+                          type: string
+                      type: object
+                    description: What else is known of some of them, by the same key.
+                    type: object
                   engines:
                     additionalProperties:
                       description: A model server that counts as up.

@@ -36,6 +36,7 @@ spec:
       model.aibrix.ai/name: qwen
     metricsPort: 8000
     stallSeconds: 300
+    tokenCheck: {}
   strategy:
     rollingUpdate:
       maxSurge: 1

@@ -37,7 +37,7 @@ fn a_replica_moves_off_a_node_that_always_crashes_it_and_the_node_is_named_and_l
     assert!(s.until_event(&s.only(FLEET), "NodeSuspected").contains(&bad));
     let (_, metrics) = s.controller(Daemon::Fleet).probe("/metrics");
     assert!(metrics.contains(&format!("suspect_node=\"{bad}\"}} 2")), "{metrics}");
-    let node = s.within("").get(NODE, &bad);
+    let node = s.within("").get(kind::NODE, &bad);
     assert!(node["spec"]["unschedulable"].is_null() && node.items("/spec/taints").len() == 1, "{node}");
     assert_eq!(s.list(REPLICA_SET).len(), 1);
 }
