@@ -9148,7 +9148,7 @@ spec:
                 description: Those of them that have all the template's labels.
                 format: int32
                 type: integer
-              last_failure:
+              lastFailure:
                 description: The last container to stop in a cluster that was not ready. It is kept after the cluster has gone.
                 properties:
                   cluster:
@@ -9331,14 +9331,6 @@ spec:
                     items:
                       description: Whether scaling another ReplicaSet down by one would make room for a cluster.
                       properties:
-                        availableReplicas:
-                          description: Its available clusters at that time.
-                          format: int32
-                          type: integer
-                        generation:
-                          description: Its generation when this was worked out.
-                          format: int64
-                          type: integer
                         isEnough:
                           description: Whether it is known to make room.
                           type: boolean
@@ -9347,6 +9339,9 @@ spec:
                           type: string
                         replicaSet:
                           description: The other ReplicaSet.
+                          type: string
+                        state:
+                          description: That ReplicaSet's state when this was worked out. In another state, a scale-down might take another cluster.
                           type: string
                       type: object
                     type: array

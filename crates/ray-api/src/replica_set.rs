@@ -86,6 +86,7 @@ pub struct ReplicaSetStatus {
 /// A ReplicaSet's whole status. Programs build a [`ReplicaSetStatus`] field by field, so later fields are kept here.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[schemars(description = "What the controller last saw. Every count is in clusters.")]
+#[serde(rename_all = "camelCase")]
 pub struct FullStatus {
     /// The counts, the conditions and the records of repair and serving.
     #[serde(flatten)]

@@ -118,15 +118,22 @@ pub struct RolloutReport {
 pub struct Room {
     /// The other ReplicaSet.
     pub replica_set: String,
-    /// Its generation when this was worked out.
-    pub generation: i64,
-    /// Its available clusters at that time.
-    pub available_replicas: i32,
+    /// That ReplicaSet's state when this was worked out. In another state, a scale-down might take another cluster.
+    pub state: String,
     /// Whether it is known to make room.
     pub is_enough: bool,
     /// If not, why.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub message: String,
+}
+
+impl Room {
+    /// The value of `state` for a ReplicaSet as it is now.
+    pub fn state_of(generation: i64, status: &ReplicaSetStatus) -> String {
+        let ReplicaSetStatus { replicas, available_replicas, unplaced_replicas, repair, .. } = status;
+        let last_repair = repair.last_time.as_ref().map_or(0, |time| time.0.as_second());
+        format!("{generation}/{replicas}/{available_replicas}/{unplaced_replicas}/{last_repair}")
+    }
 }
 
 /// What a rollout waits for, when that is not its new revision. It is the reason of [`DEADLINE_PAUSED`].

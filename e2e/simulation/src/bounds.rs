@@ -70,9 +70,11 @@ impl Judge {
             && !has_failed(&fleet)
             && api.all(Kind::Set).all(|set| is_done(set) && !has_failed(set))
         {
-            let staying = api.all(Kind::Cluster).filter(|cluster| stays(cluster));
-            self.served =
-                staying.map(|cluster| cluster.meta.uid.clone()).filter(|uid| self.whole.contains_key(uid)).collect();
+            let seems_to_serve = |cluster: &&Rc<Object>| {
+                stays(cluster)
+                    && (self.whole.contains_key(&cluster.meta.uid) || servers::has_died_unnoticed(api, cluster))
+            };
+            self.served = api.all(Kind::Cluster).filter(seems_to_serve).map(|it| it.meta.uid.clone()).collect();
             (self.specs, self.known_at, self.has_adopted) = (vec![fleet], until, false);
             self.has_made_room = api.all(Kind::Set).any(|set| set.made_room_for().is_some());
         }

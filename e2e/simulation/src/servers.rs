@@ -10,8 +10,10 @@ use replicaset_controller::scrape::{CheckOutcome, Counts, Load, Reading, ScrapeE
 use serde_json::json;
 
 use crate::api::Api;
+use crate::images;
 use crate::mischief::pick;
 use crate::object::{Kind, Object};
+use crate::user::SERVING_LABEL;
 
 const STATE: &str = "server";
 /// It has exited under a living container.
@@ -36,10 +38,20 @@ pub fn is_dead(pod: &Object) -> bool {
     [EXITED, HUNG, ENGINE_HUNG, WORKER_DEAD, HUNG_WHILE_IDLE].contains(&state(pod))
 }
 
+/// A server that does not listen would count as loading for an hour, so one that never gets ready listens all the same.
+fn is_listening(pod: &Object) -> bool {
+    pod.is_ready() || pod.image() == images::HUNG && pod.status.text.contains(r#""started":true"#)
+}
+
+/// Whether its server has died, and the controller has yet to find that out.
+pub fn has_died_unnoticed(api: &Api, cluster: &Object) -> bool {
+    api.children(Kind::Pod, cluster).any(|pod| is_dead(pod) && pod.meta.labels.contains_key(SERVING_LABEL))
+}
+
 /// Changes the state of a server that serves. Gives the name of what was done.
 pub fn strike(api: &mut Api, rng: &mut Rng) -> Option<&'static str> {
     let cluster = pick(api, Kind::Cluster, rng)?;
-    let is_serving = |pod: &&Rc<Object>| pod.meta.labels.contains_key(crate::user::SERVING_LABEL) && !is_dead(pod);
+    let is_serving = |pod: &&Rc<Object>| pod.meta.labels.contains_key(SERVING_LABEL) && !is_dead(pod);
     let head = api.children(Kind::Pod, &cluster).find(is_serving)?.clone();
     let next = rng.choice([EXITED, HUNG, ENGINE_HUNG, WORKER_DEAD, HUNG_WHILE_IDLE, ASLEEP, OVERLOADED])?;
     api.merge(&head, json!({"metadata": {"annotations": {STATE: next}}}));
@@ -59,7 +71,7 @@ impl Network {
         let (working, hung) = (counts(9, api.now.as_millisecond()), counts(2, 0));
         let of = |total| Load { total, ..Load::default() };
         match state(pod) {
-            _ if !pod.is_ready() => Err(ScrapeError::Down("refused".into())),
+            _ if !is_listening(pod) => Err(ScrapeError::Down("refused".into())),
             EXITED => Err(ScrapeError::Down("refused".into())),
             HUNG => Ok(of(hung)),
             ENGINE_HUNG => Ok(Load { engines: [("0".into(), working), ("1".into(), hung)].into(), ..of(working) }),
@@ -72,7 +84,7 @@ impl Network {
     pub fn check(&self, api: &Api, target: &Target) -> CheckOutcome {
         let Some(pod) = self.reach(api, target) else { return CheckOutcome::Unreachable("timed out".into()) };
         match state(pod) {
-            _ if !pod.is_ready() => CheckOutcome::Failed("refused".into()),
+            _ if !is_listening(pod) => CheckOutcome::Failed("refused".into()),
             EXITED | WORKER_DEAD => CheckOutcome::Failed("status 500".into()),
             HUNG | HUNG_WHILE_IDLE | OVERLOADED => CheckOutcome::TimedOut("no token".into()),
             ASLEEP => CheckOutcome::Asleep,

@@ -21,7 +21,7 @@ use jiff::Timestamp;
 use ray_api::annotations::MadeRoomFor;
 use ray_api::conditions::Cause;
 use ray_api::fleet::{FleetStatus, Restored};
-use ray_api::rollout::{Unplaced, UnplacedReason, WAITING_FOR_CAPACITY, WhenNoCapacity};
+use ray_api::rollout::{Room, Unplaced, UnplacedReason, WAITING_FOR_CAPACITY, WhenNoCapacity};
 use reconcile_kit::conditions::after;
 use reconcile_kit::{Cached, Object, Plan, Uid};
 
@@ -245,9 +245,7 @@ fn makes_room(victim: &Object<ReplicaSet>, incoming: &ReplicaSet) -> Result<(), 
     if !room.is_enough {
         return Err(Blocker::MayNotFit(room.message.clone()));
     }
-    // Otherwise a scale-down might now take another cluster than the one that was judged.
-    let is_current =
-        room.generation == victim.meta.generation && room.available_replicas == victim.status.available_replicas;
+    let is_current = room.state == Room::state_of(victim.meta.generation, &victim.status);
     if is_current { Ok(()) } else { Err(Blocker::OthersStillChanging) }
 }
 

@@ -14,6 +14,8 @@ pub(crate) struct ReplicaCounts {
     pub(crate) available: i32,
     /// Its clusters that count against the surge, terminating ones included.
     pub(crate) total: i32,
+    /// Its clusters that have never been ready, and have no room.
+    pub(crate) unplaced: i32,
     /// Its draining clusters that could go back in service.
     pub(crate) restorable: i32,
     /// Whether pods remain of clusters that no longer count.
@@ -32,6 +34,7 @@ impl ReplicaCounts {
             desired: set.desired,
             available: set.status.available_replicas.max(0),
             total: set.status.replicas.saturating_add(set.terminating),
+            unplaced: set.status.unplaced_replicas.max(0),
             restorable: set.status.rollout.restorable_replicas.max(0),
             has_stuck_pods: set.has_stuck_pods(),
             is_stale: !set.is_observed,

@@ -16,7 +16,17 @@ pub(super) fn step(fleet: &mut Sizing<'_>) {
     // Availability is spent only when every ReplicaSet has acted on its last resize.
     let is_settled = |revision: &Revision<'_>| revision.next == revision.counts.desired && !revision.counts.is_stale;
     if fleet.revisions.iter().all(is_settled) {
+        drop_unplaced_of_abandoned(fleet);
         scale_down(fleet);
+    }
+}
+
+/// An old revision other than the last good one has failed, been undone or been overtaken. Its clusters that wait for
+/// room have loaded nothing, and their pods may hold the very quota that the new revision needs.
+fn drop_unplaced_of_abandoned(fleet: &mut Sizing<'_>) {
+    for abandoned in fleet.revisions.iter_mut().filter(|revision| !revision.is_new && !revision.is_last_good) {
+        let keep = abandoned.counts.staying_available().max(abandoned.target);
+        shrink_towards(abandoned, keep, &mut abandoned.counts.unplaced.into());
     }
 }
 

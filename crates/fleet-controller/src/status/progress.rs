@@ -4,7 +4,7 @@
 //! is paused, and it restarts when that wait ends.
 
 use jiff::Timestamp;
-use ray_api::conditions::{Cause, REPLICA_FAILURE};
+use ray_api::conditions::{Cause, INVALID_SPEC, REPLICA_FAILURE};
 use ray_api::fleet::{FleetStatus, PROGRESSING, TIMED_OUT};
 use ray_api::keys;
 use ray_api::rollout::{AWAITING_PROMOTION, DEADLINE_PAUSED, ROLLOUT_FAILED, Wait};
@@ -145,7 +145,8 @@ fn change(
         return None;
     }
     let was_waiting = fleet.stored_condition(DEADLINE_PAUSED).is_some() || compat::deadline_was_paused(fleet);
-    let had_no_deadline = NO_DEADLINE_REASONS.into_iter().any(was);
+    let was_invalid = fleet.stored_condition(INVALID_SPEC).is_some() && !was(TIMED_OUT);
+    let had_no_deadline = was_invalid || NO_DEADLINE_REASONS.into_iter().any(was);
     if is_waiting != was_waiting || had_no_deadline || new_revision_has_progressed(state, counts, editor.now) {
         return change(TRUE, UPDATED, "is progressing");
     }

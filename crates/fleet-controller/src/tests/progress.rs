@@ -46,6 +46,17 @@ fn the_deadline_stops_while_a_model_loads_and_while_the_fleet_is_paused() {
 }
 
 #[test]
+fn the_deadline_does_not_run_while_the_template_is_invalid() {
+    let mut world = rolling();
+    world.edit(json!({"template": {"metadata": {"labels": {"tier": "not valid!"}}}}));
+    progressing_at(&mut world, 1001);
+    assert_eq!(world.condition("InvalidSpec"), "True InvalidSpec");
+    world.edit(json!({"template": {"metadata": {"labels": {"tier": null}}}}));
+    let has_timed_out = [5000, 5600, 5601].map(|second| progressing_at(&mut world, second).starts_with("False"));
+    assert_eq!(has_timed_out, [false, false, true]);
+}
+
+#[test]
 fn scaling_after_a_rollout_has_no_deadline() {
     let mut world = World::new(json!({}));
     world.edit(json!({"replicas": 2}));

@@ -201,14 +201,14 @@ fn an_old_cluster_is_deleted_only_on_a_current_report_that_it_makes_room() {
         ("whatever the scheduler's wording", "Unknown", json!({}), [1, 1]),
         ("it does not", "InsufficientResources", json!({"isEnough": false}), [2, 1]),
         ("a node is coming", "AwaitingNode", json!({}), [2, 1]),
-        ("of an earlier size", "InsufficientResources", json!({"generation": 0}), [2, 1]),
-        ("from before a cluster came up", "InsufficientResources", json!({"availableReplicas": 1}), [2, 1]),
+        ("of an earlier size", "InsufficientResources", json!({"state": "0/2/2/0/0"}), [2, 1]),
+        ("from before a cluster came up", "InsufficientResources", json!({"state": "1/2/1/0/0"}), [2, 1]),
+        ("from before a replacement", "InsufficientResources", json!({"state": "1/1/2/0/0"}), [2, 1]),
         ("about another", "InsufficientResources", json!({"replicaSet": "other"}), [2, 1]),
     ] {
         let mut world = rolling(2, (1, 0), json!({"whenNoCapacity": "ReplaceInPlace"}), false);
         let old = &world.sets[0]["metadata"]["name"];
-        let room =
-            merged(json!({"replicaSet": old, "generation": 1, "availableReplicas": 2, "isEnough": true}), report);
+        let room = merged(json!({"replicaSet": old, "state": "1/2/2/0/0", "isEnough": true}), report);
         world.sets[1]["status"]["rollout"] = json!({"lastProgressTime": at(1000), "room": [room]});
         world.lack(reason, 1);
         assert_eq!(world.sizes_at(1100, false), sizes, "{case}");

@@ -57,6 +57,12 @@ fn a_rollout_takes_a_deployments_steps_and_counts_what_is_terminating() {
             vec![8, 3],
         ),
         ("a blip costs the good one nothing", rolling, vec![counts(8, 6), counts(5, 0), empty], vec![8, 0, 0]),
+        (
+            "an overtaken revision's clusters that have no room go at once",
+            (7, 0),
+            vec![counts(5, 5), ReplicaCounts { unplaced: 1, ..counts(2, 0) }, counts(10, 0)],
+            vec![5, 1, 10],
+        ),
         ("too large", rolling, vec![empty, counts(12, 12)], vec![0, 10]),
         ("recreate empties first", recreate, vec![counts(10, 10), empty], vec![0, 0]),
         ("and waits for the pods", recreate, vec![ReplicaCounts { total: 1, ..empty }, empty], vec![0, 0]),

@@ -11,12 +11,12 @@ mod quota;
 
 use ray_api::footprint::Footprint;
 use ray_api::rollout::Room;
-use reconcile_kit::{Lookups, Object};
+use reconcile_kit::{Lookups, Object, length};
 
 pub(crate) use self::autoscaler::{NodeOnItsWay, node_on_its_way};
 use self::nodes::NodeCheck;
 use self::packing::Demand;
-use crate::model::{ClusterState, ReplicaSet};
+use crate::model::{ClusterState, OwnedClusters, ReplicaSet, siblings};
 use crate::scale;
 use crate::snapshot::Snapshot;
 
@@ -49,8 +49,7 @@ pub(crate) fn judge(
 pub(crate) fn not_enough(other: &Object<ReplicaSet>, why: &str) -> Room {
     Room {
         replica_set: other.meta.name.to_string(),
-        generation: other.meta.generation,
-        available_replicas: other.status.available_replicas,
+        state: Room::state_of(other.meta.generation, &other.status),
         is_enough: false,
         message: why.into(),
     }
@@ -74,8 +73,8 @@ fn check(
 
     let other = Snapshot::new(other, snapshot.cache, snapshot.scrapes, snapshot.now);
     let candidates = scale::next_to_go(&other, spec);
-    if candidates.is_empty() {
-        return Err("it has no cluster".into());
+    if candidates.is_empty() || other.active.len() != length(spec.replicas()) {
+        return Err("its clusters are still being created or deleted".into());
     }
     for candidate in candidates {
         let leaving = &candidate.cluster;
@@ -84,6 +83,7 @@ fn check(
         }
         let places = packing::places_left_by(leaving, &old);
         packing::fit(&demands, places.clone(), leaving.name())?;
+        no_other_is_waiting(snapshot, leaving)?;
 
         // Nodes are read last, as that costs requests.
         let (mut open, mut why_closed) = (Vec::new(), None);
@@ -95,6 +95,18 @@ fn check(
         }
         if let Some(why) = why_closed {
             packing::fit(&demands, open, leaving.name()).map_err(|_| why)?;
+        }
+    }
+    Ok(())
+}
+
+/// Another old cluster that lacks a pod or a node could take the room first.
+fn no_other_is_waiting(snapshot: &Snapshot<'_>, leaving: &ClusterState) -> Result<(), String> {
+    for set in siblings(snapshot.set, snapshot.cache) {
+        for cluster in OwnedClusters::of(&set, snapshot.cache, snapshot.now).active {
+            if cluster.uid() != leaving.uid() && !cluster.object.suspended && !cluster.is_scheduled() {
+                return Err(format!("cluster {} is waiting for room too, and may take it", cluster.name()));
+            }
         }
     }
     Ok(())

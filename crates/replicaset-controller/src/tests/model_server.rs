@@ -92,7 +92,7 @@ fn only_fifteen_seconds_of_refusals_take_a_server_out() {
             world.reconcile();
         }
         assert_eq!(world.ready(), ready, "{case}");
-        assert_eq!([9000, 9060].map(|second| world.deleted_at(second).len() as i64), [0, 1 - ready], "{case}");
+        assert_eq!([1059, 9000].map(|second| world.deleted_at(second).len() as i64), [0, 1 - ready], "{case}");
     }
 }
 
@@ -176,7 +176,7 @@ fn a_failed_check_counts_only_if_the_server_is_known_to_have_had_nothing_else_to
             world.reconcile();
         }
         assert_eq!(world.ready(), ready, "{case}");
-        assert_eq!([2000, 2060].map(|second| world.deleted_at(second).len() as i64), [0, 1 - ready], "{case}");
+        assert_eq!([1059, 9000].map(|second| world.deleted_at(second).len() as i64), [0, 1 - ready], "{case}");
     }
 }
 

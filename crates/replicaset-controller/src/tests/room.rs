@@ -85,6 +85,20 @@ fn a_cluster_that_holds_no_node_makes_no_room() {
 }
 
 #[test]
+fn no_room_is_made_while_an_old_revision_lacks_a_cluster_or_has_one_waiting() {
+    let mut world = rollout(template(8, json!({})));
+    world.refuse(FULL);
+    let other = json!({"metadata": {"name": "other"}, "spec": {"replicas": 2}});
+    world.bench.put::<ReplicaSet>(merged(world.set.clone(), other)).unwrap();
+    assert_eq!(world.makes_room(), "its clusters are still being created or deleted");
+
+    let expensive = json!({"controller.kubernetes.io/pod-deletion-cost": "9"});
+    world.cluster("waiting", json!({"metadata": {"ownerReferences": owned_by("other"), "annotations": expensive}}));
+    world.pod("old", "head", unready());
+    assert_eq!(world.makes_room(), "cluster waiting is waiting for room too, and may take it");
+}
+
+#[test]
 fn a_node_that_has_been_closed_since_makes_no_room() {
     let tainted = |effect| json!({"taints": [{"key": "repair", "effect": effect}]});
     for (node, expected) in [
