@@ -253,7 +253,7 @@ spec:
                         default: 60
                         description: How long the token may take, while the server's metrics show no other work.
                         format: int32
-                        minimum: 1
+                        minimum: 5
                         type: integer
                     type: object
                 type: object

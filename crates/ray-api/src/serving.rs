@@ -51,7 +51,8 @@ pub struct TokenCheck {
     #[schemars(range(min = 1), extend("x-default" = 10))]
     pub period_seconds: i32,
     /// How long the token may take, while the server's metrics show no other work.
-    #[schemars(range(min = 1), extend("x-default" = 60))]
+    // It must exceed the time allowed for a connection, or a network fault would look like a hang.
+    #[schemars(range(min = 5), extend("x-default" = 60))]
     pub timeout_seconds: i32,
     /// The head's port for the request. Default: metricsPort.
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -1,5 +1,8 @@
 //! Nodes that crash their pods or die, under the real scheduler.
 
+use std::time::Duration;
+
+use e2e::eventually_within;
 use e2e::prelude::*;
 
 use crate::scarce_gpus::{GPU, start};
@@ -29,6 +32,11 @@ fn a_replica_moves_off_a_node_that_always_crashes_it_and_the_node_is_named_and_l
     });
     let spare = s.kubelet().add_node("spare");
     spare.advertise(GPU, 2);
+    // A second repair waits two minutes for the first one's replacement.
+    eventually_within(Duration::from_secs(210), "a second repair", || {
+        ensure!(nodes_in_use(&s).iter().any(|node| node == spare.node_name()), "{:?}", nodes_in_use(&s));
+        Ok(())
+    });
     s.until_ready(FLEET, "llm", 1);
     assert_eq!(nodes_in_use(&s), [spare.node_name(); 2]);
     assert_eq!(history.ever(CLUSTER), 3);

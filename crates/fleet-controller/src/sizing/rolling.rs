@@ -22,7 +22,8 @@ pub(super) fn step(fleet: &mut Sizing<'_>) {
 }
 
 /// An old revision other than the last good one has failed, been undone or been overtaken. Its clusters that wait for
-/// room have loaded nothing, and their pods may hold the very quota that the new revision needs.
+/// room have loaded nothing, and their pods may hold the very quota that the new revision needs. A
+/// scale-down takes any cluster that has gone down before those.
 fn drop_unplaced_of_abandoned(fleet: &mut Sizing<'_>) {
     for abandoned in fleet.revisions.iter_mut().filter(|revision| !revision.is_new && !revision.is_last_good) {
         let keep = abandoned.counts.staying_available().max(abandoned.target);

@@ -77,7 +77,7 @@ pub fn serving(serving: &Serving) -> Result<(), Invalid> {
 
 fn token_check(check: &TokenCheck) -> Result<(), Invalid> {
     refuse_if(check.period_seconds < 1, "spec.serving.tokenCheck.periodSeconds", "must be 1 or more")?;
-    refuse_if(check.timeout_seconds < 1, "spec.serving.tokenCheck.timeoutSeconds", "must be 1 or more")?;
+    refuse_if(check.timeout_seconds < 5, "spec.serving.tokenCheck.timeoutSeconds", "must be 5 or more")?;
     port(check.port, "spec.serving.tokenCheck.port")?;
     let Some(secret) = &check.api_key_secret_ref else { return Ok(()) };
     refuse_if(

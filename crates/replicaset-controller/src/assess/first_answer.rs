@@ -11,7 +11,7 @@ use super::model_server::{ModelServer, ServerSettings};
 use crate::model::Pod;
 use crate::scrape::{CheckOutcome, ScrapeState};
 
-pub(super) fn has_come(scrape: Option<&ScrapeState>, settings: &ServerSettings<'_>) -> bool {
+pub(super) fn counts_as_up(scrape: Option<&ScrapeState>, settings: &ServerSettings<'_>) -> bool {
     let Some(scrape) = scrape else { return false };
     let has_given_a_token = scrape.check.has_passed || scrape.last_token.is_some();
     scrape.has_answered && (settings.token_check.is_none() || has_given_a_token)

@@ -202,7 +202,8 @@ fn check_startup_time(inputs: &Inputs<'_>, record: &mut Health, repair: &Repair,
     let cluster = inputs.cluster;
     let clock_is_running = cluster.is_scheduled() || record.since.is_some();
     let seconds = match repair.startup_seconds {
-        Some(seconds) if clock_is_running => seconds,
+        // A replacement would get the same token check, and be rejected too.
+        Some(seconds) if clock_is_running && !inputs.server.is_check_rejected() => seconds,
         _ => {
             record.since = None;
             return HEALTHY;

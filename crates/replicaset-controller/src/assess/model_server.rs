@@ -14,7 +14,7 @@ use reconcile_kit::{Cached, conditions};
 
 use super::first_answer;
 use crate::model::{ClusterState, Pod};
-use crate::scrape::{Endpoint, ScrapeState, Scrapes, Verdict, WHOLE_SERVER};
+use crate::scrape::{Endpoint, ProbeResult, ScrapeState, Scrapes, WHOLE_SERVER};
 
 /// What the servers of one ReplicaSet are judged by.
 pub(crate) struct ServerSettings<'a> {
@@ -53,7 +53,7 @@ pub(crate) struct ModelServer {
 /// A server that has been up, and cannot answer now.
 pub(super) struct Failure {
     pub(super) cause: Cause,
-    /// False while it is known only from the stored status. The server may have recovered since.
+    /// False while it is known only from the stored status, or the server cannot be asked. It may have recovered.
     pub(super) is_confirmed: bool,
 }
 
@@ -106,7 +106,7 @@ pub(super) fn assess(
         new_record(EngineState::Assumed, stored.and_then(|record| record.since.clone()))
     } else if let Some(stored) = stored {
         stored.clone()
-    } else if first_answer::has_come(scrape, settings) {
+    } else if first_answer::counts_as_up(scrape, settings) {
         new_record(EngineState::Answered, Some(conditions::time(now)))
     } else {
         return first_answer::awaited(head, scrape, pods, settings, now);
@@ -131,6 +131,14 @@ pub(super) fn assess(
     ModelServer { scrape, record, details, found_silent, failure, stall, ..ModelServer::default() }
 }
 
+/// One kind of request that a server can fail: the scrape, or the token check.
+struct Probe<'a> {
+    reason: &'static str,
+    description: &'static str,
+    result: Option<&'a ProbeResult>,
+    has_just_failed: bool,
+}
+
 /// A server can fail only a request that it has passed before. Otherwise a wrong setting could empty a fleet.
 fn update_failure(
     head: &Cached<Pod>,
@@ -147,23 +155,33 @@ fn update_failure(
         details.passed_token_check.clear();
     }
 
-    let mut verdicts = Vec::new();
+    let mut probes = Vec::new();
     if state == EngineState::Answered {
-        verdicts.push((ENGINE_DOWN, "has stopped answering", scrape.map(|scrape| &scrape.liveness)));
+        probes.push(Probe {
+            reason: ENGINE_DOWN,
+            description: "has stopped answering",
+            result: scrape.map(|scrape| &scrape.liveness),
+            has_just_failed: scrape.is_some_and(ScrapeState::is_down),
+        });
     }
     if !details.passed_token_check.is_empty() {
-        verdicts.push((TOKEN_CHECK_FAILED, "is idle, and gives no token", check.map(|check| &check.verdict)));
+        probes.push(Probe {
+            reason: TOKEN_CHECK_FAILED,
+            description: "is idle, and gives no token",
+            result: check.map(|check| &check.verdict),
+            has_just_failed: check.is_some_and(|check| check.has_just_failed()),
+        });
     }
     let stored_reason = std::mem::take(&mut details.failure_reason);
     let stored_message = std::mem::take(&mut details.failure_message);
-    for (reason, what, verdict) in verdicts {
-        let (why, is_confirmed) = match verdict {
-            Some(Verdict::Failed(why)) => (why, true),
-            Some(Verdict::Unknown) | None if stored_reason == reason => (&stored_message, false),
+    for Probe { reason, description, result, has_just_failed } in probes {
+        let (why, is_confirmed) = match result {
+            Some(ProbeResult::Failed(why)) => (why, has_just_failed),
+            Some(ProbeResult::Unknown) | None if stored_reason == reason => (&stored_message, false),
             _ => continue,
         };
         (details.failure_reason, details.failure_message) = (reason.into(), why.clone());
-        let cause = Cause::new(reason, format!("{}: its model server {what}: {why}", place(head)));
+        let cause = Cause::new(reason, format!("{}: its model server {description}: {why}", place(head)));
         return Some(Failure { cause, is_confirmed });
     }
     None

@@ -18,7 +18,7 @@ pub use load::{Counts, Load, Reading};
 pub(crate) use poller::run;
 pub use schedule::{Due, Scrapes};
 pub use state::ScrapeError;
-pub(crate) use state::{Endpoint, ScrapeState, Verdict};
+pub(crate) use state::{Endpoint, ProbeResult, ScrapeState};
 pub use target::Target;
 pub use token_check::CheckOutcome;
 pub(crate) use token_check::digest as token_check_digest;

@@ -7,7 +7,7 @@ use ray_api::conditions::Cause;
 use reconcile_kit::{Cache, Uid};
 
 use super::load::Load;
-use super::state::{ScrapeError, ScrapeState, Verdict};
+use super::state::{ProbeResult, ScrapeError, ScrapeState};
 use super::target::{self, Target};
 use super::token_check::{self, CheckOutcome, TokenCheckState};
 
@@ -58,8 +58,10 @@ impl Scrapes {
             return false;
         }
         let Some(state) = self.state_of(target) else { return true };
-        let is_awaited =
-            target.is_draining || !state.has_answered || state.last_error.is_some() || state.check.awaits_scrape;
+        let is_awaited = target.is_draining
+            || !state.has_answered
+            || state.last_error.is_some()
+            || state.check.failure_awaits_scrape;
         // The clock may have been set back.
         let is_recent =
             self.last_begun.get(&target.cluster).is_some_and(|last| now.duration_since(*last).abs() < STEADY);
@@ -72,7 +74,7 @@ impl Scrapes {
         if target.is_draining || state.load.is_asleep || !state.has_answered {
             return false;
         }
-        if self.checking.contains(&target.cluster) || state.check.awaits_scrape {
+        if self.checking.contains(&target.cluster) || state.check.failure_awaits_scrape {
             return false;
         }
         // A new server and a stalled one need a token to get traffic, whatever requests they have.
@@ -135,11 +137,11 @@ impl Scrapes {
 struct Summary {
     has_answered: bool,
     last_error: Option<ScrapeError>,
-    liveness: Verdict,
+    liveness: ProbeResult,
     metrics_problem: Option<Cause>,
     is_drained: bool,
     is_stalled: bool,
-    check: Verdict,
+    check: ProbeResult,
     last_check: Option<CheckOutcome>,
 }
 

@@ -52,7 +52,7 @@ impl ScrapeError {
 
 /// What this process has concluded. Until it has, what an earlier one stored still holds.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub(crate) enum Verdict {
+pub(crate) enum ProbeResult {
     #[default]
     Unknown,
     Passed,
@@ -69,7 +69,7 @@ pub(crate) struct ScrapeState {
     /// Empty if it failed.
     pub(crate) load: Load,
     /// Whether the server is there at all.
-    pub(crate) liveness: Verdict,
+    pub(crate) liveness: ProbeResult,
     pub(crate) check: TokenCheckState,
     /// When the count of tokens was last seen to have changed.
     pub(crate) last_token: Option<Timestamp>,
@@ -116,13 +116,13 @@ impl ScrapeState {
             self.idle_since = Some(at);
         }
         self.time_stalls(at, &load);
-        self.check.note_scrape(at, &load, has_new_token);
+        self.check.note_scrape(at, &load, has_new_token, self.is_down());
         self.load = load;
     }
 
     fn judge_liveness(&mut self, at: Timestamp) {
         let Some(error) = &self.last_error else {
-            (self.failing_since, self.down_since, self.liveness) = (None, None, Verdict::Passed);
+            (self.failing_since, self.down_since, self.liveness) = (None, None, ProbeResult::Passed);
             return;
         };
         self.failing_since.get_or_insert(at);
@@ -131,7 +131,7 @@ impl ScrapeState {
             return;
         };
         if at >= after(*self.down_since.get_or_insert(at), FAILURE_SECONDS) {
-            self.liveness = Verdict::Failed(message.clone());
+            self.liveness = ProbeResult::Failed(message.clone());
         }
     }
 
@@ -146,6 +146,11 @@ impl ScrapeState {
             let since = if is_unchanged { before.get(engine).copied() } else { None };
             self.no_token_since.insert(engine.into(), since.unwrap_or(at));
         }
+    }
+
+    /// Whether the server itself failed the last scrape.
+    pub(crate) fn is_down(&self) -> bool {
+        matches!(self.last_error, Some(ScrapeError::Down(_)))
     }
 
     pub(crate) fn is_drained(&self) -> bool {

@@ -10,7 +10,7 @@ use reconcile_kit::hash::Fingerprint;
 use serde_json::json;
 
 use super::load::{Load, Reading};
-use super::state::Verdict;
+use super::state::ProbeResult;
 
 /// The longest wait before a server that has not passed is asked again.
 const RETRY_SECONDS: i32 = 5;
@@ -54,14 +54,14 @@ pub(crate) struct TokenCheckState {
     pub(crate) has_passed: bool,
     pub(crate) last_outcome: Option<CheckOutcome>,
     /// Any token passes it, also one for a user.
-    pub(crate) verdict: Verdict,
+    pub(crate) verdict: ProbeResult,
     last_end: Option<Timestamp>,
     /// Whether the last check has failed, and the scrape that decides whether that counts is still to come.
-    pub(super) awaits_scrape: bool,
+    pub(super) failure_awaits_scrape: bool,
     /// Whether a scrape since the last check began has shown the server at work.
     has_been_busy: bool,
-    /// Whether one has failed, or shown no count of requests.
-    has_been_unknown: bool,
+    /// Whether one has timed out, or shown no count of requests. The server may then be overloaded.
+    load_was_unknown: bool,
     /// Whether one error has counted. It takes two.
     has_failed_once: bool,
 }
@@ -75,44 +75,48 @@ impl TokenCheckState {
     pub(super) fn due_at(&self, check: &TokenCheck, last_token: Option<Timestamp>) -> Timestamp {
         let Some(last_end) = self.last_end.max(last_token) else { return Timestamp::MIN };
         let seconds = match self.verdict {
-            Verdict::Unknown | Verdict::Passed if self.has_failed_once => 0,
-            Verdict::Passed => check.period_seconds,
-            Verdict::Unknown | Verdict::Failed(_) => check.period_seconds.min(RETRY_SECONDS),
+            ProbeResult::Unknown | ProbeResult::Passed if self.has_failed_once => 0,
+            ProbeResult::Passed => check.period_seconds,
+            ProbeResult::Unknown | ProbeResult::Failed(_) => check.period_seconds.min(RETRY_SECONDS),
         };
         after(last_end, seconds.into())
     }
 
+    /// Whether the server itself failed the last check. One that was rejected or never arrived shows nothing.
+    pub(crate) fn has_just_failed(&self) -> bool {
+        matches!(self.last_outcome, Some(CheckOutcome::Failed(_) | CheckOutcome::TimedOut(_)))
+    }
+
     pub(super) fn begin(&mut self) {
-        (self.has_been_busy, self.has_been_unknown) = (false, false);
+        (self.has_been_busy, self.load_was_unknown) = (false, false);
     }
 
     pub(super) fn end(&mut self, now: Timestamp, outcome: CheckOutcome) {
         self.last_end = Some(now);
-        self.awaits_scrape = matches!(outcome, CheckOutcome::Failed(_) | CheckOutcome::TimedOut(_));
-        if !self.awaits_scrape {
-            self.has_failed_once = false;
-        }
         if outcome == CheckOutcome::Passed {
-            (self.has_passed, self.verdict) = (true, Verdict::Passed);
+            (self.has_passed, self.verdict) = (true, ProbeResult::Passed);
         }
         self.last_outcome = Some(outcome);
+        self.failure_awaits_scrape = self.has_just_failed();
+        self.has_failed_once &= self.failure_awaits_scrape;
     }
 
-    /// Takes in a scrape that began `at`. The load of one that failed is empty.
-    pub(super) fn note_scrape(&mut self, at: Timestamp, load: &Load, has_new_token: bool) {
+    /// Takes in a scrape that began `at`. The load of one that failed is empty, and `is_down` if it was refused.
+    pub(super) fn note_scrape(&mut self, at: Timestamp, load: &Load, has_new_token: bool, is_down: bool) {
         if has_new_token {
-            (self.verdict, self.has_failed_once) = (Verdict::Passed, false);
+            (self.verdict, self.has_failed_once) = (ProbeResult::Passed, false);
         }
         self.has_been_busy |= has_new_token || load.total.has_requests() || load.is_asleep;
-        self.has_been_unknown |= load.total.requests.value().is_none() || load.total.tokens == Reading::Unreadable;
-        if !self.awaits_scrape || Some(at) < self.last_end {
+        let is_unreadable = load.total.requests.value().is_none() || load.total.tokens == Reading::Unreadable;
+        self.load_was_unknown |= is_unreadable && !is_down;
+        if !self.failure_awaits_scrape || Some(at) < self.last_end {
             return;
         }
-        self.awaits_scrape = false;
+        self.failure_awaits_scrape = false;
         match &self.last_outcome {
-            _ if self.has_been_busy => self.has_failed_once = false,
-            Some(CheckOutcome::TimedOut(why)) if !self.has_been_unknown => self.verdict = Verdict::Failed(why.clone()),
-            Some(CheckOutcome::Failed(why)) if self.has_failed_once => self.verdict = Verdict::Failed(why.clone()),
+            _ if self.has_been_busy || self.load_was_unknown => self.has_failed_once = false,
+            Some(CheckOutcome::TimedOut(why)) => self.verdict = ProbeResult::Failed(why.clone()),
+            Some(CheckOutcome::Failed(why)) if self.has_failed_once => self.verdict = ProbeResult::Failed(why.clone()),
             Some(CheckOutcome::Failed(_)) => self.has_failed_once = true,
             _ => {}
         }

@@ -2,9 +2,13 @@
 
 use ray_api::pod::Role;
 use ray_api::replica_set::ContainerFailure;
+use reconcile_kit::conditions::after;
 
 use crate::assess::Assessment;
 use crate::snapshot::Snapshot;
+
+/// For this long a message is not given up for an exit without one, even in another cluster.
+const KEEP_SECONDS: i64 = 3600;
 
 pub(super) fn of(snapshot: &Snapshot<'_>) -> Option<ContainerFailure> {
     let stored = snapshot.set.status.last_failure.clone();
@@ -12,8 +16,9 @@ pub(super) fn of(snapshot: &Snapshot<'_>) -> Option<ContainerFailure> {
     let Some(latest) = found.max_by_key(|failure| failure.exit.finished_at.clone()) else { return stored };
     let Some(stored) = stored else { return Some(latest) };
     // Once one container has failed, the others stop for want of it, and have nothing to say.
-    let says_less =
-        latest.cluster == stored.cluster && latest.exit.message.is_empty() && !stored.exit.message.is_empty();
+    let is_recent = stored.exit.finished_at.as_ref().is_some_and(|time| snapshot.now < after(time.0, KEEP_SECONDS));
+    let may_have_same_cause = latest.cluster == stored.cluster || is_recent;
+    let says_less = may_have_same_cause && latest.exit.message.is_empty() && !stored.exit.message.is_empty();
     if says_less || latest.exit.finished_at < stored.exit.finished_at { Some(stored) } else { Some(latest) }
 }
 

@@ -5,7 +5,7 @@ use ray_api::serving::{METRICS_UNREADABLE, TOKEN_CHECK_UNUSABLE};
 use reconcile_kit::conditions::holding;
 
 use crate::assess::Assessment;
-use crate::scrape::{CheckOutcome, ScrapeState, Verdict};
+use crate::scrape::{CheckOutcome, ProbeResult, ScrapeState};
 use crate::snapshot::Snapshot;
 
 /// For the `MetricsUnreadable` condition. A server that is still loading, or is known to be down, is reported otherwise.
@@ -46,7 +46,7 @@ fn check_problem(scrape: &ScrapeState) -> Option<(&'static str, &str)> {
         (Some(CheckOutcome::Rejected(why)), _) => Some(("Rejected", why)),
         (Some(CheckOutcome::Unreachable(why)), _) => Some(("Unreachable", why)),
         // Had it ever passed, it would be reported as failed.
-        (_, Verdict::Failed(why)) => Some(("NeverPassed", why)),
+        (_, ProbeResult::Failed(why)) => Some(("NeverPassed", why)),
         _ => None,
     }
 }

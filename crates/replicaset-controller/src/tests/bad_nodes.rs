@@ -7,7 +7,7 @@ fn on(node: &str) -> Value {
 }
 
 fn crashed(restarts: i32, message: &str) -> Value {
-    let ended = json!({"terminated": {"exitCode": 1, "reason": "Error", "message": message}});
+    let ended = json!({"terminated": {"exitCode": 1, "reason": "Error", "message": message, "finishedAt": at(999)}});
     merged(
         loading(restarts),
         container(json!({"restartCount": restarts, "state": {"running": {}}, "lastState": ended})),
@@ -142,6 +142,8 @@ fn the_termination_message_outlives_its_cluster_and_an_empty_one_names_the_polic
         world.reconcile();
     }
     world.remove("s-a");
+    world.add("s-b", json!({}));
+    world.pod("s-b", "head", crashed(1, ""));
     world.reconcile();
     let kept = &world.set["status"]["lastFailure"];
     assert_eq!([&kept["pod"], &kept["message"], &kept["exitCode"]], [&json!("s-a-head"), &json!(message), &json!(1)]);

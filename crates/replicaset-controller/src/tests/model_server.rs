@@ -83,7 +83,6 @@ fn only_fifteen_seconds_of_refusals_take_a_server_out() {
         ("an answer in between", vec![(1001, &down), (1008, &fine), (1016, &down)], 1),
         ("time-outs", vec![(1001, &lost), (9000, &lost)], 1),
         ("a time-out in between", vec![(1001, &down), (1008, &lost), (1016, &down)], 1),
-        ("a time-out is no recovery", vec![(1001, &down), (1016, &down), (1017, &lost)], 0),
         ("it answers again", vec![(1001, &down), (1016, &down), (1017, &fine)], 1),
     ] {
         let mut world = up(json!({}));
@@ -164,6 +163,7 @@ fn a_failed_check_counts_only_if_the_server_is_known_to_have_had_nothing_else_to
         ("a hang on the first step", vec![(no_token(), &idle)], 0),
         ("behind other requests", vec![(no_token(), &busy)], 1),
         ("behind other tokens", vec![(no_token(), &moving)], 1),
+        ("so overloaded that its metrics time out", vec![(error_500(), &lost), (error_500(), &lost)], 1),
         ("a broken network", vec![(no_token(), &lost), (no_token(), &lost)], 1),
         ("a changed key", vec![(wrong_key(), &idle), (wrong_key(), &idle)], 1),
         ("it passes again", vec![(no_token(), &idle), (CheckOutcome::Passed, &idle)], 1),
@@ -177,6 +177,35 @@ fn a_failed_check_counts_only_if_the_server_is_known_to_have_had_nothing_else_to
         }
         assert_eq!(world.ready(), ready, "{case}");
         assert_eq!([1059, 9000].map(|second| world.deleted_at(second).len() as i64), [0, 1 - ready], "{case}");
+    }
+}
+
+#[test]
+fn a_failed_server_that_can_no_longer_be_asked_stays_out_and_is_not_deleted() {
+    let (mut unreachable, mut rekeyed) = (up(json!({})), up(json!({"tokenCheck": {}})));
+    for (second, error) in [(1001, refused()), (1016, refused()), (1017, timed_out())] {
+        unreachable.answer("c", second, Err(error));
+        unreachable.reconcile();
+    }
+    for (second, outcome) in [(1010, no_token()), (1011, wrong_key())] {
+        rekeyed.check(second, outcome);
+        rekeyed.answer("c", second, Ok(load((0, 7))));
+        rekeyed.reconcile();
+    }
+    for mut world in [unreachable, rekeyed] {
+        assert_eq!((world.deleted_at(9000), world.ready()), (vec![], 0));
+    }
+}
+
+#[test]
+fn a_rejected_check_does_not_make_a_start_time_out() {
+    for (outcome, deleted) in [(wrong_key(), 0), (error_500(), 1)] {
+        let mut world = starting(json!({"tokenCheck": {}}));
+        world.set["spec"]["repair"]["startupSeconds"] = 100.into();
+        world.answer("c", 1000, Ok(load((0, 7))));
+        world.check(1000, outcome);
+        world.reconcile();
+        assert_eq!(world.deleted_at(9000).len(), deleted);
     }
 }
 
