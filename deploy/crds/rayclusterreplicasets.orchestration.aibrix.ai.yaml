@@ -9201,7 +9201,7 @@ spec:
                           description: Whether it has been chosen for replacement.
                           type: boolean
                         crashLoopingSince:
-                          description: Since when it has been crash-looping, if it has never been ready.
+                          description: Since when it has been crash-looping or its model server has been failing, if it has never been ready.
                           format: date-time
                           type: string
                         disrupted:

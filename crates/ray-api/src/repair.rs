@@ -159,7 +159,7 @@ pub struct Health {
     /// The same for its head. Default: restarts.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub head_restarts: Option<i32>,
-    /// Since when it has been crash-looping, if it has never been ready.
+    /// Since when it has been crash-looping or its model server has been failing, if it has never been ready.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub crash_looping_since: Option<Time>,
     /// When its newest pod was created. A starting cluster's restarts count only since then.

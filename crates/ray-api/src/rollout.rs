@@ -154,6 +154,8 @@ pub enum Wait {
     Suspended,
     /// The new revision has all that it may have until more of the old clusters are available.
     OldClustersUnavailable,
+    /// The API server fails to create a cluster or a pod, without having refused it.
+    ApiServerError,
 }
 
 impl Wait {
@@ -167,6 +169,7 @@ impl Wait {
             Self::WaitingForCapacity => WAITING_FOR_CAPACITY,
             Self::Suspended => "Suspended",
             Self::OldClustersUnavailable => "OldClustersUnavailable",
+            Self::ApiServerError => "ApiServerError",
         }
     }
 

@@ -106,7 +106,9 @@ fn unscheduled_reason(assessed: &Assessment) -> Option<UnplacedReason> {
 }
 
 fn lacks_room(assessed: &Assessment) -> bool {
-    unscheduled_reason(assessed).is_some_and(UnplacedReason::more_room_would_help)
+    // Giving way loses nothing, so it is worth a try where the scheduler's words are not understood.
+    unscheduled_reason(assessed)
+        .is_some_and(|reason| reason.more_room_would_help() || reason == UnplacedReason::Unknown)
 }
 
 /// A pod takes up quota whether or not it has a node.

@@ -63,8 +63,8 @@ impl DeletionRank {
             has_not_gone_down: !has_gone_down(assessed),
             has_not_given_way: !assessed.gave_way(),
             has_nodes: assessed.scheduling_blocker().is_none(),
-            // A server that has not said may be busy.
-            requests: assessed.server.requests().unwrap_or(i64::MAX),
+            // A server that has not said may be busy, unless it has never had traffic.
+            requests: if assessed.is_coming_up() { 0 } else { assessed.server.requests().unwrap_or(i64::MAX) },
             newest_first: Reverse(cluster.meta.created),
         }
     }

@@ -28,6 +28,8 @@ pub struct Judge {
     /// Since when each cluster has been whole.
     whole: BTreeMap<Uid, Timestamp>,
     ever_suspended: BTreeSet<Uid>,
+    /// The heads that have had the serving label. Behind a broken network, a healthy one may never get it.
+    ever_labelled: BTreeSet<Uid>,
     /// Whether a ReplicaSet has changed hands since then, and brought clusters that no one could count.
     has_adopted: bool,
     /// Whether an in-place replacement has been under way since then. It may go one cluster below the minimum.
@@ -87,6 +89,9 @@ impl Judge {
         self.has_adopted |=
             object.kind == Kind::Set && change.before.as_ref().is_some_and(|it| it.owner() != object.owner());
         self.has_made_room |= change.makes_room();
+        if object.meta.labels.contains_key(user::SERVING_LABEL) {
+            self.ever_labelled.insert(object.meta.uid.clone());
+        }
         let cluster = match object.kind {
             Kind::Fleet if is_new_spec => return self.specs.push(object.clone()),
             Kind::Cluster if is_new_spec => Some(object),
@@ -156,7 +161,10 @@ impl Judge {
         let (name, uid) = (cluster.name(), &cluster.meta.uid);
         let wait = self.specs[0].spec.value()["minReadySeconds"].as_i64().unwrap_or(0);
         let was_available = |since: &Timestamp| self.known_at.duration_since(*since) >= SignedDuration::from_secs(wait);
-        let was_known_to_serve = self.served.remove(uid) && self.whole.get(uid).is_some_and(was_available);
+        let has_answered = !user::has_model_server(&user::fleet(api))
+            || api.children(Kind::Pod, cluster).any(|pod| self.ever_labelled.contains(&pod.meta.uid));
+        let was_known_to_serve =
+            self.served.remove(uid) && self.whole.get(uid).is_some_and(was_available) && has_answered;
         let (Some(since), Some(all)) = (self.whole.get(uid), siblings(api, cluster)) else { return Ok(()) };
         let set = api.owner(Kind::Set, cluster).unwrap();
         let staying: Vec<_> = all.into_iter().filter(|other| stays(other)).collect();

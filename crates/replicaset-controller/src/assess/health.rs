@@ -3,8 +3,8 @@
 //! A cluster that is neither suspended nor on hold, by the annotation `rayfleet.dev/hold`, is broken when:
 //!
 //! - under `onPodRestart: Replace`, a pod has restarted or been replaced since it was ready;
-//! - its model server has stalled;
-//! - it has been ready, and has now had a faulty or missing pod, or a failed model server, for `graceSeconds`;
+//! - its model server has stalled, or has been up and has now been failing for `graceSeconds`;
+//! - it has been ready, and has now had a faulty or missing pod for `graceSeconds`;
 //! - it has been ready, its head has restarted, and the model server has not answered again within `startupSeconds`, or
 //!   an hour, and then `graceSeconds`;
 //! - it has never been ready, its revision has served, and it has been crash-looping for `graceSeconds`; or
@@ -186,16 +186,13 @@ fn check_crash_loop(inputs: &Inputs<'_>, record: &mut Health, repair: &Repair, n
         None if record.endings >= RESTART_LIMIT => Some(format!("its pods keep failing; {}", record.evidence)),
         None => None,
     };
-    match message {
-        Some(message) if inputs.revision_has_served => {
-            let cause = Cause::new("CrashLoopBackOff", message);
-            check_deadline(&mut record.crash_looping_since, repair.grace_seconds, cause, now)
-        }
-        _ => {
-            record.crash_looping_since = None;
-            HEALTHY
-        }
-    }
+    let crash_loop = message.filter(|_| inputs.revision_has_served).map(|it| Cause::new("CrashLoopBackOff", it));
+    // A server that has been up can fail before the whole cluster is first seen ready.
+    let Some(cause) = crash_loop.or_else(|| inputs.server.confirmed_failure()) else {
+        record.crash_looping_since = None;
+        return HEALTHY;
+    };
+    check_deadline(&mut record.crash_looping_since, repair.grace_seconds, cause, now)
 }
 
 fn check_startup_time(inputs: &Inputs<'_>, record: &mut Health, repair: &Repair, now: Timestamp) -> Verdict {
@@ -230,11 +227,7 @@ fn check_degraded(inputs: &Inputs<'_>, needs: &Needs, record: &mut Health, repai
     let pods = PodEvaluator { now, record: &record.clone(), server, pending_timeout };
     let server_deadline = server.awaited_since.map(|since| after(since, model_server_timeout(repair)));
     let server_is_late = server_deadline.is_some_and(|deadline| deadline <= now) && !server.is_check_rejected();
-    let server_fault = match &server.failure {
-        Some(failure) if failure.is_confirmed => Some(failure.cause.clone()),
-        _ if server_is_late => server.not_answering.clone(),
-        _ => None,
-    };
+    let server_fault = if server_is_late { server.not_answering.clone() } else { server.confirmed_failure() };
 
     let Some(fault) = pods.first_fault(cluster, needs).or(server_fault) else {
         // All that is unready is on its way back up.

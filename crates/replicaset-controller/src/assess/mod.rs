@@ -22,7 +22,7 @@ pub(crate) use self::evidence::evidence;
 pub(crate) use self::health::{Broken, HealthAssessment, model_server_timeout};
 pub(crate) use self::model_server::{ModelServer, ServerSettings};
 pub(crate) use self::scheduler_messages::{
-    Shortage, is_quota_refusal, mentions_cordoned_nodes, quota_refusal, shortage,
+    Shortage, is_quota_refusal, is_server_error, mentions_cordoned_nodes, quota_refusal, shortage,
 };
 pub(crate) use self::scheduling::{SchedulingBlocker, pod_that_cannot_pull};
 use crate::model::ClusterState;

@@ -68,6 +68,11 @@ impl ModelServer {
         Ok(answered_at.map_or(pods_ready_at, |answered| answered.0.max(pods_ready_at)))
     }
 
+    /// Its failure, if that is known to last.
+    pub(super) fn confirmed_failure(&self) -> Option<Cause> {
+        self.failure.as_ref().filter(|failure| failure.is_confirmed).map(|failure| failure.cause.clone())
+    }
+
     /// The requests that it last reported.
     pub(crate) fn requests(&self) -> Option<i64> {
         self.scrape.as_ref()?.load.total.requests.value()

@@ -1,9 +1,10 @@
-//! Reading the messages of Kubernetes' scheduler and of its quotas, which say these things in no other way.
+//! Reading the messages of Kubernetes' scheduler, quotas and admission, which say these things in no other way.
 //!
 //! Other schedulers word theirs differently, so "not understood" is always a possible answer.
 
 use std::collections::BTreeSet;
 
+use ray_api::conditions::Cause;
 use ray_api::footprint::{Amounts, PODS};
 use ray_api::quantity::Amount;
 
@@ -87,6 +88,13 @@ fn mentions(text: &str, phrases: &[&str]) -> bool {
 /// Whether the API server refused a write because of a ResourceQuota.
 pub(crate) fn is_quota_refusal(message: &str) -> bool {
     message.contains("exceeded quota")
+}
+
+/// Whether a create has failed for no fault of the object, as when etcd or a webhook is down.
+pub(crate) fn is_server_error(failure: &Cause) -> bool {
+    let refusals = ["forbidden", "is invalid", "denied", "cannot be handled", "too large"];
+    let is_refusal = mentions(&failure.message, &refusals) || is_quota_refusal(&failure.message);
+    failure.reason.starts_with("FailedCreate") && !is_refusal
 }
 
 /// The numbers of a quota's refusal, for each resource that would have been exceeded.

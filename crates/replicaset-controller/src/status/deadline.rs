@@ -4,13 +4,14 @@
 //! with `replicas`, and neither stop the deadline nor restart it.
 
 use jiff::Timestamp;
-use ray_api::conditions::Cause;
+use ray_api::conditions::{Cause, REPLICA_FAILURE};
 use ray_api::replica_set::ReplicaSetSpec;
 use ray_api::rollout::{UNSCHEDULABLE, Wait};
+use reconcile_kit::conditions::holding;
 use reconcile_kit::length;
 
 use super::starting;
-use crate::assess::{Assessment, Phase, evidence, is_quota_refusal};
+use crate::assess::{Assessment, Phase, evidence, is_quota_refusal, is_server_error};
 use crate::snapshot::Snapshot;
 use crate::unplaced::Unplaced;
 
@@ -65,12 +66,16 @@ pub(super) fn of(
 /// Unless the template is known to fit, a lack of room may be its own doing.
 fn waits_for_room(assessed: &Assessment, can_fit: bool) -> Option<Cause> {
     let was_evicted = assessed.health.as_ref().is_some_and(|health| health.record.disrupted);
-    let is_over_quota = assessed.cluster.object.operator_error.as_ref().is_some_and(|it| is_quota_refusal(&it.message));
+    let operator_error = assessed.cluster.object.operator_error.as_deref();
+    let is_over_quota = operator_error.is_some_and(|error| is_quota_refusal(&error.message));
     let (wait, cause) = match &assessed.phase {
         Phase::Suspended(cause) => (Wait::Suspended, cause),
         Phase::GaveWay(cause) => (Wait::WaitingForCapacity, cause),
         Phase::Unscheduled(cause, _) if can_fit || was_evicted => (Wait::WaitingForCapacity, cause),
         Phase::Degraded(cause) if cause.reason == UNSCHEDULABLE || is_over_quota => (Wait::WaitingForCapacity, cause),
+        _ if !assessed.cluster.has_all_pods() => {
+            (Wait::ApiServerError, operator_error.filter(|it| is_server_error(it))?)
+        }
         _ => return None,
     };
     Some(assessed.about(wait.as_str(), &cause.message))
@@ -95,6 +100,10 @@ fn waits_to_be_created(snapshot: &Snapshot<'_>, unplaced: &Unplaced, can_fit: bo
     }
     if let Some(terminating) = starting::terminating(snapshot) {
         return Some(Wait::OldPodsTerminating.because(terminating.message));
+    }
+    let failure = holding(&snapshot.set.status.conditions, REPLICA_FAILURE).map(Cause::from);
+    if let Some(failure) = failure.filter(is_server_error) {
+        return Some(Wait::ApiServerError.because(failure.message));
     }
     let refusal = unplaced.cause.as_ref()?;
     if can_fit { Some(Wait::WaitingForCapacity.because(&refusal.message)) } else { None }

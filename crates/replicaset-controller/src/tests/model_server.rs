@@ -198,6 +198,31 @@ fn a_failed_server_that_can_no_longer_be_asked_stays_out_and_is_not_deleted() {
 }
 
 #[test]
+fn a_server_that_fails_before_its_cluster_is_first_ready_is_replaced_too() {
+    let mut world = World::new(json!({"serving": {"metricsPort": 80}}));
+    world.add("c", json!({}));
+    world.pod("c", "worker", unready());
+    for (second, answer) in [(1000, Ok(load((0, 7)))), (1001, Err(refused())), (1016, Err(refused()))] {
+        world.answer("c", second, answer);
+        world.reconcile();
+    }
+    assert_eq!([1059, 1060].map(|second| world.deleted_at(second).len()), [0, 1]);
+}
+
+#[test]
+fn of_two_starting_clusters_a_scale_down_takes_the_newer_although_the_older_has_answered() {
+    let mut world = World::new(json!({"replicas": 2, "serving": {"metricsPort": 80}}));
+    for (name, created) in [("older", 900), ("newer", 950)] {
+        world.add(name, created_at(created));
+        world.pod(name, "head", unready());
+    }
+    world.answer("older", 1000, Ok(load((0, 0))));
+    world.reconcile();
+    world.set["spec"]["replicas"] = 1.into();
+    assert_eq!(world.deleted_at(1000), ["newer"]);
+}
+
+#[test]
 fn a_rejected_check_does_not_make_a_start_time_out() {
     for (outcome, deleted) in [(wrong_key(), 0), (error_500(), 1)] {
         let mut world = starting(json!({"tokenCheck": {}}));

@@ -155,6 +155,7 @@ fn gives_way(seconds: Option<i32>, second: i64, states: &[&str]) -> String {
         world.cluster(name, merged(created_at(age), marks));
         let pods = match *state {
             "half" | "kueue" => vec![json!({}), unschedulable(FULL)],
+            "half, in other words" => vec![json!({}), unschedulable("the words of another scheduler")],
             "none" => vec![unschedulable(FULL); 2],
             "unjudged" => vec![unschedulable(FULL), untried("")],
             "loading" => vec![loading(0); 2],
@@ -176,6 +177,7 @@ fn gives_way(seconds: Option<i32>, second: i64, states: &[&str]) -> String {
 fn the_younger_give_way_in_a_deadlock_alone_and_come_back_one_at_a_time() {
     for (seconds, second, states, expected) in [
         (Some(60), 960, &["half", "half"][..], "-S"),
+        (Some(60), 960, &["half, in other words"; 2], "-S"),
         (Some(60), 959, &["half", "half"], "--"),
         (None, 9000, &["half", "half"], "--"),
         (Some(60), 9000, &["half", "none"], "--"),
@@ -255,6 +257,25 @@ fn a_pod_that_a_quota_keeps_from_being_replaced_is_a_wait_for_capacity() {
     world.cluster("c", json!({"status": {"reason": "exceeded quota: gpus"}}));
     world.deleted_at(1001);
     assert_eq!(world.condition("DeadlinePaused"), "True WaitingForCapacity");
+}
+
+#[test]
+fn a_create_that_fails_stops_the_deadline_unless_it_was_refused() {
+    for (message, paused) in [
+        ("Internal error occurred: failed calling webhook", "True ApiServerError"),
+        ("etcdserver: request timed out", "True ApiServerError"),
+        ("pods \"c-head\" is forbidden: violates PodSecurity", ""),
+        ("admission webhook \"policy\" denied the request", ""),
+        ("Pod \"c-head\" is invalid: spec.volumes[0].name", ""),
+    ] {
+        let mut world = World::new(json!({}));
+        let failure =
+            json!({"type": "ReplicaFailure", "status": "True", "reason": "FailedCreateHeadPod", "message": message});
+        world
+            .cluster("c", json!({"status": {"conditions": [merged(failure, json!({"lastTransitionTime": at(990)}))]}}));
+        world.reconcile();
+        assert_eq!(world.condition("DeadlinePaused"), paused, "{message}");
+    }
 }
 
 #[test]
