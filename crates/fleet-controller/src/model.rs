@@ -1,7 +1,7 @@
 //! What the cache keeps of fleets and ReplicaSets.
 
 use ray_api::annotations::{CurrentFor, MadeRoomFor};
-use ray_api::fleet::{FleetCondition, FleetSpec, FleetStatus};
+use ray_api::fleet::{FleetCondition, FleetSpec, FleetStatus, PROGRESSING, TIMED_OUT};
 use ray_api::replica_set::{FullStatus, ReplicaSetSpec, TERMINATION_STUCK};
 use ray_api::{RayClusterFleet, RayClusterReplicaSet, StringMap, keys, selector};
 use reconcile_kit::{Kind, Projection, RawObject, Source, conditions};
@@ -49,6 +49,12 @@ impl Fleet {
     /// The condition of this type in the stored status.
     pub(crate) fn stored_condition(&self, kind: &str) -> Option<&FleetCondition> {
         self.status.conditions.iter().find(|condition| condition.kind == kind)
+    }
+
+    /// Whether the stored status says that this ReplicaSet has missed the progress deadline.
+    pub(crate) fn has_timed_out(&self, replica_set: &str) -> bool {
+        let progressing = self.stored_condition(PROGRESSING);
+        progressing.is_some_and(|it| it.reason == TIMED_OUT) && self.is_progressing_about(replica_set)
     }
 
     /// Whether the stored `Progressing` condition describes the rollout of this ReplicaSet.

@@ -115,7 +115,8 @@ fn container_to_show(pod: &Pod, trouble: Trouble) -> String {
 /// Whether what a revision has kept of a deleted pod is what the user is after.
 fn explains_more(set: &ReplicaSet, fleet: &RayClusterFleet, options: &LogOptions, pods: &[Ranked<'_>]) -> bool {
     let Some(failure) = set.recent_failure(fleet) else { return false };
-    let is_deleted = pods.iter().all(|ranked| name(&ranked.pod.metadata) != failure.pod);
+    let is_deleted =
+        pods.iter().all(|ranked| ranked.trouble == Trouble::Leaving || name(&ranked.pod.metadata) != failure.pod);
     is_deleted && !options.follow && (set.has_failed(fleet) || options.previous)
 }
 

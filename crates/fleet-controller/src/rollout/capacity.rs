@@ -130,6 +130,11 @@ pub(super) fn decide(
     if matches!(mode, RolloutMode::Restoring { .. }) {
         return CapacityDecision::default();
     }
+    // The freed room is reserved until a cluster is available, which may be never. That must not hold up a scale-up.
+    let size = state.replica_sets.iter().map(|set| set.desired).fold(0, i32::saturating_add);
+    if state.is_rollout_blocked() && size < state.min_available() - 1 {
+        return CapacityDecision::default();
+    }
     let is_incoming =
         |revision: &&Revision<'_>| if mode.new_revision_has_failed() { revision.is_last_good } else { revision.is_new };
     let Some(&Revision { replica_set: Some(incoming), target, .. }) = sizing.revisions.iter().find(is_incoming) else {

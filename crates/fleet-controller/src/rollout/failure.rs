@@ -82,7 +82,7 @@ pub(super) fn detect(state: &FleetState<'_>, now: Timestamp, plan: &mut Plan<Fle
     let progressing = state.fleet.stored_condition(PROGRESSING)?;
     // A deadline that was missed before any revision was good is judged again first, as a lack of room may now excuse it.
     let had_a_good_revision = !state.fleet.status.rollout.last_good.is_empty();
-    if progressing.reason != TIMED_OUT || !had_a_good_revision || !state.fleet.is_progressing_about(&new.meta.name) {
+    if !had_a_good_revision || !state.fleet.has_timed_out(&new.meta.name) {
         return None;
     }
     let message = match find(&new.status.conditions, CLUSTERS_READY) {

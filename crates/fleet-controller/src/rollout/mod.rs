@@ -154,6 +154,7 @@ fn sizing<'a>(state: &FleetState<'a>, last_good: Option<&Cached<ReplicaSet>>) ->
         counts: ReplicaCounts::of(set),
         is_new: state.is_new(set),
         is_last_good: last_good.is_some_and(|good| good.meta.uid == set.meta.uid),
+        has_timed_out: state.is_new(set) && state.fleet.has_timed_out(&set.meta.name),
         is_restored: failure::restored(state).is_some_and(|restored| restored.replica_set == *set.meta.name),
         ..Revision::default()
     };

@@ -16,7 +16,7 @@ pub(crate) struct ReplicaCounts {
     pub(crate) total: i32,
     /// Its clusters that have never been ready, and have no room.
     pub(crate) unplaced: i32,
-    /// Its draining clusters that could go back in service.
+    /// Its draining clusters that a larger size would put back in service.
     pub(crate) restorable: i32,
     /// Whether pods remain of clusters that no longer count.
     pub(crate) has_stuck_pods: bool,
@@ -30,12 +30,14 @@ pub(crate) struct ReplicaCounts {
 
 impl ReplicaCounts {
     pub(crate) fn of(set: &ReplicaSet) -> Self {
+        // It ends drains by itself until it has its size.
+        let missing = set.desired.saturating_sub(set.status.replicas).max(0);
         Self {
             desired: set.desired,
             available: set.status.available_replicas.max(0),
             total: set.status.replicas.saturating_add(set.terminating),
             unplaced: set.status.unplaced_replicas.max(0),
-            restorable: set.status.rollout.restorable_replicas.max(0),
+            restorable: set.status.rollout.restorable_replicas.saturating_sub(missing).max(0),
             has_stuck_pods: set.has_stuck_pods(),
             is_stale: !set.is_observed,
             desired_annotation: set.annotation(keys::DESIRED_REPLICAS),
@@ -64,6 +66,8 @@ pub(crate) struct Revision<'a> {
     pub(crate) is_new: bool,
     /// Whether it is the last that had all the fleet's clusters available.
     pub(crate) is_last_good: bool,
+    /// Whether it is the new one, and has missed the progress deadline.
+    pub(crate) has_timed_out: bool,
     /// Whether it gets back a cluster that it gave up, in the mode `Restoring`.
     pub(crate) is_restored: bool,
     /// The size at which it should come to rest.

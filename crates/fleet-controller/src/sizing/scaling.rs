@@ -24,7 +24,9 @@ pub(super) fn share_out(fleet: &mut Sizing<'_>) {
     }
     if !fleet.is_rollout_blocked {
         keep_one_new_cluster(fleet);
-        withhold_growth_from_abandoned(fleet);
+        withhold_growth(fleet, |revision| !revision.is_new);
+    } else if fleet.revisions.iter().any(|revision| revision.is_last_good && revision.next > 0) {
+        withhold_growth(fleet, |revision| revision.has_timed_out);
     }
     // If one revision took less than its share, the rollout would give the rest to another, which may be broken.
     let growth = if fleet.active() > 1 { Growth::AllOrNothing } else { Growth::AsFarAsFits };
@@ -124,14 +126,14 @@ fn keep_one_new_cluster(fleet: &mut Sizing<'_>) {
     }
 }
 
-/// An old revision other than the last good one has failed, been undone or been overtaken. Its share goes to the last
-/// good one if that is running, and otherwise the rollout gives it to the new one.
-fn withhold_growth_from_abandoned(fleet: &mut Sizing<'_>) {
+/// The share of a revision that has failed, been undone or been overtaken goes to the last good one if that is running.
+/// Otherwise the rollout gives it to the new one.
+fn withhold_growth(fleet: &mut Sizing<'_>, is_abandoned: impl Fn(&Revision<'_>) -> bool) {
     if !fleet.revisions.iter().any(|revision| revision.is_last_good) {
         return;
     }
     let mut withheld = 0_i32;
-    for abandoned in fleet.revisions.iter_mut().filter(|revision| !revision.is_new && !revision.is_last_good) {
+    for abandoned in fleet.revisions.iter_mut().filter(|revision| is_abandoned(revision) && !revision.is_last_good) {
         let growth = (abandoned.next - abandoned.counts.desired).max(0);
         abandoned.next -= growth;
         withheld = withheld.saturating_add(growth);

@@ -67,3 +67,13 @@ fn revision_numbers_go_on_after_a_restore() {
     world.roll_to("v3", true);
     assert_eq!((world.sizes(), world.annotations("revision")), (vec![1, 1], vec!["3", "4"]));
 }
+
+#[test]
+fn a_paused_fleet_does_not_grow_a_revision_that_has_missed_its_deadline() {
+    for (second, sizes) in [(1600, [5, 2]), (1601, [6, 1])] {
+        let mut world = rolling(2, (1, 0), json!({}), false);
+        world.sizes_at(second, false);
+        world.edit(json!({"paused": true, "replicas": 6}));
+        assert_eq!(world.sizes_at(second, false), sizes);
+    }
+}

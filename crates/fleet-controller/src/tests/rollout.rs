@@ -248,6 +248,25 @@ fn a_node_that_is_on_its_way_is_waited_for_after_room_was_made_too() {
 }
 
 #[test]
+fn a_paused_fleet_is_scaled_up_in_the_midst_of_an_in_place_replacement() {
+    let mut world = rolling(1, (1, 0), json!({"whenNoCapacity": "ReplaceInPlace"}), false);
+    world.lack("InsufficientResources", 1);
+    assert_eq!(world.sizes_at(1060, false), [0, 1]);
+    world.edit(json!({"paused": true, "replicas": 3}));
+    assert_eq!(world.sizes_at(1060, false), [0, 3]);
+}
+
+#[test]
+fn a_drain_that_its_replica_set_is_about_to_end_is_not_called_off_again() {
+    let mut world = rolling(3, (1, 0), json!({"canaryReplicas": 2}), true);
+    assert_eq!(world.sizes(), [1, 2]);
+    let ending =
+        json!({"replicas": 0, "availableReplicas": 0, "terminatingReplicas": 1, "rollout": {"restorableReplicas": 1}});
+    world.sets[0]["status"] = merged(world.sets[0]["status"].take(), ending);
+    assert_eq!(names(&world.reconcile(), "patch", KIND), [""; 0]);
+}
+
+#[test]
 fn a_drain_is_called_off_only_below_the_minimum() {
     for (new_available, old_size) in [(1, 1), (0, 2)] {
         let mut world = rolling(2, (1, 0), json!({"canaryReplicas": 1}), true);
