@@ -47,7 +47,8 @@ impl Progress {
             return Self { state: State::Complete, ..unfinished(None) };
         }
         if fleet.spec.paused {
-            return unfinished(Some(Cause::new("Paused", "`kubectl rayfleet resume` ends the pause")));
+            let name = crate::api::name(&fleet.metadata);
+            return unfinished(Some(Cause::new("Paused", format!("`kubectl rayfleet resume {name}` ends the pause"))));
         }
         unfinished(
             condition(&status, AWAITING_PROMOTION, "True")

@@ -61,7 +61,7 @@ fn tell_every_story(upgraded: &[Daemon]) {
 /// A change to a CRD expires the watches of its kind, so a story records its history only afterwards.
 fn upgrade(s: &mut Scenario, daemons: &[Daemon]) {
     s.settle();
-    let (objects, before) = (s.all_uids(), stored(s));
+    let (objects, mut before) = (s.all_uids(), stored(s));
     for crd in crds::ours() {
         s.apply(&crd);
         s.until(CRD, crd.name(), "be established", |crd| crd.is("Established"));
@@ -70,10 +70,21 @@ fn upgrade(s: &mut Scenario, daemons: &[Daemon]) {
         s.swap(daemon, s.launch(daemon));
         s.settle();
         assert_eq!(s.all_uids(), objects, "after {daemon}");
+        if daemon == Daemon::Fleet {
+            before.values_mut().for_each(correct_reason_after_rollback);
+        }
         let after = stored(s);
         for (name, before) in &before {
             assert_kept(before, &after[name], &format!("after {daemon}, {name}"));
         }
+    }
+}
+
+/// The release says `AllClustersReady` of a fleet that has been rolled back, which hides the failure.
+fn correct_reason_after_rollback(object: &mut Value) {
+    let conditions = &mut object["status"]["conditions"];
+    if conditions["RolloutFailed"][0] == "True" && conditions["ClustersReady"][1] == "AllClustersReady" {
+        conditions["ClustersReady"][1] = "RolloutFailed".into();
     }
 }
 
