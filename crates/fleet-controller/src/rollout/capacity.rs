@@ -60,11 +60,11 @@ impl CapacityDecision {
         self.replacement.is_some()
     }
 
-    /// A victim whose draining cluster is put back in service has made no room.
+    /// An old revision that grows takes the room back, as when a drain is called off or the fleet is scaled up.
     pub(super) fn end_if_called_off(&mut self, revisions: &[Revision<'_>]) {
-        let is_victim =
-            |revision: &Revision<'_>| revision.replica_set.is_some_and(|set| self.made_room_for(set).is_some());
-        if revisions.iter().any(|it| is_victim(it) && it.counts.restorable > 0 && it.next > it.counts.desired) {
+        let Some(replacement) = &self.replacement else { return };
+        let mut others = revisions.iter().filter(|revision| !revision.is_named(&replacement.annotation.replica_set));
+        if others.any(|revision| revision.next > revision.counts.desired) {
             *self = Self::default();
         }
     }

@@ -248,6 +248,18 @@ fn a_node_that_is_on_its_way_is_waited_for_after_room_was_made_too() {
 }
 
 #[test]
+fn a_scale_up_that_takes_the_room_back_fails_no_revision() {
+    let mut world = rolling(2, (1, 0), json!({"whenNoCapacity": "ReplaceInPlace"}), false);
+    world.lack("InsufficientResources", 1);
+    assert_eq!(world.sizes_at(1060, false), [1, 1]);
+    world.edit(json!({"replicas": 4}));
+    assert!(world.sizes_at(1061, false)[0] > 1);
+    world.sets[0]["status"]["availableReplicas"] = world.sizes()[0].into();
+    world.sizes_at(1200, false);
+    assert_eq!(world.condition("RolloutFailed"), "");
+}
+
+#[test]
 fn a_paused_fleet_is_scaled_up_in_the_midst_of_an_in_place_replacement() {
     let mut world = rolling(1, (1, 0), json!({"whenNoCapacity": "ReplaceInPlace"}), false);
     world.lack("InsufficientResources", 1);

@@ -76,6 +76,10 @@ fn pending_scheduler_decision(cluster: &ClusterState) -> Option<SchedulingBlocke
 
 fn quota_refusal(cluster: &ClusterState) -> Option<SchedulingBlocker> {
     let error = cluster.object.operator_error.as_ref().filter(|error| is_quota_refusal(&error.message))?;
+    // The operator's status can lag behind the pods.
+    if error.reason.ends_with("Pod") && cluster.is_scheduled() {
+        return None;
+    }
     Some(SchedulingBlocker::new(UnplacedReason::QuotaExceeded, &error.message))
 }
 

@@ -279,6 +279,19 @@ fn a_create_that_fails_stops_the_deadline_unless_it_was_refused() {
 }
 
 #[test]
+fn a_quotas_refusal_is_out_of_date_once_every_pod_has_a_node() {
+    let mut world = World::new(json!({}));
+    let refusal = json!({"type": "ReplicaFailure", "status": "True", "reason": "FailedCreateWorkerPod"});
+    let refusal = merged(refusal, json!({"message": "exceeded quota: gpus", "lastTransitionTime": at(990)}));
+    world.cluster("c", json!({"status": {"conditions": [refusal]}}));
+    for (role, unplaced) in [("head", "True QuotaExceeded"), ("worker", "")] {
+        world.pod("c", role, loading(0));
+        world.reconcile();
+        assert_eq!(world.condition("ClustersUnplaced"), unplaced);
+    }
+}
+
+#[test]
 fn a_young_cluster_that_has_been_ready_is_not_said_to_be_starting() {
     let mut world = World::new(json!({}));
     world.add("c", created_at(990));
