@@ -72,14 +72,15 @@ impl Judge {
             && !has_failed(&fleet)
             && api.all(Kind::Set).all(|set| is_done(set) && !has_failed(set))
         {
-            let seems_to_serve = |cluster: &&Rc<Object>| {
-                stays(cluster)
-                    && (self.whole.contains_key(&cluster.meta.uid) || servers::has_died_unnoticed(api, cluster))
-            };
-            self.served = api.all(Kind::Cluster).filter(seems_to_serve).map(|it| it.meta.uid.clone()).collect();
+            let serving = api.all(Kind::Cluster).filter(|cluster| stays(cluster) && self.seems_to_serve(api, cluster));
+            self.served = serving.map(|cluster| cluster.meta.uid.clone()).collect();
             (self.specs, self.known_at, self.has_adopted) = (vec![fleet], until, false);
             self.has_made_room = api.all(Kind::Set).any(|set| set.made_room_for().is_some());
         }
+    }
+
+    fn seems_to_serve(&self, api: &Api, cluster: &Object) -> bool {
+        self.whole.contains_key(&cluster.meta.uid) || servers::has_died_unnoticed(api, cluster)
     }
 
     /// Called after each change, whoever made it.
@@ -190,8 +191,8 @@ impl Judge {
         if is_settled && of_its_revision < self.specs[0].replicas() && !user::fleet(api).holds("RolloutFailed") {
             return Err(format!("the healthy cluster {name} was deleted, although the spec calls for it"));
         }
-        let newly_whole = staying.iter().map(|other| &other.meta.uid).filter(|uid| self.whole.contains_key(*uid));
-        let serving = newly_whole.chain(&self.served).collect::<BTreeSet<_>>().len();
+        let serving_now = staying.iter().filter(|other| self.seems_to_serve(api, other)).map(|other| &other.meta.uid);
+        let serving = serving_now.chain(&self.served).collect::<BTreeSet<_>>().len();
         let fewest = self.specs.iter().map(|fleet| limits(fleet).1).min().unwrap();
         let fewest = fewest.saturating_sub(usize::from(self.has_made_room));
         if serving >= fewest {
