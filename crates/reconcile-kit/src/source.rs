@@ -1,6 +1,6 @@
 //! Which objects a watch or a request is about.
 
-/// A namespaced kind of object.
+/// A kind of object.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Kind {
     /// The group and version, such as `batch/v1`.

@@ -47,6 +47,14 @@ impl<C: Controller> Bench<C> {
         Ok(())
     }
 
+    /// Makes an optional watch empty, as when the controller is not allowed it.
+    pub fn forbid<T: Projection>(&mut self) {
+        let Some(informer) = self.cache.informer_of(T::SOURCE, "ns") else { return };
+        for change in [Change::ListBegun, Change::ListEnded, Change::Absent] {
+            self.cache.apply(informer, change);
+        }
+    }
+
     /// Removes an object, if there is one of this name.
     pub fn remove<T: Projection>(&mut self, name: &str) {
         let mut raw = RawObject::default();

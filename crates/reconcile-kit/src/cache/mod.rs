@@ -14,19 +14,38 @@ use crate::{Cached, Meta, Projection, RawObject, Source};
 /// A source to watch, and what to keep of it.
 pub struct Watch {
     source: Source,
-    optional: bool,
+    need: Need,
+    is_namespaced: bool,
     store: Box<dyn AnyStore>,
+}
+
+/// Whether reconciles can run without a watch.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Need {
+    Always,
+    IfInstalled,
+    IfPermitted,
 }
 
 impl Watch {
     /// A watch without which no reconcile runs.
     pub fn of<T: Projection>() -> Self {
-        Self { source: T::SOURCE, optional: false, store: Box::new(Store::<T>::default()) }
+        Self { source: T::SOURCE, need: Need::Always, is_namespaced: true, store: Box::new(Store::<T>::default()) }
     }
 
     /// A watch that counts as empty while its kind is not installed.
     pub fn if_installed<T: Projection>() -> Self {
-        Self { optional: true, ..Self::of::<T>() }
+        Self { need: Need::IfInstalled, ..Self::of::<T>() }
+    }
+
+    /// A watch that counts as empty while the controller is not allowed it. See [`Cache::is_watching`].
+    pub fn if_permitted<T: Projection>() -> Self {
+        Self { need: Need::IfPermitted, ..Self::of::<T>() }
+    }
+
+    /// For a kind that has no namespaces. Its objects are found in the namespace "".
+    pub fn cluster_scoped(self) -> Self {
+        Self { is_namespaced: false, ..self }
     }
 }
 
@@ -45,7 +64,7 @@ pub enum Change {
     Removed(RawObject),
     /// The source cannot be watched, for the given reason, until another list ends.
     Lost(String),
-    /// The list that has just ended is empty because the kind is not installed.
+    /// The list that has just ended is empty because the kind is not installed, or may not be watched.
     Absent,
 }
 
@@ -53,7 +72,8 @@ pub enum Change {
 pub(crate) struct Informer {
     pub(crate) source: Source,
     pub(crate) namespace: Option<Arc<str>>,
-    pub(crate) optional: bool,
+    pub(crate) need: Need,
+    is_namespaced: bool,
     /// Why what is held cannot be relied on.
     pub(crate) waiting: Option<String>,
     /// Whether that is a failure, and not just a list on its way.
@@ -95,11 +115,13 @@ impl Cache {
             scopes.push(None);
         }
         let mut informers = Vec::new();
-        for (store, &Watch { source, optional, .. }) in watches.iter().enumerate() {
+        for (store, &Watch { source, need, is_namespaced, .. }) in watches.iter().enumerate() {
+            let scopes = if is_namespaced { scopes.as_slice() } else { &[None] };
             informers.extend(scopes.iter().cloned().map(|namespace| Informer {
                 source,
                 namespace,
-                optional,
+                need,
+                is_namespaced,
                 waiting: None,
                 is_lost: false,
                 version: 0,
@@ -154,6 +176,11 @@ impl Cache {
         self.informers.iter().any(|informer| informer.source == T::SOURCE && !informer.absent)
     }
 
+    /// Whether the objects of this kind that concern `namespace` are being watched.
+    pub fn is_watching<T: Projection>(&self, namespace: &str) -> bool {
+        self.informer_of(T::SOURCE, namespace).is_some_and(|informer| !self.informers[informer].absent)
+    }
+
     /// Every object.
     pub fn all<T: Projection>(&self) -> impl Iterator<Item = &Cached<T>> {
         self.store().into_iter().flat_map(Store::all)
@@ -186,8 +213,9 @@ impl Cache {
     /// Whether every list is in or has failed, and some namespace is known. One that has been deleted, and its Roles
     /// with it, must not stop the work in the others.
     pub(crate) fn is_usable(&self) -> bool {
+        let mut namespaced = self.informers.iter().filter(|informer| informer.is_namespaced);
         self.informers.iter().all(|informer| informer.waiting.is_none() || informer.is_lost)
-            && self.informers.iter().any(|informer| self.knows(informer.namespace.as_deref().unwrap_or_default()))
+            && namespaced.any(|informer| self.knows(informer.namespace.as_deref().unwrap_or_default()))
     }
 
     pub(crate) fn meta(&self, source: Source, namespace: &str, name: &str) -> Option<&Meta> {

@@ -12,6 +12,7 @@ use kube_runtime::watcher::{self, Event};
 use serde::{Deserialize, Deserializer};
 
 use super::client::explain;
+use crate::cache::Need;
 use crate::retry::Delays;
 use crate::runtime::InformerSpec;
 use crate::{Change, Kind, RawObject};
@@ -24,6 +25,8 @@ const PAGE_DEADLINE: Duration = Duration::from_secs(90);
 const LONGEST_DELAY: Duration = Duration::from_secs(2);
 /// How often to look for an optional kind that is not installed.
 const ABSENCE_RECHECK: Duration = Duration::from_secs(300);
+/// How often to ask for an optional watch that is forbidden.
+const PERMISSION_RECHECK: Duration = Duration::from_secs(30);
 
 /// The watcher reads the resourceVersion from a standard `ObjectMeta`.
 #[derive(Clone, Debug)]
@@ -74,6 +77,7 @@ impl Resource for Watched {
 pub(super) async fn run(
     client: &kube_client::Client,
     spec: &InformerSpec,
+    need: Need,
     install: fn(&str) -> String,
     deliver: impl Fn(Change),
 ) {
@@ -85,6 +89,7 @@ pub(super) async fn run(
     let config = watcher::Config { label_selector: spec.source.label.map(Into::into), ..Default::default() };
     let mut delays = Delays::up_to(LONGEST_DELAY);
     let mut last_trouble = String::new();
+    let mut is_forbidden = false;
     loop {
         let mut events = pin!(watcher::watcher(api.clone(), config.clone().page_size(PAGE)));
         let mut listing = true;
@@ -98,6 +103,7 @@ pub(super) async fn run(
             let error = match next {
                 Ok(event) => {
                     listing = matches!(event, Event::Init | Event::InitApply(_));
+                    is_forbidden &= !matches!(event, Event::InitDone);
                     if matches!(event, Event::Apply(_) | Event::Delete(_)) {
                         delays.reset();
                         last_trouble.clear();
@@ -110,9 +116,22 @@ pub(super) async fn run(
                 Err(error) => error,
             };
             let code = status(&error).map_or(0, |status| status.code);
-            if code == 404 && spec.optional {
-                [Change::ListBegun, Change::ListEnded, Change::Absent].into_iter().for_each(&deliver);
+            let deliver_absence =
+                || [Change::ListBegun, Change::ListEnded, Change::Absent].into_iter().for_each(&deliver);
+            if code == 404 && need == Need::IfInstalled {
+                deliver_absence();
                 tokio::time::sleep(ABSENCE_RECHECK).await;
+                break;
+            }
+            // While it is forbidden, another error is no reason to stop the work that goes on without it.
+            if (code == 403 || is_forbidden) && need == Need::IfPermitted {
+                // Only once, as a list has every object reconciled.
+                if !is_forbidden {
+                    tracing::info!("not allowed to watch {}; going on without", kind.resource());
+                    deliver_absence();
+                }
+                is_forbidden = true;
+                tokio::time::sleep(PERMISSION_RECHECK).await;
                 break;
             }
             let trouble = describe(&error, spec, install);

@@ -80,6 +80,7 @@ impl<C: Controller> Manager<'_, C> {
         let informers = self.runtime.informers().into_iter().zip(&self.relists).enumerate();
         let informers = informers.map(|(number, (spec, relist))| async move {
             let mut relist = relist.subscribe();
+            let need = self.runtime.cache().informers[number].need;
             let deliver = |change| {
                 self.runtime.ingest(number, change, Timestamp::now());
                 self.changed.notify_one();
@@ -89,7 +90,7 @@ impl<C: Controller> Manager<'_, C> {
                 tokio::select! {
                     biased;
                     _ = relist.changed() => {}
-                    () = informer::run(&self.fenced.client.kube, &spec, self.identity.install, deliver) => {}
+                    () = informer::run(&self.fenced.client.kube, &spec, need, self.identity.install, deliver) => {}
                 }
             }
         });

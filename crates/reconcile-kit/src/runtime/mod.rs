@@ -18,6 +18,7 @@ use jiff::Timestamp;
 use object_state::ObjectState;
 use queue::Queue;
 
+use crate::cache::Need;
 use crate::{Cache, Change, Context, Controller, Meta, Projection, Source, Uid, Watch};
 
 /// The most requests in flight. On two cores the API server gains nothing from more.
@@ -78,7 +79,7 @@ impl<C: Controller> Runtime<C> {
         let specs = cache.informers.iter().map(|informer| InformerSpec {
             source: informer.source,
             namespace: informer.namespace.as_deref().map(Into::into),
-            optional: informer.optional,
+            optional: informer.need == Need::IfInstalled,
         });
         specs.collect()
     }
