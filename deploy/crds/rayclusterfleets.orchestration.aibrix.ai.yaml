@@ -58,6 +58,22 @@ spec:
           spec:
             description: The clusters to run, and how to replace them when the template changes.
             properties:
+              disruption:
+                description: What becomes of a serving cluster whose node is being drained. Changing it rolls nothing.
+                properties:
+                  policy:
+                    default: None
+                    description: ReplaceFirst refuses the eviction of its pods until another cluster has taken its place. None lets them be evicted.
+                    enum:
+                    - None
+                    - ReplaceFirst
+                    type: string
+                  timeoutSeconds:
+                    description: 'How long a cluster may hold up its node. It then drains and goes without a replacement. Default: for ever.'
+                    format: int32
+                    minimum: 1
+                    type: integer
+                type: object
               minReadySeconds:
                 description: How long a whole cluster must have been ready to count as available.
                 format: int32

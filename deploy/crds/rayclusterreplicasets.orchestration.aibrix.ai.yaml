@@ -52,6 +52,22 @@ spec:
           spec:
             description: The clusters to keep.
             properties:
+              disruption:
+                description: What becomes of a serving cluster whose node is being drained. Changing it rolls nothing.
+                properties:
+                  policy:
+                    default: None
+                    description: ReplaceFirst refuses the eviction of its pods until another cluster has taken its place. None lets them be evicted.
+                    enum:
+                    - None
+                    - ReplaceFirst
+                    type: string
+                  timeoutSeconds:
+                    description: 'How long a cluster may hold up its node. It then drains and goes without a replacement. Default: for ever.'
+                    format: int32
+                    minimum: 1
+                    type: integer
+                type: object
               giveWaySeconds:
                 description: 'How long starting clusters may each hold part of what one needs before the younger give way. Default: for ever.'
                 format: int32
@@ -90,6 +106,20 @@ spec:
                     description: 'How long a first start may take once all pods are scheduled. Default: any time.'
                     format: int32
                     minimum: 1
+                    type: integer
+                type: object
+              replacementLimits:
+                description: How outgoing clusters may be replaced. A fleet sets it. Without a fleet, the default is a maxSurge of 1.
+                properties:
+                  maxSurge:
+                    description: How many clusters it may have beyond replicas.
+                    format: int32
+                    minimum: 0
+                    type: integer
+                  maxUnavailable:
+                    description: How far below replicas its available clusters may fall.
+                    format: int32
+                    minimum: 0
                     type: integer
                 type: object
               replicas:
@@ -9144,6 +9174,58 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              disruption:
+                description: The clusters that it is to replace.
+                properties:
+                  anotherIsDown:
+                    description: Whether a cluster that is no replacement is down or suspended. One replacement then does not restore replicas.
+                    type: boolean
+                  mostNodesAreCordoned:
+                    description: Whether most of the fleet's nodes are cordoned. Nothing then shows which is drained first.
+                    type: boolean
+                  outgoing:
+                    description: In the order in which they go.
+                    items:
+                      description: A cluster that is to be replaced.
+                      properties:
+                        cluster:
+                          description: The RayCluster's name.
+                          type: string
+                        node:
+                          description: The node that waits for it to go, if one does.
+                          type: string
+                        reason:
+                          description: Why it goes.
+                          enum:
+                          - Deleted
+                          - NodeTerminating
+                          - NodeTainted
+                          - Requested
+                          - NodeCordoned
+                          type: string
+                        since:
+                          description: Since when it has been outgoing for this reason.
+                          format: date-time
+                          type: string
+                        stage:
+                          description: How far it is on its way out.
+                          enum:
+                          - Waiting
+                          - Draining
+                          - Leaving
+                          type: string
+                        timeoutStart:
+                          description: When disruption.timeoutSeconds began to run for it. That runs for one cluster at a time.
+                          format: date-time
+                          type: string
+                      required:
+                      - cluster
+                      - reason
+                      - since
+                      - stage
+                      type: object
+                    type: array
+                type: object
               fullyLabeledReplicas:
                 description: Those of them that have all the template's labels.
                 format: int32

@@ -22,6 +22,8 @@ metadata:
     model.aibrix.ai/port: "8000"
   name: vllm
 spec:
+  disruption:
+    policy: ReplaceFirst
   repair:
     onPodRestart: Replace
   replicas: 1

@@ -57,6 +57,19 @@ tests:
           - exp_labels: {suspect_node: bad, severity: warning}
             exp_annotations: {summary: Node bad has been part of 2 broken clusters. Look at its GPUs.}
 
+  - name: a node that has waited for over an hour, and not one that has waited for a load
+    interval: 1m
+    input_series:
+      - {series: 'rayfleet_fleet_node_wait_seconds{namespace="a",name="llm",waiting_node="stuck"}', values: 0+60x70}
+      - {series: 'rayfleet_fleet_node_wait_seconds{namespace="a",name="llm",waiting_node="free"}', values: 0+60x35 stale}
+    alert_rule_test:
+      - {alertname: RayFleetDrainBlocked, eval_time: 35m}
+      - alertname: RayFleetDrainBlocked
+        eval_time: 65m
+        exp_alerts:
+          - exp_labels: {namespace: a, name: llm, waiting_node: stuck, severity: warning}
+            exp_annotations: {summary: Node stuck has waited over an hour for fleet a/llm. Its condition ClustersOutgoing says why.}
+
   - name: standbys alone, an unready leader or no pod at all, and not a handover
     interval: 1m
     input_series:

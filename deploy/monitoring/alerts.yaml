@@ -27,6 +27,12 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: Node {{ $labels.suspect_node }} has been part of {{ $value }} broken clusters. Look at its GPUs.
+      # An hour is two loads of a large model, and is also when some managed node pools stop waiting.
+      - alert: RayFleetDrainBlocked
+        expr: max by (namespace, name, waiting_node) (rayfleet_fleet_node_wait_seconds) > 3600
+        labels: {severity: warning}
+        annotations:
+          summary: Node {{ $labels.waiting_node }} has waited over an hour for fleet {{ $labels.namespace }}/{{ $labels.name }}. Its condition ClustersOutgoing says why.
       # The range remembers a controller whose pods have all gone.
       - alert: RayFleetNoLeader
         expr: |

@@ -55,13 +55,22 @@ impl ControlPlane {
 
     /// A control plane for the caller alone, with just these CRDs. Each costs seconds of both cores.
     pub fn private(crds: &[Value]) -> Arc<Self> {
+        Self::up_with(crds, None)
+    }
+
+    /// The same with the real scheduler.
+    pub fn private_with_scheduler(crds: &[Value]) -> Arc<Self> {
+        Self::up_with(crds, Some("--scheduler"))
+    }
+
+    fn up_with(crds: &[Value], option: Option<&str>) -> Arc<Self> {
         let folder = scratch_path();
         fs::create_dir(&folder).unwrap();
         for crd in crds {
             // JSON is YAML.
             fs::write(folder.join(format!("{}.yaml", crd.name())), crd.to_string()).unwrap();
         }
-        let plane = Self::up((!crds.is_empty()).then_some(&folder), None);
+        let plane = Self::up((!crds.is_empty()).then_some(&folder), option);
         fs::remove_dir_all(folder).unwrap();
         plane
     }

@@ -124,6 +124,13 @@ impl History {
         }
     }
 
+    /// Whether `holds` has been true at any moment so far.
+    pub fn has_seen(&self, holds: impl Fn(&Snapshot) -> bool) -> bool {
+        let mut has_seen = false;
+        self.replay(|now| has_seen |= holds(now));
+        has_seen
+    }
+
     /// Whether no watch has expired.
     pub fn is_whole(&self) -> bool {
         self.catch_up();

@@ -1,6 +1,9 @@
 //! The series that describe one fleet.
 
+use std::collections::BTreeMap;
+
 use jiff::Timestamp;
+use ray_api::disruption::Outgoing;
 use ray_api::fleet::{RECONCILING, STALLED};
 use ray_api::rollout::AWAITING_PROMOTION;
 use reconcile_kit::{Cache, Gauge, Object};
@@ -52,6 +55,18 @@ pub(crate) fn of(fleet: &Object<Fleet>, cache: &Cache, now: Timestamp) -> Vec<Ga
         &[],
         relapses.unwrap_or(0).into(),
     );
+    let outgoing: Vec<_> = sets.iter().flat_map(|set| &set.status.disruption.outgoing).collect();
+    add("rayfleet_fleet_outgoing_clusters", "Clusters that are to be replaced.", &[], outgoing.len() as f64);
+    let mut waiting_since = BTreeMap::new();
+    for Outgoing { node, since, .. } in outgoing.into_iter().filter(|outgoing| !outgoing.node.is_empty()) {
+        let earliest = waiting_since.entry(node).or_insert(since.0);
+        *earliest = since.0.min(*earliest);
+    }
+    for (node, since) in waiting_since {
+        let (help, seconds) =
+            ("How long a node has waited for a cluster to leave it.", now.duration_since(since).as_secs());
+        add("rayfleet_fleet_node_wait_seconds", help, &[("waiting_node", node)], seconds.max(0) as f64);
+    }
     // By ReplicaSet, as a sum would fall when one is pruned.
     for set in &sets {
         for (cause, count) in &set.status.repair.counts {

@@ -1,6 +1,7 @@
 //! What the cache keeps of fleets and ReplicaSets.
 
 use ray_api::annotations::{CurrentFor, MadeRoomFor};
+use ray_api::disruption::ReplacementLimits;
 use ray_api::fleet::{FleetCondition, FleetSpec, FleetStatus, PROGRESSING, TIMED_OUT};
 use ray_api::replica_set::{FullStatus, ReplicaSetSpec, TERMINATION_STUCK};
 use ray_api::{RayClusterFleet, RayClusterReplicaSet, StringMap, keys, selector};
@@ -127,6 +128,11 @@ impl ReplicaSet {
 
     pub(crate) fn made_room_for(&self) -> Option<MadeRoomFor> {
         self.annotation(keys::MADE_ROOM_FOR)
+    }
+
+    pub(crate) fn replacement_limits(&self) -> ReplacementLimits {
+        let ReplacementLimits { max_surge, max_unavailable } = self.spec.replacement_limits.unwrap_or_default();
+        ReplacementLimits { max_surge: max_surge.max(0), max_unavailable: max_unavailable.max(0) }
     }
 
     /// The clusters that it is to keep, and that are not available.

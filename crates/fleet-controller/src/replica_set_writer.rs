@@ -2,10 +2,11 @@
 
 use std::collections::BTreeMap;
 
+use ray_api::disruption::{Disruption, ReplacementLimits};
 use ray_api::repair::{Policy, Repair};
 use ray_api::serving::Serving;
 use ray_api::{StringMap, identity, keys, names};
-use reconcile_kit::{Action, Event, NewObject, Projection, Reasons, Step};
+use reconcile_kit::{Action, Event, NewObject, Object, Projection, Reasons, Step};
 use serde_json::{Map, Value, json};
 
 use crate::copied_annotations;
@@ -15,6 +16,7 @@ use crate::sizing::Revision;
 use crate::state::FleetState;
 
 pub(crate) const CREATE: Reasons = Reasons::new("", "ReplicaSetCreateError");
+const UPDATE: Reasons = Reasons::new("", "ReplicaSetUpdateError");
 /// As on a Deployment's ReplicaSets.
 const MAX_HISTORY_LENGTH: usize = 2000;
 
@@ -56,7 +58,7 @@ pub(crate) fn update(state: &FleetState<'_>, rollout: &RolloutPlan<'_>, revision
     let which = if revision.blocked_by_surge {
         // It is told only that the maximum has fallen. Its share of a rise is worked out from the old maximum.
         if revision.counts.max_annotation? <= state.max_total() {
-            return None;
+            return update_limits(set, revision);
         }
         ReplicaAnnotations::MaxReplicasOnly
     } else {
@@ -80,6 +82,7 @@ pub(crate) fn update(state: &FleetState<'_>, rollout: &RolloutPlan<'_>, revision
         }
     }
     spec.extend(changed_settings(state, set));
+    spec.extend(changed_limits(revision));
 
     // In a merge patch, None removes an annotation.
     let mut changed = BTreeMap::new();
@@ -96,8 +99,24 @@ pub(crate) fn update(state: &FleetState<'_>, rollout: &RolloutPlan<'_>, revision
         return None;
     }
     let patch = Action::merge(set, json!({"metadata": {"annotations": changed}, "spec": spec}));
-    let step = Step::new(Reasons::new("", "ReplicaSetUpdateError"), [patch]).scoped(&*set.meta.name);
+    let step = Step::new(UPDATE, [patch]).scoped(&*set.meta.name);
     Some(Step { event: scaling_event(&set.meta.name, set.desired, replicas), ..step })
+}
+
+fn update_limits(set: &Object<ReplicaSet>, revision: &Revision<'_>) -> Option<Step> {
+    let spec = Map::from_iter([changed_limits(revision)?]);
+    Some(Step::new(UPDATE, [Action::merge(set, json!({"spec": spec}))]).scoped(&*set.meta.name))
+}
+
+/// The field of a merge patch that gives a ReplicaSet's spec its limits, if they change.
+fn changed_limits(revision: &Revision<'_>) -> Option<(String, Value)> {
+    let (former, limits) = (revision.counts.limits, revision.next_limits);
+    if limits == former {
+        return None;
+    }
+    let value =
+        if limits == ReplacementLimits::default() { Value::Null } else { replacing(&json!(former), json!(limits)) };
+    Some(("replacementLimits".into(), value))
 }
 
 fn replica_annotations(state: &FleetState<'_>, which: ReplicaAnnotations) -> StringMap {
@@ -143,17 +162,28 @@ struct Settings<'a> {
     repair: Option<Repair>,
     serving: Option<&'a Serving>,
     give_way_seconds: Option<i32>,
+    disruption: Option<Disruption>,
 }
 
 impl<'a> Settings<'a> {
     fn of_fleet(state: &FleetState<'a>) -> Self {
         let give_way_seconds = state.spec.rollout.map(|rollout| rollout.capacity_wait_seconds);
-        Self { repair: state.spec.repair, serving: state.spec.serving.as_ref(), give_way_seconds }
+        Self {
+            repair: state.spec.repair,
+            serving: state.spec.serving.as_ref(),
+            give_way_seconds,
+            disruption: state.spec.disruption,
+        }
     }
 
     fn of_replica_set(set: &'a ReplicaSet) -> Self {
         let spec = &set.spec;
-        Self { repair: spec.repair, serving: spec.serving.as_ref(), give_way_seconds: spec.give_way_seconds }
+        Self {
+            repair: spec.repair,
+            serving: spec.serving.as_ref(),
+            give_way_seconds: spec.give_way_seconds,
+            disruption: spec.disruption,
+        }
     }
 
     fn fields(&self) -> BTreeMap<&'static str, Value> {
@@ -161,6 +191,7 @@ impl<'a> Settings<'a> {
             ("repair", json!(self.repair)),
             ("serving", json!(self.serving)),
             ("giveWaySeconds", json!(self.give_way_seconds)),
+            ("disruption", json!(self.disruption)),
         ])
     }
 }

@@ -82,12 +82,14 @@ impl<'a> FleetState<'a> {
         }
     }
 
-    /// Whether there are exactly `replicas` clusters, all available and of the present template.
+    /// Whether there are exactly `replicas` clusters, all available and of the present template. The replacement of an
+    /// outgoing cluster may be starting beside them.
     pub(crate) fn is_complete(&self) -> bool {
         let Some(new) = self.new else { return false };
         let replicas = self.spec.replicas();
+        let size = replicas..=replicas.saturating_add(new.replacement_limits().max_surge);
         let new_is_full =
-            new.desired == replicas && new.status.replicas == replicas && new.status.available_replicas == replicas;
+            new.desired == replicas && size.contains(&new.status.replicas) && new.status.available_replicas == replicas;
         new.is_observed && new_is_full && self.old().all(|old| old.desired == 0 && old.status.replicas == 0)
     }
 

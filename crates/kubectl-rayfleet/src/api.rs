@@ -80,8 +80,8 @@ impl Api {
     }
 
     /// Applies a list as a JSON Patch, and anything else as a merge patch.
-    pub(crate) async fn patch(&self, fleet: &str, patch: Value) -> Result<Value> {
-        self.send::<RayClusterFleet>(Method::PATCH, &format!("/{fleet}?fieldManager=kubectl-rayfleet"), patch).await
+    pub(crate) async fn patch<K: Resource>(&self, name: &str, patch: Value) -> Result<Value> {
+        self.send::<K>(Method::PATCH, &format!("/{name}?fieldManager=kubectl-rayfleet"), patch).await
     }
 
     /// Hands a container's log to `write`, piece by piece. It ends early if that fails, as on a closed pipe.

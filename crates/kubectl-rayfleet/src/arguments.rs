@@ -94,6 +94,16 @@ pub(crate) enum FleetCommand {
     Resume(Fleet),
     /// Replace every cluster, by an ordinary rollout
     Restart(Fleet),
+    /// Replace one cluster, within the fleet's maxSurge and maxUnavailable, and after its requests have ended
+    Replace {
+        #[command(flatten)]
+        fleet: Fleet,
+        /// One of the clusters that `status` shows
+        cluster: String,
+        /// Call the replacement off
+        #[arg(long)]
+        cancel: bool,
+    },
     /// Let a rollout go on past its canary
     Promote(Fleet),
     /// Try a failed revision again

@@ -9,6 +9,7 @@ mod logs;
 mod objects;
 mod output;
 mod progress;
+mod replace;
 mod steer;
 mod tree;
 mod watch;
@@ -61,6 +62,9 @@ async fn run() -> Result<()> {
         FleetCommand::Pause(fleet) => steer::pause(&api, &fleet.name, true, &out).await,
         FleetCommand::Resume(fleet) => steer::pause(&api, &fleet.name, false, &out).await,
         FleetCommand::Restart(fleet) => steer::restart(&api, &fleet.name, &out).await,
+        FleetCommand::Replace { fleet, cluster, cancel } => {
+            replace::run(&api, &fleet.name, &cluster, cancel, &out).await
+        }
         FleetCommand::Promote(fleet) => steer::promote(&api, &fleet.name, &out).await,
         FleetCommand::Retry(fleet) => steer::retry(&api, &fleet.name, &out).await,
     }

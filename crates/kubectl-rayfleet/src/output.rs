@@ -30,6 +30,15 @@ impl Output {
         let _ = writeln!(std::io::stdout(), "{text}");
     }
 
+    /// The object as it now is, or else a line that says what was done to it.
+    pub(crate) fn edited(&self, mut object: serde_json::Value, outcome: &str) {
+        if !self.json {
+            return self.line(outcome);
+        }
+        object["metadata"].as_object_mut().map(|metadata| metadata.remove("managedFields"));
+        self.document(&object);
+    }
+
     pub(crate) fn document(&self, value: &impl Serialize) {
         self.line(&serde_json::to_string_pretty(value).unwrap_or_default());
     }

@@ -95,12 +95,7 @@ fn annotate(key: &str, value: &str) -> Value {
 }
 
 async fn edit(api: &Api, name: &str, patch: Value, outcome: &str, out: &Output) -> Result<()> {
-    let mut fleet = api.patch(name, patch).await?;
-    if out.json {
-        fleet["metadata"].as_object_mut().map(|metadata| metadata.remove("managedFields"));
-        out.document(&fleet);
-    } else {
-        out.line(&format!("rayclusterfleet.orchestration.aibrix.ai/{name} {outcome}"));
-    }
+    let fleet = api.patch::<RayClusterFleet>(name, patch).await?;
+    out.edited(fleet, &format!("rayclusterfleet.orchestration.aibrix.ai/{name} {outcome}"));
     Ok(())
 }

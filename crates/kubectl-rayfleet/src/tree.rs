@@ -3,6 +3,7 @@
 use anyhow::Result;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use ray_api::conditions::Cause;
+use ray_api::disruption::{Outgoing, Stage};
 use ray_api::pod::Role;
 use ray_api::ready::{Severity, TERMINATING};
 use ray_api::replica_set::{CLUSTERS_READY, ContainerFailure};
@@ -36,6 +37,8 @@ struct Node {
     conditions: Vec<fleet::FleetCondition>,
     #[serde(rename = "lastFailure", skip_serializing_if = "Option::is_none")]
     last_failure: Option<ContainerFailure>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    outgoing: Option<Outgoing>,
     children: Vec<Node>,
 }
 
@@ -90,9 +93,14 @@ fn of_set(objects: &Objects, fleet: &RayClusterFleet, set: &ReplicaSet) -> Optio
 fn of_cluster(objects: &Objects, set: &ReplicaSet, cluster: &RayCluster) -> Node {
     let children: Vec<_> = objects.pods_of(cluster).map(of_pod).collect();
     let ready = objects.pods_of(cluster).filter(|pod| pod.state().is_ready()).count();
-    let summary = format!("{ready} of {} pods ready", children.len());
+    let mut summary = format!("{ready} of {} pods ready", children.len());
+    let outgoing = set.status.disruption.outgoing.iter().find(|it| it.cluster == name(&cluster.metadata)).cloned();
+    // At a later stage, its cause says that it is draining or being deleted.
+    if let Some(outgoing) = outgoing.as_ref().filter(|outgoing| outgoing.stage == Stage::Waiting) {
+        summary += &plain(&format!("; it {outgoing}"));
+    }
     let cause = why_unready::of_cluster(objects, set, cluster);
-    Node { children, ..Node::new("RayCluster", &cluster.metadata, summary, cause) }
+    Node { outgoing, children, ..Node::new("RayCluster", &cluster.metadata, summary, cause) }
 }
 
 fn of_pod(pod: &Pod) -> Node {

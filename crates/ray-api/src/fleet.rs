@@ -4,6 +4,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, Time};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::disruption::Disruption;
 use crate::is_default;
 use crate::repair::Repair;
 use crate::rollout::{Rollout, RolloutStatus};
@@ -52,6 +53,9 @@ pub struct FleetSpec {
     /// What a rollout does about a lack of capacity, a canary and a failure. Changing it rolls nothing.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub rollout: Option<Rollout>,
+    /// What becomes of a serving cluster whose node is being drained. Changing it rolls nothing.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub disruption: Option<Disruption>,
 }
 
 impl FleetSpec {

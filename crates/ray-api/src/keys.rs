@@ -88,6 +88,12 @@ pub const ROLLBACK_TO: &str = "deprecated.deployment.rollback.to";
 pub const DELETION_COST: &str = "controller.kubernetes.io/pod-deletion-cost";
 /// Annotation on a cluster: it is never repaired, so that it can be examined.
 pub const HOLD: &str = "rayfleet.dev/hold";
+/// Annotation on a cluster, with any value: it is to be replaced, as if its node were cordoned.
+pub const REPLACE: &str = "rayfleet.dev/replace";
+/// On a PodDisruptionBudget that replicaset-controller has made: its RayCluster's name.
+pub const PROTECTS: &str = "rayfleet.dev/protects";
+/// Finalizer on a serving cluster and its ReplicaSet: a deletion waits for the requests in flight.
+pub const DRAIN_FINALIZER: &str = "rayfleet.dev/drain";
 /// Annotation on a ReplicaSet: a digest of the fleet's template that it was made from.
 pub const TEMPLATE_DIGEST: &str = "rayfleet.dev/template-digest";
 /// Annotation on a ReplicaSet: the UID and last generation of the fleet for which it was the current revision.

@@ -5,6 +5,7 @@ pub mod annotations;
 pub mod cluster;
 pub mod conditions;
 pub mod crd;
+pub mod disruption;
 pub mod fleet;
 pub mod footprint;
 pub mod identity;

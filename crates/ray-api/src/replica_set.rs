@@ -4,6 +4,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, LabelSelector};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::disruption::{Disruption, DisruptionStatus, ReplacementLimits};
 use crate::is_default;
 use crate::pod::Exit;
 use crate::repair::{Repair, RepairStatus};
@@ -39,6 +40,12 @@ pub struct ReplicaSetSpec {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 0))]
     pub give_way_seconds: Option<i32>,
+    /// What becomes of a serving cluster whose node is being drained. Changing it rolls nothing.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub disruption: Option<Disruption>,
+    /// How outgoing clusters may be replaced. A fleet sets it. Without a fleet, the default is a maxSurge of 1.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub replacement_limits: Option<ReplacementLimits>,
 }
 
 impl ReplicaSetSpec {
@@ -94,6 +101,9 @@ pub struct FullStatus {
     /// What its fleet's rollout goes by.
     #[serde(default, skip_serializing_if = "is_default")]
     pub rollout: RolloutReport,
+    /// The clusters that it is to replace.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub disruption: DisruptionStatus,
     /// The last container to stop in a cluster that was not ready. It is kept after the cluster has gone.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub last_failure: Option<ContainerFailure>,

@@ -16,8 +16,8 @@ use reconcile_kit::{Action, Event, Plan, Reasons, Step, summarise};
 use serde_json::{Value, json};
 
 use crate::assess::{Assessment, Phase, assess};
-use crate::disruption::{Disruption, Permission, permission};
 use crate::model::{OwnedClusters, siblings};
+use crate::removal::{Permission, Removal, permission};
 use crate::snapshot::Snapshot;
 
 /// The other ReplicaSets' pods do not wake this one.
@@ -102,7 +102,7 @@ fn decide<'a>(queue: &[&'a Assessment], seconds: i32, now: Timestamp) -> Decisio
 /// Why a cluster has no nodes, if it is one that we may suspend.
 fn unscheduled_reason(assessed: &Assessment) -> Option<UnplacedReason> {
     let Phase::Unscheduled(_, blocker) = &assessed.phase else { return None };
-    if permission(assessed, Disruption::GiveWay) == Permission::Granted { Some(blocker.reason) } else { None }
+    if permission(assessed, Removal::GiveWay) == Permission::Granted { Some(blocker.reason) } else { None }
 }
 
 fn lacks_room(assessed: &Assessment) -> bool {

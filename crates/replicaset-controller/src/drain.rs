@@ -1,16 +1,17 @@
-//! Lets a cluster finish its requests before a scale-down deletes it.
+//! Lets a cluster finish its requests before it is deleted.
 //!
 //! A drain is an annotation on the cluster, so it survives a restart, and a scale-up can call it off.
 
 use jiff::Timestamp;
 use ray_api::conditions::Cause;
+use ray_api::disruption::Stage;
 use ray_api::keys;
 use ray_api::replica_set::{FullStatus, ReplicaSetSpec};
 use reconcile_kit::{Action, Event, Plan, Reasons, Step, length, summarise};
 use serde_json::json;
 
 use crate::assess::Assessment;
-use crate::disruption::{Disruption, Permission, drain_deadline, permission};
+use crate::removal::{Permission, Removal, drain_deadline, permission};
 use crate::snapshot::Snapshot;
 
 /// Drains or deletes the clusters that are `leaving`, and ends the drains that are over or no longer wanted.
@@ -22,20 +23,24 @@ pub(crate) fn drain_and_delete(
 ) {
     // A draining cluster that is ready is worth more than an active one that is not, which the next scale-down takes.
     let worth_keeping = snapshot.active.iter().filter(|it| it.is_ready() || it.cluster.object.on_hold).count();
-    let missing = length(spec.replicas()).saturating_sub(worth_keeping);
+    let replicas = if snapshot.set.meta.is_terminating() { 0 } else { length(spec.replicas()) };
+    let missing = replicas.saturating_sub(worth_keeping);
     let (mut to_restore, mut to_go) = (Vec::new(), leaving.to_vec());
     for assessed in &snapshot.draining {
-        if to_restore.len() < missing && assessed.is_ready() {
+        if to_restore.len() < missing && can_be_restored(snapshot, assessed) && !snapshot.outgoing.is_going(assessed) {
             to_restore.push(assessed);
         } else {
             to_go.push(assessed);
         }
     }
 
-    let scale_down = Disruption::ScaleDown { serving: spec.serving.as_ref(), now: snapshot.now };
+    let (drain_seconds, now) = (snapshot.set.drain_seconds(), snapshot.now);
     let (mut to_drain, mut to_delete) = (Vec::new(), Vec::new());
     for assessed in to_go {
-        match permission(assessed, scale_down) {
+        let is_outgoing = snapshot.outgoing.contains(assessed);
+        match permission(assessed, Removal::Graceful { drain_seconds, is_outgoing, now }) {
+            // Someone has deleted it already. It goes when `finalizers.rs` removes our finalizer.
+            Permission::Granted if assessed.cluster.object.meta.is_terminating() => {}
             Permission::Granted => to_delete.push(assessed),
             Permission::DrainFirst => to_drain.push(assessed),
             Permission::DrainingUntil(deadline) => plan.wake_at(deadline),
@@ -45,6 +50,11 @@ pub(crate) fn drain_and_delete(
     plan.push(annotate(&to_restore, None, "DrainCancelled", "Put back in service"));
     plan.push(annotate(&to_drain, Some(snapshot.now), "Draining", "Began to drain"));
     plan.push(delete(&to_delete));
+}
+
+/// Whether a draining cluster could be put back in service.
+pub(crate) fn can_be_restored(snapshot: &Snapshot<'_>, assessed: &Assessment) -> bool {
+    assessed.is_ready() && snapshot.outgoing.stage_of(assessed) != Some(Stage::Leaving)
 }
 
 /// For the `ClustersDraining` condition.

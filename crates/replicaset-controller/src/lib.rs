@@ -10,6 +10,7 @@ mod drain;
 pub mod model;
 mod ownership;
 mod reconcile;
+mod removal;
 mod repair;
 mod room;
 mod scale;
@@ -29,7 +30,7 @@ use std::process::ExitCode;
 
 use clap::Parser;
 use jiff::Timestamp;
-use model::{Cluster, Pod, ReplicaSet};
+use model::{Budget, Cluster, Node, Pod, ReplicaSet};
 use ray_api::limits::Limits;
 use ray_api::replica_set::FullStatus;
 use reconcile_kit::daemon::{self, Flags, Handle, Identity};
@@ -45,6 +46,9 @@ const IDENTITY: Identity = Identity {
     install: ray_api::crd::how_to_install,
 };
 
+/// It exists only in a pod.
+const OWN_NAMESPACE_FILE: &str = "/var/run/secrets/kubernetes.io/serviceaccount/namespace";
+
 /// Keeps the RayClusters of each RayClusterReplicaSet.
 #[derive(Parser)]
 #[command(name = IDENTITY.name, version, args_override_self = true)]
@@ -58,12 +62,10 @@ struct Arguments {
 /// Reads the command line, and runs until stopped.
 pub fn run() -> ExitCode {
     let Arguments { flags, limits } = Arguments::parse();
-    daemon::run_with_handle(
-        &IDENTITY,
-        &flags,
-        ReplicaSetController { limits, ..ReplicaSetController::default() },
-        scrape_model_servers,
-    )
+    let mut namespaces_without_finalizers = flags.watch_namespace.clone();
+    namespaces_without_finalizers.extend(std::fs::read_to_string(OWN_NAMESPACE_FILE));
+    let controller = ReplicaSetController { limits, namespaces_without_finalizers, ..ReplicaSetController::default() };
+    daemon::run_with_handle(&IDENTITY, &flags, controller, scrape_model_servers)
 }
 
 async fn scrape_model_servers(runtime: &Runtime<ReplicaSetController>, daemon: &Handle<'_>) {
@@ -77,6 +79,9 @@ pub struct ReplicaSetController {
     pub scrapes: RefCell<scrape::Scrapes>,
     /// How large an object may be.
     pub limits: Limits,
+    /// The namespaces that hold this controller or its Roles. It could not remove a finalizer while one of them is
+    /// being deleted, so it sets none there.
+    pub namespaces_without_finalizers: Vec<String>,
 }
 
 impl Controller for ReplicaSetController {
@@ -84,17 +89,25 @@ impl Controller for ReplicaSetController {
     type Status = FullStatus;
 
     fn watches(&self) -> Vec<Watch> {
-        vec![Watch::of::<Cluster>(), Watch::of::<Pod>()]
+        let nodes = Watch::if_permitted::<Node>().cluster_scoped();
+        vec![Watch::of::<Cluster>(), Watch::of::<Pod>(), Watch::if_permitted::<Budget>(), nodes]
     }
 
     fn map_to_primaries(&self, source: Source, changed: &Meta, cache: &Cache) -> Vec<Uid> {
+        if source == Node::SOURCE {
+            return disruption::concerned_by_node(changed, cache);
+        }
+        if source == Budget::SOURCE {
+            let cluster = cache.named::<Cluster>(&changed.namespace, &changed.name);
+            return cluster.and_then(|cluster| cluster.meta.controller.clone()).into_iter().collect();
+        }
         let sets_where = |concerns: &dyn Fn(&ReplicaSet) -> bool| {
             let sets = cache.within::<ReplicaSet>(&changed.namespace);
             sets.filter(|set| concerns(set)).map(|set| set.meta.uid.clone()).collect()
         };
         match (&changed.controller, &changed.label) {
             (None, _) if source == Cluster::SOURCE => match cache.get::<Cluster>(&changed.uid) {
-                Some(orphan) => sets_where(&|set| set.selects(orphan)),
+                Some(orphan) => sets_where(&|set| set.selects(orphan) || set.finalizers.has_ours()),
                 None => Vec::new(),
             },
             (Some(owner), Some(name)) => match cache.get::<Cluster>(owner) {
@@ -106,7 +119,7 @@ impl Controller for ReplicaSetController {
     }
 
     fn plan(&self, set: &Object<ReplicaSet>, cache: &Cache, context: &mut Context) -> Plan<FullStatus> {
-        reconcile::reconcile(set, self.limits, &self.scrapes.borrow(), cache, context)
+        reconcile::reconcile(self, set, cache, context)
     }
 
     fn finalize_status(

@@ -22,7 +22,9 @@ pub(crate) fn release_unselected(
     plan: &mut Plan<FullStatus>,
 ) {
     let clusters = snapshot.owned.active.iter().map(|cluster| &cluster.object);
-    let unselected: Vec<_> = clusters.filter(|cluster| !snapshot.set.selects(cluster)).cloned().collect();
+    // Our finalizer is removed first, as nobody would remove it afterwards.
+    let is_due = |cluster: &Cluster| !snapshot.set.selects(cluster) && !cluster.finalizers.has_ours();
+    let unselected: Vec<_> = clusters.filter(|cluster| is_due(cluster)).cloned().collect();
     if unselected.is_empty() {
         return;
     }

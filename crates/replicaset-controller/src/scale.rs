@@ -10,7 +10,7 @@ use reconcile_kit::conditions::after;
 use reconcile_kit::{Action, Context, MAX_CREATES, NewObject, Plan, Projection, Reasons, Step, length};
 use serde_json::json;
 
-use crate::assess::Assessment;
+use crate::assess::{Assessment, Phase};
 use crate::model::{Cluster, Pod};
 use crate::repair::suspects;
 use crate::snapshot::Snapshot;
@@ -26,6 +26,10 @@ impl<'a> Selection<'a> {
     pub(crate) fn keep_all(snapshot: &'a Snapshot<'_>) -> Self {
         Self { staying: snapshot.active.iter().collect(), leaving: Vec::new() }
     }
+
+    pub(crate) fn keep_none(snapshot: &'a Snapshot<'_>) -> Self {
+        Self { staying: Vec::new(), leaving: snapshot.active.iter().collect() }
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -40,6 +44,7 @@ enum Availability {
 struct DeletionRank {
     availability: Availability,
     on_hold: bool,
+    is_not_outgoing: bool,
     deletion_cost: i32,
     /// A cluster that has been up and is down is worth less than one on its way up.
     has_not_gone_down: bool,
@@ -50,8 +55,8 @@ struct DeletionRank {
 }
 
 impl DeletionRank {
-    fn of(assessed: &Assessment, min_ready_seconds: i32, now: Timestamp) -> Self {
-        let cluster = &assessed.cluster.object;
+    fn of(assessed: &Assessment, min_ready_seconds: i32, snapshot: &Snapshot<'_>) -> Self {
+        let (cluster, now) = (&assessed.cluster.object, snapshot.now);
         Self {
             availability: match assessed.available_at(min_ready_seconds) {
                 None => Availability::Unready,
@@ -59,6 +64,7 @@ impl DeletionRank {
                 Some(_) => Availability::Available,
             },
             on_hold: cluster.on_hold,
+            is_not_outgoing: !snapshot.outgoing.contains(assessed),
             deletion_cost: cluster.deletion_cost,
             has_not_gone_down: !has_gone_down(assessed),
             has_not_given_way: !assessed.gave_way(),
@@ -79,15 +85,18 @@ fn has_gone_down(assessed: &Assessment) -> bool {
     assessed.broken().is_some() || assessed.cluster.object.provisioned == Some(true) && !is_in_first_load
 }
 
-/// Picks the clusters beyond `replicas`. One that is about to be released is neither counted nor picked.
+/// Picks the outgoing clusters that may go, and then any surplus. The ReplicaSet keeps `replicas` clusters, and a
+/// replacement for each outgoing one that waits. A cluster that is about to be released is neither counted nor picked.
 pub(crate) fn select<'a>(snapshot: &'a Snapshot<'_>, spec: &ReplicaSetSpec) -> Selection<'a> {
-    let mut leaving: Vec<_> = snapshot.active.iter().filter(|it| snapshot.set.keeps(&it.cluster.object)).collect();
-    let surplus = leaving.len().saturating_sub(length(spec.replicas()));
-    if surplus == 0 {
-        return Selection::keep_all(snapshot);
+    let kept = snapshot.active.iter().filter(|it| snapshot.set.keeps(&it.cluster.object));
+    let (mut leaving, mut rest): (Vec<_>, Vec<_>) = kept.partition(|it| snapshot.outgoing.is_going(it));
+    let waiting = rest.iter().filter(|it| snapshot.outgoing.contains(it)).count();
+    let replacements = waiting.min(length(snapshot.set.replacement_limits.max_surge));
+    let surplus = rest.len().saturating_sub(length(spec.replicas()) + replacements);
+    if surplus > 0 {
+        rest.sort_by_cached_key(|assessed| DeletionRank::of(assessed, spec.min_ready_seconds, snapshot));
+        leaving.extend(&rest[..surplus]);
     }
-    leaving.sort_by_cached_key(|assessed| DeletionRank::of(assessed, spec.min_ready_seconds, snapshot.now));
-    leaving.truncate(surplus);
     let names: HashSet<_> = leaving.iter().map(|assessed| assessed.name()).collect();
     Selection { staying: snapshot.active.iter().filter(|it| !names.contains(it.name())).collect(), leaving }
 }
@@ -95,8 +104,7 @@ pub(crate) fn select<'a>(snapshot: &'a Snapshot<'_>, spec: &ReplicaSetSpec) -> S
 /// The clusters of which a scale-down by one would take one, likeliest first. Their requests decide among them.
 pub(crate) fn next_to_go<'a>(snapshot: &'a Snapshot<'_>, spec: &ReplicaSetSpec) -> Vec<&'a Assessment> {
     let has_requests = spec.serving.as_ref().is_some_and(|serving| serving.metrics_port.is_some());
-    let rank =
-        |assessed| DeletionRank { requests: 0, ..DeletionRank::of(assessed, spec.min_ready_seconds, snapshot.now) };
+    let rank = |assessed| DeletionRank { requests: 0, ..DeletionRank::of(assessed, spec.min_ready_seconds, snapshot) };
     let mut ranked: Vec<_> = snapshot.active.iter().map(|assessed| (rank(assessed), assessed)).collect();
     ranked.sort_by_key(|(rank, _)| *rank);
     let Some(&(first, _)) = ranked.first() else { return Vec::new() };
@@ -112,7 +120,7 @@ pub(crate) fn create_missing(
     plan: &mut Plan<FullStatus>,
 ) {
     let (set, present) = (snapshot.set, snapshot.owned.count());
-    let mut wanted = length(spec.replicas());
+    let mut wanted = snapshot.wanted();
     if let Some(limit) = &snapshot.surge_limit {
         wanted = limit.allowed;
         // The other ReplicaSets' pods do not wake this one.
@@ -120,19 +128,40 @@ pub(crate) fn create_missing(
     } else {
         wanted += surge::for_repairs(set, &snapshot.owned, snapshot.cache, snapshot.now);
     }
-    let missing = wanted.saturating_sub(present);
+    let missing = wanted.saturating_sub(present).min(most_at_once(snapshot, spec));
     if missing == 0 {
         return;
     }
     if context.has_observed(&set.meta, set.status.observed_generation) {
         plan.push(Step::confirm_owner());
     }
-    let cluster = unnamed_cluster(spec, &suspects::to_avoid(snapshot));
+    let cluster = unnamed_cluster(spec, &nodes_to_avoid(snapshot));
     let mut creates = Vec::new();
     for _ in 0..missing.min(MAX_CREATES) {
         creates.push(Action::Create(NewObject { name: unused_name(snapshot, context), ..cluster.clone() }));
     }
     plan.push(Step::new(Reasons::new("SuccessfulCreate", "FailedCreate"), creates));
+}
+
+/// Pods that tolerate a node's taint could otherwise be put on the very node that they are to leave.
+fn nodes_to_avoid(snapshot: &Snapshot<'_>) -> Vec<Vec<String>> {
+    let mut avoided = suspects::to_avoid(snapshot);
+    let waiting = snapshot.outgoing.record.outgoing.iter().map(|it| it.node.clone()).filter(|node| !node.is_empty());
+    let waiting: Vec<_> = waiting.take(suspects::MAX_SUSPECTS).collect();
+    if !waiting.is_empty() {
+        avoided.push(waiting);
+    }
+    avoided
+}
+
+/// A cluster beyond `replicas` waits until all others have their nodes. Two could each take part of what one needs.
+fn most_at_once(snapshot: &Snapshot<'_>, spec: &ReplicaSetSpec) -> usize {
+    let lacking = length(spec.replicas()).saturating_sub(snapshot.active.len());
+    if lacking > 0 {
+        return lacking;
+    }
+    let needs_no_node = |it: &Assessment| it.cluster.is_scheduled() || matches!(it.phase, Phase::Suspended(_));
+    usize::from(snapshot.active.iter().all(needs_no_node))
 }
 
 pub(crate) fn unnamed_cluster(spec: &ReplicaSetSpec, avoided: &[Vec<String>]) -> NewObject {

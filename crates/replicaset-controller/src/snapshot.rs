@@ -6,6 +6,7 @@ use ray_api::validate;
 use reconcile_kit::{Cache, Object, length};
 
 use crate::assess::{Assessment, RepairSettings, ServerSettings, assess};
+use crate::disruption::outgoing::OutgoingClusters;
 use crate::model::{OwnedClusters, ReplicaSet};
 use crate::scrape::{Scrapes, token_check_digest};
 use crate::surge::{self, SurgeLimit};
@@ -23,6 +24,7 @@ pub(crate) struct Snapshot<'a> {
     /// The clusters that are neither draining nor deleted.
     pub(crate) active: Vec<Assessment>,
     pub(crate) draining: Vec<Assessment>,
+    pub(crate) outgoing: OutgoingClusters,
 }
 
 impl<'a> Snapshot<'a> {
@@ -32,15 +34,28 @@ impl<'a> Snapshot<'a> {
         let serving = serving.filter(|serving| validate::serving(serving).is_ok());
         let server = serving.as_ref().and_then(|serving| server_settings(set, serving, scrapes));
         let revision_has_served = set.has_served();
-        let repair = spec.and_then(|spec| spec.repair).map(|repair| RepairSettings { repair, revision_has_served });
+        let replaces_first = set.replaces_first();
+        let repair = spec.and_then(|spec| spec.repair);
+        let repair = repair.map(|repair| RepairSettings { repair, revision_has_served, replaces_first });
 
         let owned = OwnedClusters::of(set, cache, now);
         let active = owned.active.iter().map(|it| assess(it, server.as_ref(), repair, now)).collect();
         // A draining cluster is never repaired.
         let draining = owned.draining.iter().map(|it| assess(it, server.as_ref(), None, now)).collect();
-        let wanted = length(spec.map_or(0, |spec| spec.replicas()));
-        let surge_limit = if owned.count() < wanted { surge::limit(set, wanted, cache, now) } else { None };
-        Self { set, cache, scrapes, now, owned, surge_limit, serving, active, draining }
+        let outgoing = OutgoingClusters::default();
+        let mut snapshot =
+            Self { set, cache, scrapes, now, owned, surge_limit: None, serving, active, draining, outgoing };
+        snapshot.outgoing = OutgoingClusters::of(&snapshot);
+        if snapshot.owned.count() < snapshot.wanted() {
+            snapshot.surge_limit = surge::limit(set, snapshot.wanted(), cache, now);
+        }
+        snapshot
+    }
+
+    /// `replicas`, and one more for each outgoing cluster that may have its replacement beside it.
+    pub(crate) fn wanted(&self) -> usize {
+        let replicas = length(self.set.spec.as_ref().map_or(0, |spec| spec.replicas()));
+        replicas + self.outgoing.record.outgoing.len().min(length(self.set.replacement_limits.max_surge))
     }
 
     /// What to store in `status.serving`.

@@ -61,9 +61,9 @@ pub(crate) fn for_repairs(set: &Object<ReplicaSet>, owned: &OwnedClusters, cache
     let siblings = siblings(set, cache);
     let Some(max_total) = max_totals(set, &siblings).min() else { return 0 };
     // Another ReplicaSet may have sent a create that the cache does not show yet.
-    let of_siblings = siblings.iter().map(|other| occupied_by(other, cache, now).max(replicas(other))).sum::<usize>();
+    let of_siblings = siblings.iter().map(|other| occupied_by(other, cache, now).max(reserved(other))).sum::<usize>();
     let left_behind = left_by_deleted_siblings(set, cache, now).len();
-    max_total.saturating_sub(replicas(set) + of_siblings + left_behind).min(owned.replaced.len())
+    max_total.saturating_sub(reserved(set) + of_siblings + left_behind).min(owned.replaced.len())
 }
 
 /// The fleet's limit, as each of its ReplicaSets has it. The fleet updates it only on those that have replicas.
@@ -76,11 +76,16 @@ fn replicas(set: &ReplicaSet) -> usize {
     length(set.spec.as_ref().map_or(0, |spec| spec.replicas()))
 }
 
+/// The clusters that its fleet has allowed it.
+fn reserved(set: &ReplicaSet) -> usize {
+    replicas(set) + length(set.replacement_limits.max_surge)
+}
+
 /// A cluster that looks stuck goes on counting until its own ReplicaSet has confirmed that.
 fn occupied_by(set: &Object<ReplicaSet>, cache: &Cache, now: Timestamp) -> usize {
     let owned = OwnedClusters::of(set, cache, now);
     // It may have sent the create for a repair, which the cache does not show yet.
-    let with_repairs = if owned.replaced.is_empty() { 0 } else { replicas(set) + owned.replaced.len() };
+    let with_repairs = if owned.replaced.is_empty() { 0 } else { reserved(set) + owned.replaced.len() };
     owned.count().max(with_repairs) + stuck::unconfirmed(&set.status, &owned.stuck).count()
 }
 

@@ -1,10 +1,12 @@
 //! Keeps the serving labels on the pods of the clusters that serve, and off all others.
 
 use ray_api::pod::Role;
+use ray_api::replica_set::ReplicaSetSpec;
 use ray_api::{StringMap, keys};
 use reconcile_kit::{Action, Cached, Reasons, Step};
 use serde_json::{Map, Value, json};
 
+use crate::assess::Assessment;
 use crate::model::{OriginalLabels, Pod, siblings};
 use crate::scale::Selection;
 use crate::snapshot::Snapshot;
@@ -46,14 +48,24 @@ pub(crate) fn update_labels(snapshot: &Snapshot<'_>, selection: &Selection<'_>, 
     Some(Step::new(Reasons::new("", "FailedToLabel"), patches)).filter(|step| !step.actions.is_empty())
 }
 
+/// Whether it is ready, or its head gets traffic all the same, as before its server has been asked.
+pub(crate) fn may_be_serving(snapshot: &Snapshot<'_>, assessed: &Assessment) -> bool {
+    let mut keys = snapshot.serving.iter().flat_map(|serving| serving.labels.keys());
+    let is_selected = |head: &Cached<Pod>| head.state.is_ready() && keys.any(|key| head.label(key).is_some());
+    assessed.is_ready() || assessed.cluster.head().is_some_and(is_selected)
+}
+
 fn fleet_has_a_ready_cluster(snapshot: &Snapshot<'_>, selection: &Selection<'_>) -> bool {
     selection.staying.iter().any(|assessed| assessed.is_ready())
         || siblings(snapshot.set, snapshot.cache).iter().any(|other| other.status.ready_replicas > 0)
 }
 
-/// Whether a Service that selects on `labels` selects this pod.
-pub(crate) fn has_labels(pod: &Pod, labels: &StringMap) -> bool {
-    labels.iter().all(|(key, value)| pod.label(key) == Some(value))
+/// Whether a Service that selects on the serving labels selects this cluster's head.
+pub(crate) fn gets_traffic(assessed: &Assessment, spec: &ReplicaSetSpec) -> bool {
+    match (&spec.serving, assessed.cluster.head()) {
+        (Some(serving), Some(head)) => serving.labels.iter().all(|(key, value)| head.label(key) == Some(value)),
+        _ => true,
+    }
 }
 
 /// Also records, in an annotation, the values that the pod's template gave the labels that we change.

@@ -4,7 +4,7 @@ use ray_api::conditions::{Cause, REPLICA_FAILURE};
 use ray_api::replica_set::FullStatus;
 use ray_api::rollout::{Room, UnplacedReason};
 use reconcile_kit::conditions::{self, after};
-use reconcile_kit::{Lookups, Plan, length};
+use reconcile_kit::{Lookups, Plan};
 
 use crate::assess::{Assessment, SchedulingBlocker, is_quota_refusal};
 use crate::model::siblings;
@@ -31,7 +31,7 @@ pub(crate) fn assess(
     let set = snapshot.set;
     let blocked: Vec<_> = clusters.iter().filter_map(|it| Some((*it, it.scheduling_blocker()?))).collect();
     // Clusters that have not been created count if a quota has refused them.
-    let missing = length(set.spec.as_ref().map_or(0, |spec| spec.replicas())).saturating_sub(snapshot.owned.count());
+    let missing = snapshot.wanted().saturating_sub(snapshot.owned.count());
     let failure = conditions::holding(&set.status.conditions, REPLICA_FAILURE);
     let refusal = failure.filter(|failure| missing > 0 && is_quota_refusal(&failure.message));
     let count = blocked.len() + if refusal.is_some() { missing } else { 0 };
@@ -65,8 +65,8 @@ fn look_for_room(
     plan: &mut Plan<FullStatus>,
 ) -> Vec<Room> {
     let mut others = siblings(snapshot.set, snapshot.cache);
-    // Without a rollout, nothing is deleted or rolled back for lack of room.
-    if others.is_empty() {
+    // Without a rollout or an outgoing cluster, nothing is deleted or rolled back for lack of room.
+    if others.is_empty() && snapshot.outgoing.record.outgoing.is_empty() {
         return Vec::new();
     }
     // Neither the other ReplicaSets' pods, nor nodes, nor events wake this one.

@@ -12,16 +12,18 @@ adopting an object needs delete on it. After a write with no clear answer, a con
 {{- end }}
 
 {{- define "rayfleet.rules.replicaset" -}}
-- {group: orchestration.aibrix.ai, resources: [rayclusterreplicasets], verbs: [get, list, watch]}
+{{- /* It patches only its finalizer. */}}
+- {group: orchestration.aibrix.ai, resources: [rayclusterreplicasets], verbs: [get, list, watch, patch]}
 - {group: orchestration.aibrix.ai, resources: [rayclusterreplicasets/status], verbs: [patch]}
 - {group: orchestration.aibrix.ai, resources: [rayclusterreplicasets/finalizers], verbs: [update]}
 - {group: ray.io, resources: [rayclusters], verbs: [get, list, watch, create, patch, delete]}
 {{- /* It patches only the serving labels. */}}
 - {group: "", resources: [pods], verbs: [get, list, watch, patch]}
-{{- /* Only while a rollout lacks room: whether a node autoscaler is at work, and whether a node is cordoned. */}}
+- {group: policy, resources: [poddisruptionbudgets], verbs: [get, list, watch, create, patch, delete]}
+{{- /* Only while a new cluster lacks room: whether a node autoscaler is at work. */}}
 - {group: "", resources: [events], verbs: [list]}
 {{- if not .root.Values.watchNamespaces }}
-- {group: "", resources: [nodes], verbs: [list]}
+- {group: "", resources: [nodes], verbs: [list, watch]}
 {{- end }}
 - {group: events.k8s.io, resources: [events], verbs: [create]}
 {{- end }}

@@ -21,7 +21,7 @@ pub const FOREGROUND: &str = "foregroundDeletion";
 pub struct Api {
     pub now: Timestamp,
     version: u64,
-    objects: [BTreeMap<String, Rc<Object>>; 5],
+    objects: [BTreeMap<String, Rc<Object>>; Kind::ALL.len()],
     /// Every change, in order.
     pub log: Vec<Change>,
 }
@@ -79,7 +79,8 @@ impl Api {
         if self.named(kind, &meta.name).is_some() {
             return Err(refusal(409, "AlreadyExists"));
         }
-        (meta.uid, meta.namespace) = (format!("u{}", self.version).into(), "ns".into());
+        let namespace = if kind == Kind::Node { "" } else { "ns" };
+        (meta.uid, meta.namespace) = (format!("u{}", self.version).into(), namespace.into());
         (meta.generation, meta.creation_timestamp) = (1, Some(time(self.now).0));
         Ok(self.store(Object { kind, meta, spec, status: Document::new("{}") }, false))
     }
@@ -91,12 +92,13 @@ impl Api {
         let is_new_spec = !Rc::ptr_eq(&next.spec, &former.spec) && next.spec.value() != former.spec.value();
         next.meta.generation += i64::from(is_new_spec || next.is_deleted() != former.is_deleted());
         let (old, new) = (&former.meta, &next.meta);
-        let is_same =
-            (old.generation, &old.labels, &old.annotations) == (new.generation, &new.labels, &new.annotations);
+        let is_same = (old.generation, &old.labels, &old.annotations, &old.finalizers)
+            == (new.generation, &new.labels, &new.annotations, &new.finalizers);
         if is_same && former.owner() == next.owner() && former.status.text == next.status.text {
             return former.clone();
         }
-        self.store(next, false)
+        let is_finalized = next.is_deleted() && next.meta.finalizers.is_empty() && next.kind != Kind::Pod;
+        self.store(next, is_finalized)
     }
 
     pub fn merge(&mut self, former: &Rc<Object>, mut patch: Value) -> Rc<Object> {
@@ -104,6 +106,9 @@ impl Api {
             let entries = |field: &str| patch["metadata"][field].as_object().into_iter().flatten();
             entries("labels").for_each(|(key, value)| put(&mut object.meta.labels, key, value.as_str()));
             entries("annotations").for_each(|(key, value)| put(&mut object.meta.annotations, key, value.as_str()));
+            if let Ok(finalizers) = Vec::deserialize(&patch["metadata"]["finalizers"]) {
+                object.meta.finalizers = finalizers;
+            }
             if patch["spec"].as_object().is_some_and(|spec| !spec.is_empty()) {
                 object.spec = Document::new(merged(object.spec.value().clone(), patch["spec"].take()));
             }
@@ -112,14 +117,15 @@ impl Api {
 
     pub fn delete(&mut self, object: &Rc<Object>, in_foreground: bool) {
         let deadline = time(after(self.now, if object.kind == Kind::Pod { GRACE_SECONDS } else { 0 })).0;
-        if object.node().is_none() && !in_foreground {
-            self.remove(object);
-        } else if !object.is_deleted() {
-            self.update(object, |object| {
-                object.meta.deletion_timestamp = Some(deadline);
-                object.meta.finalizers.extend(in_foreground.then(|| FOREGROUND.into()));
-            });
+        if object.node().is_none() && !in_foreground && object.meta.finalizers.is_empty() {
+            return self.remove(object);
         }
+        self.update(object, |object| {
+            object.meta.deletion_timestamp.get_or_insert(deadline);
+            if in_foreground && !object.is_deleted_in_foreground() {
+                object.meta.finalizers.push(FOREGROUND.into());
+            }
+        });
     }
 
     pub fn remove(&mut self, object: &Object) {

@@ -2,6 +2,7 @@
 
 use crate::api::Api;
 use crate::bounds::is_whole;
+use crate::maintenance;
 use crate::mischief::STRANGER;
 use crate::object::{Kind, Object};
 use crate::user::{self, SERVING_LABEL};
@@ -26,6 +27,8 @@ pub fn check(api: &Api) -> Result<(), String> {
     let (replicas, workers, has_failed) = (fleet.replicas(), user::workers(&fleet), fleet.holds("RolloutFailed"));
     let totals = [Kind::Cluster, Kind::Pod, Kind::Service].map(|kind| ours(kind).count());
     require!(fleet, totals == [replicas, replicas * (1 + workers), replicas]);
+    require!(fleet, ours(Kind::Budget).count() == if maintenance::replaces_first(&fleet) { replicas } else { 0 });
+    require!(fleet, !fleet.holds("ClustersOutgoing"));
 
     for object in [Kind::Fleet, Kind::Set, Kind::Cluster].into_iter().flat_map(ours) {
         require!(object, object.count("observedGeneration") as i64 == object.meta.generation);
@@ -41,6 +44,8 @@ pub fn check(api: &Api) -> Result<(), String> {
     require!(fleet, fleet.holds("Stalled") == has_failed && fleet.holds("Progressing") != has_failed);
     for set in ours(Kind::Set) {
         let size = api.children(Kind::Cluster, set).count();
+        require!(set, set.spec.value()["replacementLimits"].is_null());
+        require!(set, set.meta.finalizers.is_empty() != (size > 0 && maintenance::replaces_first(&fleet)));
         require!(set, set.is_owned_by(&fleet) && size == set.replicas() && counts(set) == [size, size, size, 0]);
     }
     for cluster in ours(Kind::Cluster) {

@@ -10,6 +10,7 @@ use jiff::{SignedDuration, Timestamp};
 use reconcile_kit::Uid;
 
 use crate::api::{Api, Change};
+use crate::maintenance::{REPLACE, SPOT_NOTICE, replaces_first};
 use crate::mischief::{SLIPPED_IN, STRANGER};
 use crate::object::{Kind, Object};
 use crate::servers;
@@ -34,6 +35,10 @@ pub struct Judge {
     has_adopted: bool,
     /// Whether an in-place replacement has been under way since then. It may go one cluster below the minimum.
     has_made_room: bool,
+    /// The clusters that have ever been asked to be replaced, or had a pod on a cordoned node.
+    outgoing: BTreeSet<Uid>,
+    /// Those of them that have had a pod on a node with a Spot notice.
+    doomed: BTreeSet<Uid>,
 }
 
 /// Whether its head and its workers are ready, its model server is alive, and it is not suspended.
@@ -54,7 +59,7 @@ fn stays(cluster: &Object) -> bool {
 }
 
 /// The most clusters with pods, and the fewest that are available.
-fn limits(fleet: &Object) -> (usize, usize) {
+pub fn limits(fleet: &Object) -> (usize, usize) {
     let (replicas, rolling) = (fleet.replicas(), &fleet.spec.value()["strategy"]["rollingUpdate"]);
     let bound = |field: &str, under_recreate| rolling[field].as_u64().map_or(under_recreate, |bound| bound as usize);
     (replicas + bound("maxSurge", 0), replicas.saturating_sub(bound("maxUnavailable", replicas)))
@@ -93,6 +98,9 @@ impl Judge {
         if object.meta.labels.contains_key(user::SERVING_LABEL) {
             self.ever_labelled.insert(object.meta.uid.clone());
         }
+        if [Kind::Cluster, Kind::Pod, Kind::Node].contains(&object.kind) && api.all(Kind::Node).next().is_some() {
+            self.note_outgoing(api);
+        }
         let cluster = match object.kind {
             Kind::Fleet if is_new_spec => return self.specs.push(object.clone()),
             Kind::Cluster if is_new_spec => Some(object),
@@ -108,6 +116,18 @@ impl Judge {
         }
         if cluster.spec.text.contains(r#""suspend":true"#) {
             self.ever_suspended.insert(cluster.meta.uid.clone());
+        }
+    }
+
+    fn note_outgoing(&mut self, api: &Api) {
+        for cluster in api.all(Kind::Cluster) {
+            let nodes = || api.children(Kind::Pod, cluster).filter_map(|pod| api.named(Kind::Node, pod.node()?));
+            if cluster.meta.annotations.contains_key(REPLACE) || nodes().any(|node| node.spec.text != "{}") {
+                self.outgoing.insert(cluster.meta.uid.clone());
+            }
+            if nodes().any(|node| node.spec.text.contains(SPOT_NOTICE)) {
+                self.doomed.insert(cluster.meta.uid.clone());
+            }
         }
     }
 
@@ -127,6 +147,7 @@ impl Judge {
             _ if !is_going || !stays(before) => Ok(()),
             Kind::Pod => self.deleted_pod(api, before),
             Kind::Cluster => self.retired_cluster(api, before),
+            Kind::Budget => self.deleted_budget(api, before),
             Kind::Set if api.children(Kind::Cluster, object).all(|cluster| cluster.is_deleted()) => Ok(()),
             _ => Err(format!("{} was deleted while in use", object.name())),
         }
@@ -158,8 +179,26 @@ impl Judge {
         if is_called_for || is_expendable { Ok(()) } else { Err(format!("the sound pod {} was deleted", pod.name())) }
     }
 
+    fn deleted_budget(&self, api: &Api, budget: &Object) -> Result<(), String> {
+        let Some(cluster) = api.named(Kind::Cluster, budget.name()) else { return Ok(()) };
+        let is_known_whole = self.whole.get(&cluster.meta.uid).is_some_and(|since| *since <= self.known_at);
+        let has_traffic = api.children(Kind::Pod, cluster).any(|pod| pod.meta.labels.contains_key(user::SERVING_LABEL));
+        let is_wanted = self.specs.iter().all(|fleet| replaces_first(fleet)) && siblings(api, cluster).is_some();
+        if is_known_whole && has_traffic && is_wanted && stays(cluster) {
+            return Err(format!("the serving cluster {} lost its budget", cluster.name()));
+        }
+        Ok(())
+    }
+
     fn retired_cluster(&mut self, api: &Api, cluster: &Object) -> Result<(), String> {
         let (name, uid) = (cluster.name(), &cluster.meta.uid);
+        // This is a loss, of which the other controllers have yet to hear, and not a choice.
+        let has_time_limit =
+            |set: &Rc<Object>| set.status.text.contains("timeoutStart") && set.spec.text.contains("timeoutSeconds");
+        let is_outgoing = self.outgoing.contains(uid);
+        if self.doomed.contains(uid) || is_outgoing && api.owner(Kind::Set, cluster).is_some_and(has_time_limit) {
+            return Ok(());
+        }
         let wait = self.specs[0].spec.value()["minReadySeconds"].as_i64().unwrap_or(0);
         let was_available = |since: &Timestamp| self.known_at.duration_since(*since) >= SignedDuration::from_secs(wait);
         let has_answered = !user::has_model_server(&user::fleet(api))
@@ -188,13 +227,26 @@ impl Judge {
             return Ok(());
         }
         let of_its_revision = staying.iter().filter(|other| other.image() == cluster.image()).count();
-        if is_settled && of_its_revision < self.specs[0].replicas() && !user::fleet(api).holds("RolloutFailed") {
+        if is_settled
+            && !is_outgoing
+            && of_its_revision < self.specs[0].replicas()
+            && !user::fleet(api).holds("RolloutFailed")
+        {
             return Err(format!("the healthy cluster {name} was deleted, although the spec calls for it"));
         }
         let serving_now = staying.iter().filter(|other| self.seems_to_serve(api, other)).map(|other| &other.meta.uid);
         let serving = serving_now.chain(&self.served).collect::<BTreeSet<_>>().len();
+        // Its replacement leaves the fleet as it was, even if that is below its minimum.
+        let serves_in_set = |other: &&&Rc<Object>| {
+            other.is_owned_by(set) && (self.seems_to_serve(api, other) || self.served.contains(&other.meta.uid))
+        };
+        let has_had_surge = set.spec.text.contains("maxSurge");
+        if is_outgoing && has_had_surge && staying.iter().filter(serves_in_set).count() >= set.replicas() {
+            return Ok(());
+        }
         let fewest = self.specs.iter().map(|fleet| limits(fleet).1).min().unwrap();
-        let fewest = fewest.saturating_sub(usize::from(self.has_made_room));
+        let goes_early = is_outgoing && user::replaces_in_place(&self.specs[0]);
+        let fewest = fewest.saturating_sub(usize::from(self.has_made_room || goes_early));
         if serving >= fewest {
             Ok(())
         } else {

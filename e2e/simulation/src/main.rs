@@ -8,6 +8,7 @@ mod api;
 mod at_rest;
 mod bounds;
 mod images;
+mod maintenance;
 mod mischief;
 mod nodes;
 mod object;
@@ -29,6 +30,7 @@ use std::time::Instant;
 
 use clap::Parser;
 use process::Mutant;
+use story::{Setting, Story};
 use world::Tally;
 
 /// Runs the controllers against an in-memory API, with faults. The first failure is printed with its trace.
@@ -40,6 +42,9 @@ struct Arguments {
     /// The first seed
     #[arg(long, default_value_t = 0)]
     from: u64,
+    /// What happens to the fleet
+    #[arg(long, value_enum, default_value_t)]
+    story: Story,
     /// Take a safeguard away, to see that the simulation can fail
     #[arg(long)]
     without: Option<Mutant>,
@@ -49,11 +54,12 @@ struct Arguments {
 }
 
 fn main() -> ExitCode {
-    let Arguments { seeds, from, without, failures } = Arguments::parse();
+    let Arguments { seeds, from, story, without, failures } = Arguments::parse();
+    let setting = Setting { story, mutant: without };
     let started = Instant::now();
-    let (tally, found) = search(from..from.saturating_add(seeds), without, failures);
+    let (tally, found) = search(from..from.saturating_add(seeds), setting, failures);
     if let Some(seed) = found.keys().next() {
-        println!("{}", story::run(*seed, without, true).trace.join("\n"));
+        println!("{}", story::run(*seed, setting, true).trace.join("\n"));
     }
     println!("in {:.0?}: {tally:?}", started.elapsed());
     found.iter().for_each(|(seed, violation)| println!("seed {seed} FAILED: {violation}"));
@@ -61,14 +67,14 @@ fn main() -> ExitCode {
 }
 
 /// Runs seeds on every core until so many have failed.
-fn search(seeds: Range<u64>, mutant: Option<Mutant>, most: u64) -> (Tally, BTreeMap<u64, String>) {
+fn search(seeds: Range<u64>, setting: Setting, most: u64) -> (Tally, BTreeMap<u64, String>) {
     let (next, failed) = (AtomicU64::new(seeds.start), AtomicU64::new(0));
     let work = || {
         let (mut tally, mut found) = (Tally::new(), BTreeMap::new());
         while let Some(seed) = Some(next.fetch_add(1, Ordering::Relaxed)).filter(|seed| *seed < seeds.end)
             && failed.load(Ordering::Relaxed) < most
         {
-            let outcome = story::run(seed, mutant, false);
+            let outcome = story::run(seed, setting, false);
             outcome.tally.into_iter().for_each(|(what, count)| *tally.entry(what).or_default() += count);
             if let Some(violation) = outcome.violation {
                 failed.fetch_add(1, Ordering::Relaxed);
@@ -93,16 +99,28 @@ fn search(seeds: Range<u64>, mutant: Option<Mutant>, most: u64) -> (Tally, BTree
 mod tests {
     use super::*;
 
+    /// Fails on any violation, and unless each of the things in `everything` has happened many times.
+    fn assert_invariants_hold(story: Story, seeds: u64, everything: &str) {
+        let setting = Setting { story, mutant: None };
+        let (tally, found) = search(0..seeds, setting, 1);
+        if let Some((seed, violation)) = found.first_key_value() {
+            panic!("{}\nseed {seed}: {violation}", story::run(*seed, setting, true).trace.join("\n"));
+        }
+        assert!(everything.split(' ').all(|what| tally.get(what) > Some(&10)), "{tally:?}");
+    }
+
+    #[test]
+    fn the_invariants_hold_while_nodes_are_drained() {
+        let everything = "drain cordon-all uncordon spot-notice replace delete-cluster switch-policy patch crash edit";
+        assert_invariants_hold(Story::Maintenance, 300, everything);
+    }
+
     #[test]
     fn the_invariants_hold_for_two_thousand_seeds() {
-        let (tally, found) = search(0..2000, None, 1);
-        if let Some((seed, violation)) = found.first_key_value() {
-            panic!("{}\nseed {seed}: {violation}", story::run(*seed, None, true).trace.join("\n"));
-        }
         let everything = "scale edit pause undo suspend recreate promote lag relist crash time-out conflict pod-loss \
                           crash-loop slow-termination second-head namesake repair rollback eviction cordon lower-quota \
                           autoscale replace-in-place bad-revision-stopped server-fault network-outage bad-gpu dead-node";
-        assert!(everything.split(' ').all(|what| tally.get(what) > Some(&10)), "{tally:?}");
+        assert_invariants_hold(Story::Rollouts, 2000, everything);
     }
 
     #[test]
@@ -112,13 +130,14 @@ mod tests {
             (Mutant::UidCheck, "belongs to someone else"),
             (Mutant::TerminatingCount, "a create made"),
         ] {
-            let (_, found) = search(0..2000, Some(mutant), 1);
+            let (_, found) = search(0..2000, Setting { mutant: Some(mutant), ..Setting::default() }, 1);
             assert!(found.values().any(|violation| violation.contains(expected)), "{mutant:?}: {found:?}");
         }
     }
 
     #[test]
     fn a_seed_repeats_exactly() {
-        (0..10).for_each(|seed| assert_eq!(story::run(seed, None, true).trace, story::run(seed, None, true).trace));
+        let trace = |seed| story::run(seed, Setting::default(), true).trace;
+        (0..10).for_each(|seed| assert_eq!(trace(seed), trace(seed)));
     }
 }

@@ -66,11 +66,15 @@ pub fn strike(api: &mut Api, rng: &mut Rng) -> Option<&'static str> {
 pub fn evict(api: &mut Api, rng: &mut Rng) -> Option<&'static str> {
     let starting = api.all(Kind::Pod).find(|pod| pod.holds("PodScheduled") && !pod.is_ready() && !pod.is_deleted());
     let pod = starting.cloned().or_else(|| pick(api, Kind::Pod, rng)).filter(|pod| pod.node().is_some())?;
-    api.delete(&pod, false);
-    let pod = api.named(Kind::Pod, pod.name())?.clone();
+    evict_pod(api, &pod);
+    Some("eviction")
+}
+
+pub fn evict_pod(api: &mut Api, pod: &Rc<Object>) {
+    api.delete(pod, false);
+    let pod = api.named(Kind::Pod, pod.name()).unwrap().clone();
     let killed = r#""phase":"Failed","containerStatuses":[{"name":"ray","state":{"terminated":{"reason":"Error","exitCode":137}}}]"#;
     report(api, &pod, killed, r#"{"type":"DisruptionTarget","status":"True"}"#);
-    Some("eviction")
 }
 
 /// Deletes a pod that is still crashing. A cluster that has never been seen ready is not repaired.

@@ -32,7 +32,8 @@ impl Nodes {
     pub fn note(&mut self, change: &Change, now: Timestamp, rng: &mut Rng) {
         let object = &change.after;
         let is_newly_deleted = object.is_deleted() && change.before.as_ref().is_some_and(|before| !before.is_deleted());
-        self.has_garbage |= change.is_removal || is_newly_deleted || change.before.is_none();
+        let has_new_finalizers = change.before.as_ref().is_none_or(|it| it.meta.finalizers != object.meta.finalizers);
+        self.has_garbage |= change.is_removal || is_newly_deleted || has_new_finalizers;
         if object.kind != Kind::Pod || object.owner() == Some(STRANGER) {
             return;
         }
@@ -111,15 +112,16 @@ impl Nodes {
         let everything = || Kind::ALL.into_iter().flat_map(|kind| api.all(kind));
         let is_unwanted = |object: &&Rc<Object>| {
             let is_owned = object.owner().is_some_and(|owner| owner != STRANGER);
-            is_owned && !object.is_deleted() && !owners().any(|owner| object.is_owned_by(owner) && !owner.is_deleted())
+            let is_kept = || owners().any(|owner| object.is_owned_by(owner) && !owner.is_deleted_in_foreground());
+            is_owned && !object.is_deleted() && !is_kept()
         };
         let is_cleared = |owner: &&Rc<Object>| {
-            owner.meta.finalizers == [FOREGROUND] && !everything().any(|child| child.is_owned_by(owner))
+            owner.is_deleted_in_foreground() && !everything().any(|child| child.is_owned_by(owner))
         };
         let found = (everything().find(is_unwanted).cloned(), owners().find(is_cleared).cloned());
         match found {
             (Some(garbage), _) => api.delete(&garbage, false),
-            (None, Some(owner)) => api.remove(&owner),
+            (None, Some(owner)) => _ = api.update(&owner, |owner| owner.meta.finalizers.retain(|it| it != FOREGROUND)),
             (None, None) => self.has_garbage = false,
         }
     }

@@ -6,6 +6,8 @@ use std::rc::Rc;
 use reconcile_kit::{RawMeta, RawObject};
 use serde_json::Value;
 
+use crate::api::FOREGROUND;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Kind {
     Fleet,
@@ -13,14 +15,25 @@ pub enum Kind {
     Cluster,
     Pod,
     Service,
+    Budget,
+    Node,
 }
 
 impl Kind {
-    pub const ALL: [Self; 5] = [Self::Fleet, Self::Set, Self::Cluster, Self::Pod, Self::Service];
+    pub const ALL: [Self; 7] =
+        [Self::Fleet, Self::Set, Self::Cluster, Self::Pod, Self::Service, Self::Budget, Self::Node];
 
     /// None for a kind of which the simulation has no objects.
     pub fn of(kind: reconcile_kit::Kind) -> Option<Self> {
-        let plurals = ["rayclusterfleets", "rayclusterreplicasets", "rayclusters", "pods", "services"];
+        let plurals = [
+            "rayclusterfleets",
+            "rayclusterreplicasets",
+            "rayclusters",
+            "pods",
+            "services",
+            "poddisruptionbudgets",
+            "nodes",
+        ];
         plurals.iter().position(|plural| *plural == kind.plural).map(|at| Self::ALL[at])
     }
 }
@@ -83,6 +96,10 @@ impl Object {
 
     pub fn is_deleted(&self) -> bool {
         self.meta.deletion_timestamp.is_some()
+    }
+
+    pub fn is_deleted_in_foreground(&self) -> bool {
+        self.meta.finalizers.iter().any(|finalizer| finalizer == FOREGROUND)
     }
 
     pub fn is_draining(&self) -> bool {

@@ -9,6 +9,7 @@ use serde_json::json;
 
 use crate::api::{Api, Change};
 use crate::images;
+use crate::maintenance::SPOT_NOTICE;
 use crate::mischief::STRANGER;
 use crate::object::{Document, Kind, Object};
 
@@ -28,6 +29,8 @@ const REFUSALS: [&str; 4] = [
 pub struct Platform {
     nodes: usize,
     cordoned: BTreeSet<String>,
+    /// The cordoned nodes that their cloud is about to stop.
+    spot_notices: BTreeSet<String>,
     /// The most pods that the namespace may have.
     quota: Option<usize>,
     refusal: &'static str,
@@ -37,7 +40,8 @@ pub struct Platform {
 
 impl Default for Platform {
     fn default() -> Self {
-        Self { nodes: PLENTY, cordoned: BTreeSet::new(), quota: None, refusal: REFUSALS[0], has_work: false }
+        let (cordoned, spot_notices) = Default::default();
+        Self { nodes: PLENTY, cordoned, spot_notices, quota: None, refusal: REFUSALS[0], has_work: false }
     }
 }
 
@@ -63,13 +67,39 @@ impl Platform {
         "lower-quota"
     }
 
-    /// A dead node is tainted.
     pub fn cordon(&mut self, node: String) {
         self.cordoned.insert(node);
     }
 
+    pub fn give_spot_notice(&mut self, node: String) {
+        self.cordoned.insert(node.clone());
+        self.spot_notices.insert(node);
+    }
+
+    /// Shows the cordons and notices on the Node objects, if the story has any.
+    pub fn update_nodes(&self, api: &mut Api) {
+        for node in api.all(Kind::Node).cloned().collect::<Vec<_>>() {
+            let spec = if self.spot_notices.contains(node.name()) {
+                json!({"taints": [{"key": SPOT_NOTICE, "effect": "NoSchedule"}]})
+            } else if self.cordoned.contains(node.name()) {
+                json!({"unschedulable": true})
+            } else {
+                json!({})
+            };
+            if *node.spec.value() != spec {
+                api.update(&node, |node| node.spec = Document::new(spec));
+            }
+        }
+    }
+
+    pub fn has_room_for(&self, pods: usize) -> bool {
+        self.nodes >= pods && self.quota.is_none_or(|quota| quota >= pods)
+    }
+
+    /// Also uncordons every node.
     pub fn make_room_for(&mut self, pods: usize) {
         self.cordoned.clear();
+        self.spot_notices.clear();
         self.nodes = self.nodes.max(pods);
         self.quota = self.quota.map(|quota| quota.max(pods));
         self.has_work = true;

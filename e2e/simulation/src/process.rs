@@ -15,6 +15,7 @@ use replicaset_controller::ReplicaSetController;
 use crate::api::{self, Api};
 use crate::object::{Kind, Object};
 use crate::servers::Network;
+use crate::story::{Setting, Story};
 
 /// A safeguard that is taken away at a controller's boundary, so that its own code needs no switch.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
@@ -141,24 +142,25 @@ fn runtime<C: Controller>(controller: C) -> Rc<Runtime<C>> {
 }
 
 impl Process {
-    pub fn start(which: usize, now: Timestamp, mutant: Option<Mutant>) -> Self {
+    pub fn start(which: usize, now: Timestamp, Setting { story, mutant }: Setting) -> Self {
         let settings = raycluster_controller::settings::Settings { resync_seconds: 0, ..Default::default() };
         match which {
-            0 => Self::new("fleet", runtime(fleet_controller::FleetController::default()), now),
+            0 => Self::new("fleet", runtime(fleet_controller::FleetController::default()), story, now),
             1 => {
                 let runtime = runtime(ReplicaSetController::default());
                 let hides_deleted = mutant == Some(Mutant::TerminatingCount);
-                Self { hides_deleted, scraper: Some(runtime.clone()), ..Self::new("replicaset", runtime, now) }
+                Self { hides_deleted, scraper: Some(runtime.clone()), ..Self::new("replicaset", runtime, story, now) }
             }
-            _ => Self::new("raycluster", runtime(raycluster_controller::ClusterController::new(settings)), now),
+            _ => Self::new("raycluster", runtime(raycluster_controller::ClusterController::new(settings)), story, now),
         }
     }
 
-    fn new(name: &'static str, runtime: Rc<Runtime<impl Controller>>, now: Timestamp) -> Self {
+    fn new(name: &'static str, runtime: Rc<Runtime<impl Controller>>, story: Story, now: Timestamp) -> Self {
+        let is_in_story = |kind: &Kind| story == Story::Maintenance || ![Kind::Budget, Kind::Node].contains(kind);
         let mut feeds = Vec::new();
         for (number, spec) in runtime.informers().into_iter().enumerate() {
             let (label, backlog) = (spec.source.label, VecDeque::new());
-            match Kind::of(spec.source.kind) {
+            match Kind::of(spec.source.kind).filter(is_in_story) {
                 Some(kind) => feeds.push(Feed { number, kind, label, state: State::ToList, backlog, held_until: now }),
                 None => [Change::ListBegun, Change::ListEnded]
                     .into_iter()

@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::rc::Rc;
 
+use clap::ValueEnum;
 use reconcile_kit::conditions::after;
 
 use crate::api::Api;
@@ -12,11 +13,27 @@ use crate::object::Document;
 use crate::platform::{PLENTY, Platform};
 use crate::process::Mutant;
 use crate::world::{MAX_STEPS, Tally, World};
-use crate::{at_rest, images, mischief, rollouts, servers, user};
+use crate::{at_rest, images, maintenance, mischief, rollouts, servers, user};
 
 /// Longer than any watch lags, and than a cluster takes to drain and terminate.
 const SETTLING_SECONDS: i64 = 300;
 const SUSPICION_SECONDS: i64 = 6 * 3600;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum)]
+pub enum Story {
+    /// Edits, scaling and faults
+    #[default]
+    Rollouts,
+    /// The same under ReplaceFirst, with cordons and evictions, and then a drain of one node after another
+    Maintenance,
+}
+
+/// What all the seeds of a run have in common.
+#[derive(Clone, Copy, Default)]
+pub struct Setting {
+    pub story: Story,
+    pub mutant: Option<Mutant>,
+}
 
 pub struct Outcome {
     pub violation: Option<String>,
@@ -24,8 +41,8 @@ pub struct Outcome {
     pub trace: Vec<String>,
 }
 
-pub fn run(seed: u64, mutant: Option<Mutant>, traced: bool) -> Outcome {
-    let mut world = World::new(seed, mutant, traced);
+pub fn run(seed: u64, setting: Setting, traced: bool) -> Outcome {
+    let mut world = World::new(seed, setting, traced);
     world.fault_odds = world.rng.choice([None, Some(8), Some(25), Some(80)]).flatten();
     let outcome = catch_unwind(AssertUnwindSafe(|| tell(&mut world))).unwrap_or_else(|_| Err("a panic".into()));
     world.tally.insert("slow-termination", world.nodes.slow_terminations);
@@ -35,7 +52,11 @@ pub fn run(seed: u64, mutant: Option<Mutant>, traced: bool) -> Outcome {
 fn tell(world: &mut World) -> Result<(), String> {
     begin(world)?;
     for _ in 0..world.rng.usize(1..=7) {
-        disturb(world)?;
+        if world.setting.story == Story::Maintenance && world.rng.bool() {
+            maintenance::disturb(world)?;
+        } else {
+            disturb(world)?;
+        }
         // Often the next thing comes in the midst of the answer to this one.
         let seconds = world.rng.choice([1, 5, 30, 100]);
         let steps = world.rng.choice([0, 5, 20, 60, MAX_STEPS, MAX_STEPS]).unwrap();
@@ -53,6 +74,7 @@ fn tell(world: &mut World) -> Result<(), String> {
     }
     relent(world)?;
     at_rest::check(&world.api)?;
+    maintenance::patch_every_node(world)?;
 
     // Nodes are suspected for some hours, and the end of that is written too.
     world.advance(Some(SUSPICION_SECONDS), MAX_STEPS)?;
@@ -69,12 +91,14 @@ fn tell(world: &mut World) -> Result<(), String> {
 }
 
 fn begin(world: &mut World) -> Result<(), String> {
-    let spec = user::any_spec(&mut world.rng);
+    let mut spec = user::any_spec(&mut world.rng);
+    if world.setting.story == Story::Maintenance {
+        spec = maintenance::with_disruption(&spec, &mut world.rng);
+    }
     if world.rng.u8(..5) == 0 {
-        user::apply(&mut world.api, spec, Default::default());
-        world.publish("user", Some("create"))?;
+        create(world, spec)?;
     } else {
-        world.resume_from(running(spec)?)?;
+        world.resume_from(running(spec, world.setting.story)?)?;
     }
     let fleet = user::fleet(&world.api);
     world.platform = Platform::any(fleet.replicas(), 1 + user::workers(&fleet), &mut world.rng);
@@ -85,13 +109,20 @@ fn begin(world: &mut World) -> Result<(), String> {
     Ok(())
 }
 
+fn create(world: &mut World, spec: Rc<Document>) -> Result<(), String> {
+    if world.setting.story == Story::Maintenance {
+        maintenance::register_nodes(&mut world.api);
+    }
+    user::apply(&mut world.api, spec, Default::default());
+    world.publish("user", Some("create"))
+}
+
 /// A fleet that has come up undisturbed. That is the same for each spec, and so is kept.
-fn running(spec: Rc<Document>) -> Result<Api, String> {
+fn running(spec: Rc<Document>, story: Story) -> Result<Api, String> {
     thread_local!(static KEPT: RefCell<HashMap<String, Api>> = RefCell::default());
     if !KEPT.with_borrow(|kept| kept.contains_key(&spec.text)) {
-        let mut earlier = World::new(0, None, false);
-        user::apply(&mut earlier.api, spec.clone(), Default::default());
-        earlier.publish("user", None)?;
+        let mut earlier = World::new(0, Setting { story, mutant: None }, false);
+        create(&mut earlier, spec.clone())?;
         earlier.advance(Some(30), MAX_STEPS)?;
         KEPT.with_borrow_mut(|kept| kept.insert(spec.text.clone(), earlier.api));
     }
@@ -173,6 +204,7 @@ fn autoscale(world: &mut World, seconds: i64) -> Result<(), String> {
 /// A bad revision fails, although `replicas` moves more often than the deadline.
 fn await_failure(world: &mut World) -> Result<(), String> {
     world.platform.make_room_for(PLENTY);
+    world.publish("platform", None)?;
     let deadline = user::deadline(&user::fleet(&world.api));
     let end = after(world.api.now, 2 * deadline + 2 * SETTLING_SECONDS);
     while world.api.now < end {
@@ -196,9 +228,9 @@ fn await_failure(world: &mut World) -> Result<(), String> {
 /// clusters in place gets no room to spare.
 fn relent(world: &mut World) -> Result<(), String> {
     let fleet = user::fleet(&world.api);
-    let rollout = &fleet.spec.value()["rollout"];
-    let needs_no_spare = rollout["whenNoCapacity"] == "ReplaceInPlace" && rollout["canaryReplicas"].is_null();
+    let needs_no_spare = user::replaces_in_place(&fleet) && fleet.spec.value()["rollout"]["canaryReplicas"].is_null();
     world.platform.make_room_for(if needs_no_spare { fleet.replicas() * (1 + user::workers(&fleet)) } else { PLENTY });
+    world.publish("platform", None)?;
     loop {
         while let Some(what) = user::relent(&mut world.api) {
             world.publish("user", Some(what))?;

@@ -9,13 +9,22 @@ pub fn describe(Change { before, after, is_removal }: &Change) -> String {
     let (mut spec, mut status) = (after.spec.value().clone(), after.status.value().clone());
     spec.as_object_mut().unwrap().retain(|field, _| match after.kind {
         Kind::Fleet => !["template", "selector"].contains(&field.as_str()),
-        _ => ["replicas", "suspend", "nodeName"].contains(&field.as_str()),
+        _ => ["replicas", "replacementLimits", "suspend", "nodeName", "unschedulable", "taints"]
+            .contains(&field.as_str()),
     });
     let conditions = status["conditions"].take();
     let holding = conditions.as_array().into_iter().flatten().filter(|condition| condition["status"] == "True");
     let word = |condition: &Value, field: &str| condition[field].as_str().unwrap_or_default().to_owned();
     let holding: Vec<_> = holding.map(|it| format!("{}/{}", word(it, "type"), word(it, "reason"))).collect();
-    let shown = ["replicas", "availableReplicas", "terminatingReplicas", "observedGeneration", "phase", "rollout"];
+    let shown = [
+        "replicas",
+        "availableReplicas",
+        "terminatingReplicas",
+        "observedGeneration",
+        "phase",
+        "rollout",
+        "disruption",
+    ];
     status.as_object_mut().unwrap().retain(|field, _| shown.contains(&field.as_str()));
     let what = match before {
         _ if *is_removal => "is gone".into(),
@@ -25,7 +34,9 @@ pub fn describe(Change { before, after, is_removal }: &Change) -> String {
             format!("is edited: {} {spec}", after.image())
         }
         Some(before) if before.status.text != after.status.text => format!("reports {status} {}", holding.join(" ")),
-        Some(_) => format!("has the owner {:?} and {:?}", after.owner(), after.meta.annotations),
+        Some(_) => {
+            format!("has the owner {:?}, {:?} and {:?}", after.owner(), after.meta.finalizers, after.meta.annotations)
+        }
     };
     format!("{:?} {} {what}", after.kind, after.name())
 }

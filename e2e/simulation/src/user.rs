@@ -36,6 +36,10 @@ pub fn has_model_server(fleet: &Object) -> bool {
     fleet.spec.value()["serving"]["metricsPort"].is_number()
 }
 
+pub fn replaces_in_place(fleet: &Object) -> bool {
+    fleet.spec.value()["rollout"]["whenNoCapacity"] == "ReplaceInPlace"
+}
+
 pub fn deadline(fleet: &Object) -> i64 {
     fleet.spec.value()["progressDeadlineSeconds"].as_i64().unwrap()
 }

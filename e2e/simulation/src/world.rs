@@ -16,6 +16,7 @@ use crate::platform::Platform;
 use crate::process::{Call, Mutant, Process};
 use crate::rollouts::RolloutJudge;
 use crate::servers::Network;
+use crate::story::{Setting, Story};
 use crate::trace::describe;
 use crate::user;
 
@@ -40,7 +41,7 @@ pub struct World {
     processes: [Process; 3],
     judge: Judge,
     pub rollouts: RolloutJudge,
-    mutant: Option<Mutant>,
+    pub setting: Setting,
     /// One request in this many meets a fault.
     pub fault_odds: Option<u32>,
     /// How much of the API's log has been passed on.
@@ -62,11 +63,11 @@ enum Move {
 }
 
 impl World {
-    pub fn new(seed: u64, mutant: Option<Mutant>, traced: bool) -> Self {
+    pub fn new(seed: u64, setting: Setting, traced: bool) -> Self {
         let mut api = Api::default();
         api.now = after(Timestamp::UNIX_EPOCH, 86_400);
         Self {
-            processes: [0, 1, 2].map(|which| Process::start(which, api.now, mutant)),
+            processes: [0, 1, 2].map(|which| Process::start(which, api.now, setting)),
             fault_odds: None,
             rng: Rng::with_seed(seed),
             api,
@@ -77,7 +78,7 @@ impl World {
             polls_until: Timestamp::MIN,
             judge: Judge::default(),
             rollouts: RolloutJudge::default(),
-            mutant,
+            setting,
             published: 0,
             steps: 0,
             tally: Tally::from([("seeds", 1)]),
@@ -204,13 +205,13 @@ impl World {
             mischief::get_in_first(&mut self.api, &target);
             self.publish("fault", None)?;
         }
-        if self.mutant == Some(Mutant::UidCheck) && request.verb == Verb::Delete {
+        if self.setting.mutant == Some(Mutant::UidCheck) && request.verb == Verb::Delete {
             request.body = String::from_utf8_lossy(&request.body).replace("preconditions", "ignored").into();
         }
         let injected = |code| Err(Error { code, reason: String::new(), message: "injected".into() });
         let mut result =
             if fault == Some("refusal") { injected(500) } else { self.platform.serve(&mut self.api, &request) };
-        if self.mutant == Some(Mutant::Expectations) && request.verb == Verb::Create {
+        if self.setting.mutant == Some(Mutant::Expectations) && request.verb == Verb::Create {
             result = result.map(|answer| answer.replace("resourceVersion", "ignored"));
         }
         *self.tally.entry(if request.verb.is_read() { "reads" } else { "writes" }).or_default() += 1;
@@ -237,14 +238,15 @@ impl World {
     }
 
     pub fn restart(&mut self, which: usize) {
-        self.processes[which] = Process::start(which, self.api.now, self.mutant);
+        self.processes[which] = Process::start(which, self.api.now, self.setting);
         self.say(self.processes[which].name, "restarts");
     }
 
     /// Gives the seconds for which it lags.
     pub fn disturb_a_watch(&mut self) -> i64 {
         let process = &mut self.processes[self.rng.choice([0, 1, 1, 2]).unwrap()];
-        let (name, position) = (process.name, self.rng.usize(..process.feeds.len().min(3)));
+        let watches = process.feeds.len().min(if self.setting.story == Story::Maintenance { 5 } else { 3 });
+        let (name, position) = (process.name, self.rng.usize(..watches));
         let feed = &mut process.feeds[position];
         // The longest is beyond every time-out and grace.
         let (kind, seconds) = (feed.kind, self.rng.choice([0, 3, 40, 150]).unwrap());
@@ -263,6 +265,9 @@ impl World {
             *self.tally.entry(what).or_default() += 1;
             self.say(by, what);
             self.keep_polling();
+        }
+        if ["admin", "platform"].contains(&by) {
+            self.platform.update_nodes(&mut self.api);
         }
         while let Some(change) = self.api.log.get(self.published).cloned() {
             self.published += 1;

@@ -20,6 +20,7 @@ fn dashboard_queries() -> Vec<String> {
 #[test]
 fn every_query_of_the_dashboard_and_every_name_in_the_alerts_finds_series_which_go_with_their_fleet() {
     let mut s = Scenario::without_controllers();
+    s.allow_nodes();
     for daemon in Daemon::ALL {
         let launch = s.launch(daemon);
         s.run(if daemon == Daemon::RayCluster { launch.flag("--enable-metrics", "true") } else { launch });
@@ -43,12 +44,19 @@ fn every_query_of_the_dashboard_and_every_name_in_the_alerts_finds_series_which_
     ];
     let queries = dashboard_queries();
     assert!(queries.len() > 10);
-    for query in queries.iter().map(String::as_str).chain(names).chain(values) {
+    let until_found = |query: &str| {
         eventually(query, || {
             ensure!(!prometheus.query(query)?.is_empty(), "no series");
             Ok(())
         });
-    }
+    };
+    queries.iter().map(String::as_str).chain(values).for_each(until_found);
+
+    // One of the alerts is about a node that waits.
+    s.kubelet().rule(Pods::all(), Behaviour::Unschedulable("no room".into()));
+    s.patch(FLEET, "llm", &json!({"spec": {"disruption": {"policy": "ReplaceFirst"}}}));
+    s.kubectl().run(&["cordon", s.kubelet().node_name()]);
+    names.for_each(until_found);
 
     s.delete(FLEET, "llm", Cascade::Background);
     eventually("the series to go", || {

@@ -124,7 +124,7 @@ fn kubectl_completes_commands_and_fleets() {
         String::from_utf8(kubectl.args(["__complete", "rayfleet"]).args(words).output().unwrap().stdout).unwrap()
     });
     std::fs::remove_dir_all(folder).unwrap();
-    assert_eq!(printed, ["resume\nrestart\nretry\n:4\n", "llm\n:4\n", "--to-revision\n:4\n"]);
+    assert_eq!(printed, ["resume\nrestart\nreplace\nretry\n:4\n", "llm\n:4\n", "--to-revision\n:4\n"]);
 }
 
 #[test]

@@ -173,6 +173,10 @@ fn start_in_place_replacement(
     plan: &mut Plan<FleetStatus>,
 ) -> CapacityDecision {
     let Some(unplaced) = Unplaced::reported_in(&incoming.status) else { return CapacityDecision::default() };
+    // What lacks room is the replacement of an outgoing cluster, which `outgoing.rs` deals with.
+    if incoming.replacement_limits().max_surge > 0 && incoming.unavailable() <= 0 {
+        return CapacityDecision::default();
+    }
     let wait_end = after(unplaced.since, state.spec.rollout.unwrap_or_default().capacity_wait_seconds.into());
     if now < wait_end {
         plan.wake_at(wait_end);
@@ -256,7 +260,8 @@ fn makes_room(victim: &Object<ReplicaSet>, incoming: &ReplicaSet) -> Result<(), 
 
 fn is_at_rest(revision: &Revision<'_>) -> bool {
     let Some(set) = revision.replica_set else { return true };
-    set.is_observed && set.terminating == 0 && revision.next == set.desired && !revision.blocked_by_surge
+    let keeps_its_size = revision.next == set.desired && !revision.blocked_by_surge && !revision.lets_one_go_early();
+    set.is_observed && set.terminating == 0 && keeps_its_size
 }
 
 fn await_in_place_replacement(

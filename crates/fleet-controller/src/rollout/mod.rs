@@ -4,6 +4,7 @@ mod canary;
 mod capacity;
 mod failure;
 mod mode;
+mod outgoing;
 pub(crate) mod undo;
 
 use jiff::Timestamp;
@@ -13,6 +14,7 @@ use ray_api::rollout::{RolloutFailure, RolloutStatus};
 use reconcile_kit::{Cached, Object, Plan};
 
 pub(crate) use self::capacity::{CapacityDecision, ROOM_MADE};
+pub(crate) use self::outgoing::BLOCKED_REASONS;
 use crate::model::ReplicaSet;
 use crate::sizing::{ReplicaCounts, Revision, RolloutMode, Sizing};
 use crate::state::FleetState;
@@ -33,6 +35,8 @@ pub(crate) struct RolloutPlan<'a> {
     pub(crate) restored: Option<Restored>,
     /// For the `AwaitingPromotion` condition.
     pub(crate) awaiting_promotion: Option<Cause>,
+    /// For the `ClustersOutgoing` condition.
+    pub(crate) outgoing: Option<Cause>,
     /// For the `RolloutFailed` condition.
     pub(crate) failure: Option<Cause>,
 }
@@ -69,11 +73,14 @@ pub(crate) fn plan_rollout<'a>(
     if state.new.is_none() && mode != RolloutMode::ScaleOnly && !state.is_rollout_blocked() {
         sizing.revisions.push(Revision { is_new: true, ..Revision::default() });
     }
-    sizing.plan(mode);
+    sizing.set_targets(mode);
+    let outgoing = outgoing::set_limits(state, &mut sizing, now, plan);
+    sizing.set_next_sizes(mode);
     let replica_annotations = replica_annotations(&sizing, mode);
     let mut capacity = capacity::decide(state, &mut sizing, mode, now, plan);
-    // An in-place replacement may go one cluster below the minimum.
-    let min_available = state.min_available() - i32::from(capacity.is_replacing());
+    // The one cluster that goes before its replacement is available may take the fleet below its minimum.
+    let one_goes_early = capacity.is_replacing() || sizing.revisions.iter().any(Revision::lets_one_go_early);
+    let min_available = state.min_available() - i32::from(one_goes_early);
     sizing.call_off_drains(min_available, mode.new_revision_has_failed());
     capacity.end_if_called_off(&sizing.revisions);
 
@@ -90,6 +97,7 @@ pub(crate) fn plan_rollout<'a>(
         is_failure_unstored,
         replica_annotations,
         capacity,
+        outgoing,
         awaiting_promotion: if is_canary { canary::awaiting_promotion(state, &sizing.revisions) } else { None },
         failure: failure.as_ref().zip(fallback).map(|(failure, fallback)| failure::describe(state, failure, fallback)),
         record: RolloutStatus {
@@ -142,8 +150,14 @@ fn failed(
 fn has_nothing_urgent(state: &FleetState<'_>, sizing: &Sizing<'_>) -> bool {
     let is_at_its_size = |revision: &Revision<'_>| {
         let counts = revision.counts;
-        revision.next == counts.desired && (counts.desired == 0 || counts.max_annotation == Some(state.max_total()))
+        let is_unchanged = revision.next == counts.desired && revision.next_limits == counts.limits;
+        is_unchanged && (counts.desired == 0 || counts.max_annotation == Some(state.max_total()))
     };
+    // Someone may be setting `disruption.timeoutSeconds`, or removing the field, to free a node.
+    let mut sets = state.replica_sets.iter().filter(|set| set.desired > 0 && set.spec.repair.is_some());
+    if sets.any(|set| set.spec.disruption != state.spec.disruption) {
+        return false;
+    }
     let is_at_rest = !sizing.replicas_changed() && sizing.revisions.iter().all(is_at_its_size);
     state.is_rollout_blocked() && !state.spec.paused && is_at_rest
 }

@@ -6,7 +6,7 @@ impl Sizing<'_> {
     /// Raises the `next` size of revisions that are on their way out, by as many of their draining clusters as it takes
     /// to have `min_available`. A ReplicaSet puts those back in service before it creates any.
     pub(crate) fn call_off_drains(&mut self, min_available: i32, new_revision_has_failed: bool) {
-        if self.bounds.recreate || self.revisions.iter().any(|revision| revision.counts.is_stale) {
+        if self.bounds.recreate || self.has_stale_revision() {
             return;
         }
         let returning =

@@ -4,6 +4,7 @@
 //! `maxSurge` and `maxUnavailable` allow now.
 
 mod draining;
+mod replacement_limits;
 mod revisions;
 mod rolling;
 mod scaling;
@@ -15,14 +16,17 @@ pub(crate) use targets::RolloutMode;
 use self::revisions::Growth;
 
 impl Sizing<'_> {
-    /// Sets each revision's `target` and `next` size.
-    pub(crate) fn plan(&mut self, mode: RolloutMode) {
+    /// Sets each revision's `target`.
+    pub(crate) fn set_targets(&mut self, mode: RolloutMode) {
         targets::set(self, mode);
+    }
+
+    /// Sets each revision's `next` size, once it has its `target` and its `next_limits`.
+    pub(crate) fn set_next_sizes(&mut self, mode: RolloutMode) {
         if mode == RolloutMode::ScaleOnly {
             scaling::share_out(self);
-            return;
-        }
-        if self.bounds.recreate {
+            self.take_back_surge();
+        } else if self.bounds.recreate {
             // Old revisions drop to their targets at once, and the new one may grow only when their pods are gone.
             for revision in &mut self.revisions {
                 revision.next = revision.target;
@@ -30,10 +34,12 @@ impl Sizing<'_> {
             self.limit_growth(Growth::AsFarAsFits);
         } else {
             rolling::step(self);
+            self.shrink_by_departed();
         }
         if mode.new_revision_has_failed() {
             self.drop_unavailable_new_clusters();
         }
+        self.take_back_unavailable();
     }
 
     /// A failed revision's unavailable clusters will not come up, so they go at once.

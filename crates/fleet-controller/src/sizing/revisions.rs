@@ -1,8 +1,9 @@
 //! A fleet and its revisions as numbers, and the surge limit that all growth is subject to.
 
+use ray_api::disruption::{ReplacementLimits, Stage};
 use ray_api::keys;
 use ray_api::strategy::Bounds;
-use reconcile_kit::Cached;
+use reconcile_kit::{Cached, count};
 
 use crate::model::ReplicaSet;
 
@@ -18,6 +19,14 @@ pub(crate) struct ReplicaCounts {
     pub(crate) unplaced: i32,
     /// Its draining clusters that a larger size would put back in service.
     pub(crate) restorable: i32,
+    /// Its clusters that are to be replaced, at any stage.
+    pub(crate) outgoing: i32,
+    /// Those of them that are draining, and can be put back in service.
+    pub(crate) outgoing_draining: i32,
+    /// Those of them that will not serve again, and in whose place it has created nothing yet.
+    pub(crate) departed: i32,
+    /// Its `spec.replacementLimits`.
+    pub(crate) limits: ReplacementLimits,
     /// Whether pods remain of clusters that no longer count.
     pub(crate) has_stuck_pods: bool,
     /// Whether its status is for an earlier spec. It may have made or deleted any number of clusters since.
@@ -32,7 +41,12 @@ impl ReplicaCounts {
     pub(crate) fn of(set: &ReplicaSet) -> Self {
         // It ends drains by itself until it has its size.
         let missing = set.desired.saturating_sub(set.status.replicas).max(0);
+        let disruption = &set.status.disruption;
         Self {
+            outgoing: count(disruption.outgoing.len()),
+            outgoing_draining: count(disruption.at(Stage::Draining).count()),
+            departed: count(disruption.at(Stage::Leaving).count()).min(missing),
+            limits: set.replacement_limits(),
             desired: set.desired,
             available: set.status.available_replicas.max(0),
             total: set.status.replicas.saturating_add(set.terminating),
@@ -48,11 +62,6 @@ impl ReplicaCounts {
     /// Its available clusters, less any that it has already been told to delete.
     pub(super) fn staying_available(&self) -> i32 {
         self.available.min(self.desired)
-    }
-
-    /// The clusters that it has, or may create without being told again.
-    fn occupied(&self) -> i64 {
-        self.desired.max(self.total).into()
     }
 }
 
@@ -74,6 +83,8 @@ pub(crate) struct Revision<'a> {
     pub(crate) target: i32,
     /// The size that it gets now.
     pub(crate) next: i32,
+    /// The `replacementLimits` that it gets now.
+    pub(crate) next_limits: ReplacementLimits,
     /// Whether it keeps its size because its share of a scale-up does not fit within `maxSurge` yet.
     pub(crate) blocked_by_surge: bool,
 }
@@ -82,6 +93,17 @@ impl Revision<'_> {
     /// Whether it has a ReplicaSet of this name.
     pub(crate) fn is_named(&self, name: &str) -> bool {
         self.replica_set.is_some_and(|set| *set.meta.name == *name)
+    }
+
+    /// The clusters that it has, or may create without being told again.
+    pub(super) fn occupied(&self) -> i32 {
+        let surge = self.counts.limits.max_surge.max(self.next_limits.max_surge);
+        self.counts.desired.saturating_add(surge).max(self.counts.total)
+    }
+
+    /// Whether it has been told, or is told now, that an outgoing cluster may go before its replacement is available.
+    pub(crate) fn lets_one_go_early(&self) -> bool {
+        self.counts.limits.max_unavailable > 0 || self.next_limits.max_unavailable > 0
     }
 }
 
@@ -117,8 +139,17 @@ impl Sizing<'_> {
         self.bounds.max_total(self.replicas)
     }
 
-    pub(super) fn min_available(&self) -> i64 {
-        self.bounds.min_available(self.replicas).into()
+    /// How many available clusters a scale-down must leave. With a minimum of 2, that is 3 while a ReplicaSet has been
+    /// allowed to let an outgoing cluster go early, and has not done so yet.
+    pub(super) fn available_to_keep(&self) -> i64 {
+        let has_unspent_allowance =
+            |it: &Revision<'_>| it.lets_one_go_early() && it.counts.available >= it.counts.desired;
+        i64::from(self.bounds.min_available(self.replicas))
+            + self.sum(|revision| i32::from(has_unspent_allowance(revision)))
+    }
+
+    pub(super) fn has_stale_revision(&self) -> bool {
+        self.revisions.iter().any(|revision| revision.counts.is_stale)
     }
 
     /// How many revisions are to have clusters.
@@ -139,16 +170,16 @@ impl Sizing<'_> {
         let blockers = self.revisions.iter().filter(|revision| blocks_others(&revision.counts)).count();
         // A fleet may be switched to Recreate in mid-rollout. While it is blocked, waiting would not part its revisions.
         let overlap_already = self.is_rollout_blocked && self.active() > 1;
-        let mut occupied: i64 = self.revisions.iter().map(|revision| revision.counts.occupied()).sum();
+        let mut occupied = self.sum(|revision| revision.occupied());
 
         for revision in self.revisions.iter_mut().filter(|revision| revision.next > revision.counts.desired) {
-            let counts = revision.counts;
-            let occupied_by_others = occupied - counts.occupied();
+            let (counts, surge) = (revision.counts, i64::from(revision.next_limits.max_surge));
+            let occupied_by_others = occupied - i64::from(revision.occupied());
             let is_kept_apart = recreate && !(overlap_already && counts.desired > 0);
             let is_blocked = blockers > usize::from(blocks_others(&counts)) || is_kept_apart && occupied_by_others > 0;
-            let room = if is_blocked { 0 } else { max_total - occupied_by_others };
+            let room = if is_blocked { 0 } else { max_total - occupied_by_others - surge };
             let granted = to_count(room).clamp(counts.desired, revision.next);
-            occupied = occupied_by_others + counts.occupied().max(granted.into());
+            occupied = occupied_by_others + i64::from(revision.occupied()).max(i64::from(granted) + surge);
             revision.blocked_by_surge = growth == Growth::AllOrNothing && granted < revision.next;
             revision.next = if revision.blocked_by_surge { counts.desired } else { granted };
         }

@@ -35,7 +35,7 @@ fn scale_down(fleet: &mut Sizing<'_>) {
     // Old clusters that are down cost no availability, but they may come back, so they go only as new ones come up.
     let starting =
         fleet.sum(|revision| (revision.next.min(revision.target) - revision.counts.staying_available()).max(0));
-    let mut may_remove = fleet.sum(|revision| revision.next) - fleet.min_available() - starting;
+    let mut may_remove = fleet.sum(|revision| revision.next) - fleet.available_to_keep() - starting;
     if may_remove <= 0 {
         return;
     }
@@ -47,8 +47,11 @@ fn scale_down(fleet: &mut Sizing<'_>) {
         shrink_towards(revision, keep, &mut may_remove);
     }
 
-    let mut spare_available = fleet.sum(|revision| revision.counts.staying_available()) - fleet.min_available();
-    for revision in &mut fleet.revisions {
+    let mut spare_available = fleet.sum(|revision| revision.counts.staying_available()) - fleet.available_to_keep();
+    // Nodes wait for the outgoing clusters.
+    let mut in_order: Vec<_> = fleet.revisions.iter_mut().collect();
+    in_order.sort_by_key(|revision| revision.counts.outgoing == 0);
+    for revision in in_order {
         shrink_towards(revision, revision.target, &mut spare_available);
     }
 }

@@ -96,7 +96,8 @@ fn share(counts: &ReplicaCounts, max_total: i32, last_total: i32) -> i32 {
 fn keep_min_available(fleet: &mut Sizing<'_>) {
     let available_cut = |revision: &Revision<'_>| (revision.counts.staying_available() - revision.next).max(0);
     let unavailable_kept = |revision: &Revision<'_>| (revision.next - revision.counts.staying_available()).max(0);
-    let lacking = fleet.min_available() - fleet.sum(|revision| revision.counts.staying_available().min(revision.next));
+    let lacking =
+        fleet.available_to_keep() - fleet.sum(|revision| revision.counts.staying_available().min(revision.next));
     let moved = to_count(lacking.min(fleet.sum(available_cut)).min(fleet.sum(unavailable_kept)));
 
     let (mut to_restore, mut to_cut) = (moved, moved);

@@ -1,6 +1,7 @@
 //! A fleet's conditions, apart from `Progressing`.
 
 use ray_api::conditions::{Cause, INVALID_SPEC, REPLICA_FAILURE};
+use ray_api::disruption::{CLUSTERS_OUTGOING, REPLACE_FIRST_DISABLED};
 use ray_api::fleet::{AVAILABLE, PROGRESSING, RECONCILING, STALLED, TIMED_OUT};
 use ray_api::ready::Severity;
 use ray_api::repair::{self, CLUSTERS_BROKEN, NODE_SUSPECTED, REPAIR_DISABLED};
@@ -51,6 +52,11 @@ pub(super) fn set_flags(observed: &Observed<'_>, editor: &mut Editor<'_>) {
     editor.flag(ROLLOUT_FAILED, rollout.and_then(|rollout| rollout.failure.as_ref()));
     editor.flag(AWAITING_PROMOTION, rollout.and_then(|rollout| rollout.awaiting_promotion.as_ref()));
     editor.flag(WAITING_FOR_CAPACITY, rollout.and_then(|rollout| rollout.capacity.waiting.as_ref()));
+    match rollout {
+        Some(rollout) => editor.flag(CLUSTERS_OUTGOING, rollout.outgoing.as_ref()),
+        None => editor.flag(CLUSTERS_OUTGOING, observed.reported(CLUSTERS_OUTGOING).as_ref()),
+    }
+    editor.flag(REPLACE_FIRST_DISABLED, observed.reported(REPLACE_FIRST_DISABLED).as_ref());
     let about_old_pods = [CLUSTERS_DRAINING, CLUSTERS_TERMINATING, TERMINATION_STUCK];
     for kind in about_old_pods.into_iter().chain([NODE_SUSPECTED, METRICS_UNREADABLE, TOKEN_CHECK_UNUSABLE]) {
         editor.flag(kind, observed.reported(kind).as_ref());

@@ -1,6 +1,7 @@
 //! The events that go with a fleet's status. They are recorded only if that status is written.
 
 use ray_api::conditions::{Cause, INVALID_SPEC};
+use ray_api::disruption::{CLUSTERS_OUTGOING, REPLACE_FIRST_DISABLED};
 use ray_api::fleet::{FleetCondition, PROGRESSING, TIMED_OUT};
 use ray_api::repair::{CLUSTERS_BROKEN, NODE_SUSPECTED};
 use ray_api::replica_set::TERMINATION_STUCK;
@@ -10,7 +11,7 @@ use ray_api::warnings;
 use reconcile_kit::Event;
 
 use crate::model::Fleet;
-use crate::rollout::ROOM_MADE;
+use crate::rollout::{BLOCKED_REASONS, ROOM_MADE};
 use crate::state::FleetState;
 use crate::validate::SELECTING_ALL;
 
@@ -30,7 +31,12 @@ pub(super) fn changed_conditions(fleet: &Fleet, conditions: &[FleetCondition]) -
             NODE_SUSPECTED if has_new_message => Event::warning(NODE_SUSPECTED, message),
             METRICS_UNREADABLE if has_new_reason => Event::warning(METRICS_UNREADABLE, message),
             TOKEN_CHECK_UNUSABLE if has_new_reason => Event::warning(TOKEN_CHECK_UNUSABLE, message),
-            // These two quote counts and the scheduler, so their messages change too often for an event each time.
+            REPLACE_FIRST_DISABLED if has_new_reason => Event::warning(REPLACE_FIRST_DISABLED, message),
+            // These quote counts and the scheduler, so their messages change too often for an event each time.
+            CLUSTERS_OUTGOING if has_new_reason && BLOCKED_REASONS.contains(&reason.as_str()) => {
+                Event::warning("ReplacementBlocked", message)
+            }
+            CLUSTERS_OUTGOING if has_new_reason => Event::normal(CLUSTERS_OUTGOING, message),
             AWAITING_PROMOTION if has_new_reason => Event::normal(AWAITING_PROMOTION, message),
             WAITING_FOR_CAPACITY if has_new_reason && reason != ROOM_MADE => {
                 Event::warning(WAITING_FOR_CAPACITY, message)

@@ -3,6 +3,7 @@
 mod deferred_status;
 mod held_back;
 mod progress;
+mod replacement;
 mod revisions;
 mod rollout;
 mod sizing;

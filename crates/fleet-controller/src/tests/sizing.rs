@@ -25,13 +25,15 @@ fn fleet(replicas: i32, (surge, unavailable): (i32, i32), all: &[ReplicaCounts])
 }
 
 fn roll(mut fleet: Sizing<'_>) -> Vec<i32> {
-    fleet.plan(RolloutMode::Rolling);
+    fleet.set_targets(RolloutMode::Rolling);
+    fleet.set_next_sizes(RolloutMode::Rolling);
     fleet.revisions.iter().map(|revision| revision.next).collect()
 }
 
 /// None for a revision that is blocked by the surge.
 fn scale(mut fleet: Sizing<'_>) -> Vec<Option<i32>> {
-    fleet.plan(RolloutMode::ScaleOnly);
+    fleet.set_targets(RolloutMode::ScaleOnly);
+    fleet.set_next_sizes(RolloutMode::ScaleOnly);
     fleet.revisions.iter().map(|revision| (!revision.blocked_by_surge).then_some(revision.next)).collect()
 }
 
@@ -167,7 +169,8 @@ fn under_any_timing_a_rollout_keeps_its_bounds_and_completes() {
                     }
                 }
                 _ => {
-                    fleet.plan(mode);
+                    fleet.set_targets(mode);
+                    fleet.set_next_sizes(mode);
                     for Revision { counts, next, .. } in &mut fleet.revisions {
                         counts.is_stale |= counts.desired != *next;
                         counts.desired = *next;
@@ -184,7 +187,8 @@ fn under_any_timing_a_rollout_keeps_its_bounds_and_completes() {
         }
         let up = real.map(|set| set.up);
         let (total, spare) = (up.iter().sum::<i32>(), i32::from(matches!(mode, RolloutMode::Canary { .. })));
-        fleet.plan(mode);
+        fleet.set_targets(mode);
+        fleet.set_next_sizes(mode);
         let targets: Vec<_> = fleet.revisions.iter().map(|revision| revision.target).collect();
         assert!(up == *targets && (replicas..=replicas + spare).contains(&total), "seed {seed}");
     }

@@ -1,6 +1,7 @@
 //! The few facts about a running Ray pod on which decisions rest.
 
 use jiff::Timestamp;
+use k8s_openapi::api::core::v1::Toleration;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
@@ -139,9 +140,15 @@ pub struct PodSpecView {
     init_containers: Vec<ContainerView>,
     node_name: String,
     restart_policy: String,
+    tolerations: Vec<Toleration>,
 }
 
 impl PodSpecView {
+    /// Its tolerations, in order.
+    pub fn into_tolerations(self) -> Vec<Toleration> {
+        self.tolerations
+    }
+
     /// The name of the Ray container, which is the first.
     pub fn ray_container(&self) -> Option<&str> {
         self.containers.first().map(|ray| ray.name.as_str())

@@ -3,6 +3,7 @@
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 
 use super::{Invalid, labels, not_negative, refuse_if};
+use crate::disruption::Disruption;
 use crate::fleet::FleetSpec;
 use crate::limits::{self, MAX_SPEC_BYTES, MAX_TEMPLATE_BYTES};
 use crate::repair::Repair;
@@ -25,6 +26,7 @@ pub fn fleet(spec: &FleetSpec) -> Result<Bounds, Invalid> {
     )?;
     repair(spec.repair.as_ref())?;
     spec.serving.iter().try_for_each(serving)?;
+    spec.disruption.iter().try_for_each(disruption)?;
     refuse_if(
         selector::keys(&spec.selector).iter().any(|key| key == keys::TEMPLATE_HASH),
         "spec.selector",
@@ -42,6 +44,7 @@ pub fn replica_set(spec: &ReplicaSetSpec) -> Result<(), Invalid> {
     not_negative(spec.min_ready_seconds, "spec.minReadySeconds")?;
     repair(spec.repair.as_ref())?;
     spec.serving.iter().try_for_each(serving)?;
+    spec.disruption.iter().try_for_each(disruption)?;
     not_negative(spec.give_way_seconds.unwrap_or(0), "spec.giveWaySeconds")?;
     selects_template(&spec.selector, &spec.template)?;
     // An old revision must be able to scale to zero, whatever its template is like.
@@ -54,6 +57,14 @@ fn repair(repair: Option<&Repair>) -> Result<(), Invalid> {
     refuse_if(
         repair.startup_seconds.is_some_and(|seconds| seconds < 1),
         "spec.repair.startupSeconds",
+        "must be 1 or more; remove it to allow any time",
+    )
+}
+
+fn disruption(disruption: &Disruption) -> Result<(), Invalid> {
+    refuse_if(
+        disruption.timeout_seconds.is_some_and(|seconds| seconds < 1),
+        "spec.disruption.timeoutSeconds",
         "must be 1 or more; remove it to allow any time",
     )
 }

@@ -4,6 +4,7 @@
 //! prints them, and the controllers record them as events.
 
 mod command;
+mod disruption;
 mod probes;
 mod script;
 mod sidecar;
@@ -55,13 +56,15 @@ pub fn template(template: &ClusterTemplate) -> Vec<Warning> {
 /// The warnings about a fleet that has these labels.
 pub fn fleet(spec: &FleetSpec, labels: &StringMap) -> Vec<Warning> {
     let has_metrics_port = spec.serving.as_ref().is_some_and(|serving| serving.metrics_port.is_some());
-    in_template(&spec.template, |checked| {
+    let mut warnings = in_template(&spec.template, |checked| {
         let mut warnings = cluster(checked);
         if !has_metrics_port {
             warnings.extend(probes::no_serving_probe(checked, labels.contains_key(keys::MODEL_NAME)));
         }
         warnings
-    })
+    });
+    warnings.extend(disruption::ineffective(spec));
+    warnings
 }
 
 fn in_template(template: &ClusterTemplate, find: impl Fn(&CheckedCluster<'_>) -> Vec<Warning>) -> Vec<Warning> {

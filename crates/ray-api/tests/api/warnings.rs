@@ -173,3 +173,17 @@ fn no_script_makes_it_panic() {
     }
     assert!(warned > 0);
 }
+
+#[test]
+fn a_disruption_setting_that_protects_less_than_it_seems_to_is_named() {
+    for (disruption, serving, expected) in [
+        (json!({"policy": "ReplaceFirst"}), json!({}), ""),
+        (json!({"policy": "ReplaceFirst"}), Value::Null, "ReplaceFirstWithoutServing"),
+        (json!({"timeoutSeconds": 9}), json!({}), "TimeoutWithoutPolicy"),
+        (json!({}), Value::Null, ""),
+    ] {
+        let spec = json!({"selector": {}, "template": {}, "disruption": disruption, "serving": serving});
+        let found = warnings::fleet(&serde_json::from_value(spec).unwrap(), &Default::default());
+        assert_eq!(found.iter().map(|warning| warning.reason).collect::<String>(), expected);
+    }
+}

@@ -81,6 +81,9 @@ fn clean(controller: &ClusterController, snapshot: &Snapshot<'_>, draft: &mut Dr
         draft.plan.push(release(snapshot).announced(Event::normal("RedisCleanupSkipped", note)));
         return None;
     }
+    if cluster.finalizers.iter().any(|finalizer| finalizer == keys::DRAIN_FINALIZER) {
+        return Some("waiting for its requests to end".into());
+    }
     suspend::delete_all(snapshot, "the cluster is deleted", &mut draft.plan);
     // A head that still runs would write its keys again.
     if let Some(head) = snapshot.head() {

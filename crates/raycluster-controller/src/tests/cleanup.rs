@@ -107,3 +107,11 @@ fn a_job_that_has_not_ended_neither_outlives_its_cluster_nor_runs_beside_a_names
         assert_eq!(namesake.pod_changes().0, pods);
     }
 }
+
+#[test]
+fn the_pods_stay_while_the_cluster_finishes_its_requests() {
+    let mut world = deleted(protected());
+    world.edit(json!({"metadata": {"finalizers": [FINALIZER, "rayfleet.dev/drain"]}}));
+    world.head("head", json!({}));
+    assert!(world.reconcile().steps.is_empty());
+}

@@ -3,6 +3,7 @@
 //! A cluster that is neither suspended nor on hold, by the annotation `rayfleet.dev/hold`, is broken when:
 //!
 //! - under `onPodRestart: Replace`, a pod has restarted or been replaced since it was ready;
+//! - under `disruption.policy: ReplaceFirst`, it has been ready, and lacks a pod that was evicted or deleted;
 //! - its model server has stalled, or has been up and has now been failing for `graceSeconds`;
 //! - it has been ready, and has now had a faulty or missing pod for `graceSeconds`;
 //! - it has been ready, its head has restarted, and the model server has not answered again within `startupSeconds`, or
@@ -42,6 +43,7 @@ pub(super) struct Inputs<'a> {
     pub(super) server: &'a ModelServer,
     pub(super) is_unscheduled: bool,
     pub(super) revision_has_served: bool,
+    pub(super) replaces_first: bool,
 }
 
 pub(crate) struct HealthAssessment {
@@ -119,9 +121,10 @@ fn check(inputs: &Inputs<'_>, record: &mut Health, repair: &Repair, now: Timesta
     if has_restarted || inputs.readiness.is_err() {
         record.disrupted |= has_lost_a_pod(cluster, record, has_restarted);
     }
-    let fault = if has_restarted { Some(describe_restart(cluster)) } else { inputs.server.stall.clone() };
+    let fault = if has_restarted { Some(describe_restart(cluster)) } else { lost_pod_cause(inputs, record) };
+    let fault = fault.or_else(|| inputs.server.stall.clone());
     if let Some(cause) = fault {
-        // A restart and a stall have no grace period.
+        // A restart, a lost pod and a stall have no grace period.
         return Verdict::Broken(Broken { since: record.since.get_or_insert(conditions::time(now)).0, cause });
     }
 
@@ -169,6 +172,21 @@ fn has_lost_a_pod(cluster: &ClusterState, record: &Health, has_restarted: bool) 
     let has_a_new_pod = cluster.live_pods().any(|pod| pod.state.phase == Phase::Pending);
     let was_replaced = has_restarted && cluster.pods.iter().all(|pod| pod.state.most_restarts == 0);
     record.ready.is_some() && !has_crashed && (!cluster.has_all_pods() || has_a_new_pod || was_replaced)
+}
+
+/// The loss of a pod that no budget could refuse. Under Ray's autoscaler, workers come and go.
+fn lost_pod_cause(inputs: &Inputs<'_>, record: &Health) -> Option<Cause> {
+    let cluster = inputs.cluster;
+    let is_down = record.ready.is_some() && record.disrupted && inputs.readiness.is_err();
+    if !inputs.replaces_first || !is_down || cluster.object.autoscaler_minimum.is_some() {
+        return None;
+    }
+    // Once another pod runs in its place, the model is loading again, and a new cluster would be no quicker.
+    if cluster.has_all_pods() && cluster.live_pods().all(|pod| pod.state.phase == Phase::Running) {
+        return None;
+    }
+    let detail = cluster.disrupted_pod().map_or("a pod has been evicted or deleted".into(), evidence);
+    Some(Cause::new("PodLost", format!("{detail}; disruption.policy is ReplaceFirst")))
 }
 
 fn check_first_start(inputs: &Inputs<'_>, record: &mut Health, repair: &Repair, now: Timestamp) -> Verdict {

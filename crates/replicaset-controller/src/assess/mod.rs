@@ -60,6 +60,7 @@ pub(crate) struct Assessment {
 pub(crate) struct RepairSettings {
     pub(crate) repair: Repair,
     pub(crate) revision_has_served: bool,
+    pub(crate) replaces_first: bool,
 }
 
 /// Judges the pods, then the model server, and then the cluster's health. Each of the last two is left out without its
@@ -74,9 +75,10 @@ pub(crate) fn assess(
     let server = server.map(|settings| model_server::assess(cluster, &of_pods, settings, now)).unwrap_or_default();
     let with_server = server.apply_to(of_pods);
     let blocker = scheduling::blocker(cluster);
-    let health = settings.map(|RepairSettings { repair, revision_has_served }| {
+    let health = settings.map(|RepairSettings { repair, revision_has_served, replaces_first }| {
         let (readiness, is_unscheduled) = (&with_server, blocker.is_some());
-        let inputs = health::Inputs { cluster, readiness, server: &server, is_unscheduled, revision_has_served };
+        let inputs =
+            health::Inputs { cluster, readiness, server: &server, is_unscheduled, revision_has_served, replaces_first };
         health::assess(&inputs, &repair, now)
     });
     let is_only_stalled = with_server.is_ok() && server.stall.is_some();
@@ -128,6 +130,10 @@ impl Assessment {
 
     pub(crate) fn is_ready(&self) -> bool {
         matches!(self.phase, Phase::Ready { .. })
+    }
+
+    pub(crate) fn is_draining(&self) -> bool {
+        self.cluster.object.draining_since.is_some()
     }
 
     pub(crate) fn why_unready(&self) -> Option<&Cause> {

@@ -10,7 +10,7 @@ use super::objects::{Cluster, Pod, ReplicaSet};
 /// After this many restarts without its cluster turning ready, a container is crash-looping and no longer loading.
 pub(crate) const RESTART_LIMIT: i32 = 3;
 
-/// A cluster that has not been deleted.
+/// A cluster whose pods are not being deleted with it yet.
 #[derive(Clone)]
 pub(crate) struct ClusterState {
     pub(crate) object: Cached<Cluster>,

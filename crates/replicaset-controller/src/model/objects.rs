@@ -4,14 +4,43 @@ use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1 as core;
+use k8s_openapi::api::policy::v1::{PodDisruptionBudget, PodDisruptionBudgetSpec};
+use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use ray_api::cluster::{self, ClusterSpec, ClusterStatus};
 use ray_api::conditions::{Cause, REPLICA_FAILURE};
-use ray_api::pod::{PodState, Role};
+use ray_api::disruption::{DisruptionPolicy, ReplacementLimits};
+use ray_api::pod::{PodSpecView, PodState, Role};
 use ray_api::ready::Needs;
 use ray_api::repair::STARTUP_TIMEOUT;
 use ray_api::replica_set::{FullStatus, ReplicaSetSpec};
 use ray_api::{RayCluster, RayClusterReplicaSet, StringMap, keys, names, selector, serving};
-use reconcile_kit::{Action, Cache, Kind, Meta, Projection, RELEASE, RawObject, Source, conditions};
+use reconcile_kit::{Action, Cache, Kind, Meta, Projection, RELEASE, RawMeta, RawObject, Source, conditions};
+
+use super::node::concerns_eviction;
+
+/// An object's finalizers.
+#[derive(Debug)]
+pub(crate) struct Finalizers(Box<[String]>);
+
+impl Finalizers {
+    pub(crate) fn names(&self) -> impl Iterator<Item = &str> {
+        self.0.iter().map(String::as_str)
+    }
+
+    pub(crate) fn has_ours(&self) -> bool {
+        self.names().any(|name| name == keys::DRAIN_FINALIZER)
+    }
+
+    /// Whether a foreground deletion is waiting for the object's children.
+    pub(crate) fn awaits_children(&self) -> bool {
+        self.names().any(|name| name == "foregroundDeletion")
+    }
+
+    /// Whether a deletion is to leave the object's children alone.
+    pub(crate) fn orphans_children(&self) -> bool {
+        self.names().any(|name| name == "orphan")
+    }
+}
 
 /// A RayClusterReplicaSet.
 #[derive(Debug)]
@@ -26,6 +55,9 @@ pub struct ReplicaSet {
     pub(crate) revision: i64,
     /// Whether its fleet's strategy is Recreate.
     pub(crate) is_recreated: bool,
+    /// `spec.replacementLimits` or its default.
+    pub(crate) replacement_limits: ReplacementLimits,
+    pub(crate) finalizers: Finalizers,
 }
 
 impl Projection for ReplicaSet {
@@ -34,13 +66,18 @@ impl Projection for ReplicaSet {
     fn project(raw: RawObject) -> Self {
         let fleet_max_total = raw.metadata.annotations.get(keys::MAX_REPLICAS).and_then(|it| it.parse().ok());
         let revision = raw.metadata.annotations.get(keys::REVISION).and_then(|it| it.parse().ok()).unwrap_or(0);
+        let spec = raw.spec::<ReplicaSetSpec>();
+        let has_fleet = raw.metadata.owner_references.iter().any(|owner| owner.controller);
+        let default_limits = ReplacementLimits { max_surge: i32::from(!has_fleet), max_unavailable: 0 };
         Self {
             revision,
+            replacement_limits: spec.as_ref().ok().and_then(|spec| spec.replacement_limits).unwrap_or(default_limits),
             is_recreated: keys::is_true(&raw.metadata.annotations, keys::RECREATE),
-            spec: raw.spec(),
+            spec,
             status: raw.status(),
             prefix: names::cluster_prefix(&raw.metadata.name),
             fleet_max_total,
+            finalizers: Finalizers(raw.metadata.finalizers.into()),
         }
     }
 }
@@ -64,6 +101,16 @@ impl ReplicaSet {
     /// Whether the installed CRD is AIBrix's, which drops our fields. Ours always fills in `spec.repair`.
     pub(crate) fn has_foreign_crd(&self) -> bool {
         self.spec.as_ref().is_ok_and(|spec| spec.repair.is_none())
+    }
+
+    /// 0 without `serving`.
+    pub(crate) fn drain_seconds(&self) -> i32 {
+        self.spec.as_ref().ok().and_then(|spec| spec.serving.as_ref()).map_or(0, |serving| serving.drain_seconds)
+    }
+
+    pub(crate) fn replaces_first(&self) -> bool {
+        let disruption = self.spec.as_ref().ok().and_then(|spec| spec.disruption);
+        disruption.is_some_and(|disruption| disruption.policy == DisruptionPolicy::ReplaceFirst)
     }
 
     /// Whether any of its clusters has ever been ready.
@@ -91,10 +138,12 @@ pub struct Cluster {
     pub(crate) deletion_cost: i32,
     /// Whether it has the annotation `rayfleet.dev/hold`, which keeps it from being repaired.
     pub(crate) on_hold: bool,
+    /// Whether it has the annotation `rayfleet.dev/replace`.
+    pub(crate) replace_requested: bool,
+    /// By its annotation, or else by its deletion if our finalizer holds that up.
     pub(crate) draining_since: Option<Timestamp>,
     pub(crate) gave_way_to: Option<Box<str>>,
-    /// Whether a foreground deletion is waiting for its children.
-    pub(crate) awaits_children: bool,
+    pub(crate) finalizers: Finalizers,
     /// The workers that its spec asks for, or why that cannot be read.
     pub(crate) desired_workers: Result<Needs, String>,
     /// Under Ray's autoscaler: the workers that it needs once it has been up.
@@ -114,7 +163,8 @@ impl Projection for Cluster {
         let provisioned =
             conditions::find(&status.conditions, cluster::PROVISIONED).map(|found| found.status == "True");
         let autoscaled = spec.as_ref().ok().filter(|spec| spec.enable_in_tree_autoscaling);
-        let draining_since = metadata.annotations.get(keys::DRAINING_SINCE).and_then(|time| time.parse().ok());
+        let finalizers = Finalizers(metadata.finalizers.as_slice().into());
+        let draining_since = draining_since(&metadata, &finalizers);
         Self {
             deletion_cost: metadata
                 .annotations
@@ -122,10 +172,10 @@ impl Projection for Cluster {
                 .and_then(|cost| cost.parse().ok())
                 .unwrap_or(0),
             on_hold: metadata.annotations.contains_key(keys::HOLD),
-            // A time from before its creation has been copied from another cluster.
-            draining_since: draining_since.filter(|since| Some(*since) >= metadata.creation_timestamp),
+            replace_requested: metadata.annotations.contains_key(keys::REPLACE),
+            draining_since,
             gave_way_to: metadata.annotations.get(keys::GAVE_WAY_TO).map(|name| name.as_str().into()),
-            awaits_children: metadata.finalizers.iter().any(|finalizer| finalizer == "foregroundDeletion"),
+            finalizers,
             labels: metadata.labels,
             autoscaler_minimum: autoscaled.map(|spec| Needs::to_serve(spec, true)),
             suspended: spec.as_ref().is_ok_and(|spec| spec.suspend)
@@ -138,6 +188,16 @@ impl Projection for Cluster {
     }
 }
 
+fn draining_since(metadata: &RawMeta, finalizers: &Finalizers) -> Option<Timestamp> {
+    let annotated = metadata.annotations.get(keys::DRAINING_SINCE).and_then(|time| time.parse().ok());
+    // A time from before its creation has been copied from another cluster.
+    let annotated = annotated.filter(|since| Some(*since) >= metadata.creation_timestamp);
+    let Some(deleted) = metadata.deletion_timestamp else { return annotated };
+    // No finalizer keeps the garbage collector from the pods in a foreground deletion.
+    let keeps_its_pods = finalizers.has_ours() && !finalizers.awaits_children();
+    if keeps_its_pods { annotated.or(Some(deleted)) } else { None }
+}
+
 /// A pod with a cluster's label.
 #[derive(Debug)]
 pub struct Pod {
@@ -148,6 +208,8 @@ pub struct Pod {
     /// Those that could be serving labels.
     labels: Box<[(Box<str>, Box<str>)]>,
     pub(crate) original_labels: OriginalLabels,
+    /// Those that decide whether a taint evicts it.
+    pub(crate) tolerations: Box<[core::Toleration]>,
 }
 
 /// The values that labels had before they were changed for serving.
@@ -174,12 +236,31 @@ impl Projection for Pod {
         let mut original_labels: OriginalLabels =
             note.and_then(|note| serde_json::from_str(note).ok()).unwrap_or_default();
         original_labels.retain(|key, _| !serving::is_reserved(key));
+        let spec: PodSpecView = raw.spec().unwrap_or_default();
         Self {
             labels: labels.map(|(key, value)| (key.as_str().into(), value.as_str().into())).collect(),
             original_labels,
             fleet: raw.metadata.labels.get(keys::FLEET_NAME).map(|name| name.as_str().into()),
             role: Role::of(&raw.metadata.labels),
-            state: PodState::new(&raw.spec().unwrap_or_default(), &raw.status()),
+            state: PodState::new(&spec, &raw.status()),
+            tolerations: spec.into_tolerations().into_iter().filter(concerns_eviction).collect(),
+        }
+    }
+}
+
+/// A PodDisruptionBudget that this controller has made. It has its cluster's name.
+#[derive(Debug)]
+pub struct Budget {
+    pub(crate) min_available: Option<i32>,
+}
+
+impl Projection for Budget {
+    const SOURCE: Source = Kind::of::<PodDisruptionBudget>().labelled(keys::PROTECTS);
+
+    fn project(raw: RawObject) -> Self {
+        match raw.spec::<PodDisruptionBudgetSpec>().unwrap_or_default().min_available {
+            Some(IntOrString::Int(pods)) => Self { min_available: Some(pods) },
+            _ => Self { min_available: None },
         }
     }
 }

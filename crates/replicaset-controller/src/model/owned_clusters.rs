@@ -44,13 +44,13 @@ impl OwnedClusters {
             let mut pods = cache.controlled::<Pod>(&cluster.meta);
             pods.retain(|pod| pod.role != Role::Other);
             match cluster.meta.deleted {
-                None if cluster.draining_since.is_some() && set.keeps(&cluster) => {
+                _ if cluster.draining_since.is_some() && set.keeps(&cluster) => {
                     owned.terminating.push(cluster.meta.name.clone());
                     owned.draining.push(ClusterState::new(set, cluster, pods));
                 }
                 None => owned.active.push(ClusterState::new(set, cluster, pods)),
                 // The garbage collector may know of a pod that our watch has yet to show.
-                Some(deleted) if pods.is_empty() && cluster.awaits_children => {
+                Some(deleted) if pods.is_empty() && cluster.finalizers.awaits_children() => {
                     let until = after(deleted, SILENT_WATCH_SECONDS);
                     if now < until {
                         owned.add_terminating(&cluster.meta.name, until);
@@ -74,6 +74,15 @@ impl OwnedClusters {
     /// The clusters that count against `replicas` and the surge.
     pub(crate) fn count(&self) -> usize {
         self.active.len() + self.terminating.len()
+    }
+
+    /// The names of the terminating clusters that are past draining, apart from those that repair has deleted.
+    pub(crate) fn deleted_without_repair<'a>(&'a self, cache: &'a Cache) -> impl Iterator<Item = &'a str> {
+        let is_draining = |name: &str| self.draining.iter().any(|cluster| cluster.name() == name);
+        let is_replaced = |name: &str| {
+            self.replaced.iter().filter_map(|uid| cache.get::<Cluster>(uid)).any(|cluster| *cluster.meta.name == *name)
+        };
+        self.terminating.iter().map(|name| &**name).filter(move |name| !is_draining(name) && !is_replaced(name))
     }
 
     fn add_deleted(&mut self, name: &Arc<str>, pods: &[Cached<Pod>], now: Timestamp) {

@@ -15,8 +15,8 @@ use reconcile_kit::{Action, Plan, Reasons, Step, summarise};
 
 use self::pacing::{Candidate, Pace};
 use crate::assess::{Assessment, Broken};
-use crate::disruption::{Disruption, Permission, permission};
 use crate::model::Pod;
+use crate::removal::{Permission, Removal, permission};
 use crate::snapshot::Snapshot;
 
 pub(crate) struct RepairPlan {
@@ -59,7 +59,7 @@ impl RepairPlan {
         if self.policy != Policy::Replace {
             return;
         }
-        let allowed = clusters.iter().copied().filter(|it| permission(it, Disruption::Repair) == Permission::Granted);
+        let allowed = clusters.iter().copied().filter(|it| permission(it, Removal::Repair) == Permission::Granted);
         let broken: Vec<_> = allowed.filter_map(|assessed| Some((assessed, assessed.broken()?))).collect();
         let was_marked = |assessed: &Assessment| assessed.health.as_ref().is_some_and(|health| health.record.condemned);
 

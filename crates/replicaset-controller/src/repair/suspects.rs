@@ -24,7 +24,7 @@ use crate::snapshot::Snapshot;
 /// Long enough for a replacement to crash several times late in a load of half an hour.
 const SUSPECT_SECONDS: i64 = 6 * 3600;
 /// Each is stored, and is named in every pod template of a new cluster.
-const MAX_SUSPECTS: usize = 32;
+pub(crate) const MAX_SUSPECTS: usize = 32;
 /// The most that Kubernetes allows. The scheduler otherwise prefers a node that has the image, as a suspect does.
 const WEIGHT: i32 = 100;
 

@@ -3,12 +3,12 @@
 
 use std::collections::BTreeSet;
 
-use k8s_openapi::api::core::v1::{Node, Pod, Taint, Toleration};
+use k8s_openapi::api::core::v1::{Node, Pod};
 use reconcile_kit::{Kind, Lookup, Lookups, Query};
 
 use super::packing::Place;
 use crate::assess::mentions_cordoned_nodes;
-use crate::model::ClusterState;
+use crate::model::{ClusterState, tolerates};
 
 /// Each node costs a request or two. The clusters that are likeliest to go are checked first.
 const MAX_NODES: usize = 32;
@@ -67,13 +67,4 @@ impl<'a> NodeCheck<'a> {
 
 fn named(kind: Kind, name: &str, is_namespaced: bool) -> Query {
     Query { kind, is_namespaced, fields: format!("metadata.name={name}"), only_metadata: false }
-}
-
-fn tolerates(toleration: &Toleration, taint: &Taint) -> bool {
-    let covers = |given: &Option<String>, actual: &str| given.as_deref().is_none_or(|it| it.is_empty() || it == actual);
-    let takes_any_value = toleration.operator.as_deref().is_some_and(|operator| operator != "Equal");
-    let has_same_value = toleration.value.as_deref().unwrap_or_default() == taint.value.as_deref().unwrap_or_default();
-    covers(&toleration.key, &taint.key)
-        && covers(&toleration.effect, &taint.effect)
-        && (takes_any_value || has_same_value)
 }

@@ -40,12 +40,15 @@ pub(super) fn all(cache: &Cache) -> Vec<Target> {
         let Some(port) = serving.metrics_port.and_then(|port| u16::try_from(port).ok()) else { continue };
         let is_valid = validate::serving(serving).is_ok();
         let token_check = if is_valid { serving.token_check.clone().map(Arc::new) } else { None };
-        for cluster in cache.controlled::<Cluster>(&set.meta).iter().filter(|cluster| !cluster.meta.is_terminating()) {
+        for cluster in cache.controlled::<Cluster>(&set.meta) {
+            let is_draining = cluster.draining_since.is_some();
+            if cluster.meta.is_terminating() && !is_draining {
+                continue;
+            }
             let pods = cache.controlled::<Pod>(&cluster.meta);
             // The address of a pod that has ended may be another's by now.
             let Some(head) = head_of(&pods).filter(|head| head.state.phase == Phase::Running) else { continue };
             let Ok(ip) = head.state.ip.parse::<IpAddr>() else { continue };
-            let is_draining = cluster.draining_since.is_some();
             let endpoint = Endpoint::new(head, port.into());
             let stored = set.status.serving.engines.get(&*cluster.meta.uid).filter(|it| it.head == endpoint.head);
             targets.push(Target {

@@ -7,6 +7,7 @@ mod starting;
 
 use jiff::Timestamp;
 use ray_api::conditions::{Cause, INVALID_SPEC, REPLICA_FAILURE};
+use ray_api::disruption::{CLUSTERS_OUTGOING, REPLACE_FIRST_DISABLED};
 use ray_api::ready::Severity;
 use ray_api::repair::{CLUSTERS_BROKEN, NODE_SUSPECTED, REPAIR_DISABLED, RepairStatus};
 use ray_api::replica_set::{
@@ -24,7 +25,7 @@ use crate::model::ReplicaSet;
 use crate::repair::{self, RepairPlan, suspects};
 use crate::snapshot::Snapshot;
 use crate::unplaced::Unplaced;
-use crate::{drain, stuck, traffic};
+use crate::{disruption, drain, stuck, traffic};
 
 /// The steps of an ordinary start are not reported one by one until it has taken this long.
 const QUIET_SECONDS: i64 = 30;
@@ -73,7 +74,7 @@ pub(crate) fn report(
     let deadline = deadline::of(snapshot, spec, staying, &unplaced, failing.is_some());
     let mut rollout = RolloutReport {
         last_progress_time: deadline.last_progress.map(conditions::time),
-        restorable_replicas: count(snapshot.draining.iter().filter(|it| it.is_ready()).count()),
+        restorable_replicas: count(snapshot.draining.iter().filter(|it| drain::can_be_restored(snapshot, it)).count()),
         is_known_to_fit: deadline.can_fit && unplaced.count > 0,
         room: unplaced.room,
     };
@@ -96,6 +97,8 @@ pub(crate) fn report(
         (CLUSTERS_FAILING, failing),
         (DEADLINE_PAUSED, deadline.paused),
         (CLUSTERS_DRAINING, drain::cause(spec, &snapshot.draining, now)),
+        (CLUSTERS_OUTGOING, snapshot.outgoing.cause()),
+        (REPLACE_FIRST_DISABLED, disruption::why_disabled(set, snapshot.cache)),
         (CLUSTERS_TERMINATING, terminating),
         (TERMINATION_STUCK, stuck::cause(&snapshot.owned.stuck)),
     ] {
@@ -117,21 +120,19 @@ pub(crate) fn report(
     let server_rechecks = snapshot.active.iter().filter_map(|it| it.server.recheck_at);
     let turning_available = available_times.into_iter().filter(|time| *time > now);
     let suspicion_ends = status.repair.suspects_at(now).map(|(_, suspect)| suspect.until.0);
-    let rechecks = health_rechecks.chain(server_rechecks).chain(snapshot.owned.recheck_at);
+    let rechecks =
+        health_rechecks.chain(server_rechecks).chain(snapshot.owned.recheck_at).chain(snapshot.outgoing.recheck_at);
     for time in rechecks.chain(turning_available).chain(suspicion_ends) {
         plan.wake_at(time);
     }
     let last_failure = if has_foreign_crd { None } else { last_failure::of(snapshot) };
-    FullStatus { base: status, rollout, last_failure }
+    FullStatus { base: status, rollout, disruption: snapshot.outgoing.record.clone(), last_failure }
 }
 
 /// When each ready cluster is available. One whose head lacks the serving labels is left out, so that the fleet gives
 /// up no old cluster for one that gets no traffic.
 fn available_times(clusters: &[&Assessment], spec: &ReplicaSetSpec, spec_is_valid: bool) -> Vec<Timestamp> {
-    let gets_traffic = |assessed: &Assessment| match (&spec.serving, assessed.cluster.head()) {
-        (Some(serving), Some(head)) if spec_is_valid => traffic::has_labels(head, &serving.labels),
-        _ => true,
-    };
+    let gets_traffic = |assessed: &Assessment| !spec_is_valid || traffic::gets_traffic(assessed, spec);
     clusters.iter().filter(|it| gets_traffic(it)).filter_map(|it| it.available_at(spec.min_ready_seconds)).collect()
 }
 

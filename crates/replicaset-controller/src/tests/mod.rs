@@ -2,6 +2,7 @@
 
 mod bad_nodes;
 mod deferred_status;
+mod disruption;
 mod health;
 mod model_server;
 mod pacing;

@@ -29,6 +29,9 @@ spec:
     # A rollout needs room for a second cluster. With none, use ReplaceInPlace, and accept a gap.
     whenNoCapacity: Wait
     onFailure: Rollback
+  disruption:
+    # When a node is drained, a new cluster starts first, and the old one then finishes its requests.
+    policy: ReplaceFirst
   repair:
     # vLLM does not survive the loss of a Ray node, even one that comes back.
     onPodRestart: Replace

@@ -1,9 +1,10 @@
 //! Whether a cluster may be taken away now. Every delete and every suspension of a cluster is allowed here first.
 //!
-//! How many may go is decided before this: by `replicas` in a scale-down, and by the pacing in a repair.
+//! How many may go is decided before this: by `replicas` in a scale-down, by `replacementLimits` for outgoing clusters,
+//! and by the pacing in a repair.
 
 use jiff::Timestamp;
-use ray_api::serving::Serving;
+use ray_api::pod::Phase as PodPhase;
 use reconcile_kit::conditions::after;
 
 use crate::assess::{Assessment, Phase};
@@ -15,9 +16,9 @@ const CLOCK_SKEW_SECONDS: i64 = 60;
 
 /// Why a cluster is to go.
 #[derive(Clone, Copy)]
-pub(crate) enum Disruption<'a> {
-    /// It is beyond `replicas`, or is draining because it was.
-    ScaleDown { serving: Option<&'a Serving>, now: Timestamp },
+pub(crate) enum Removal {
+    /// It is outgoing or beyond `replicas`, or is draining because it was.
+    Graceful { drain_seconds: i32, is_outgoing: bool, now: Timestamp },
     /// It is to be deleted and replaced.
     Repair,
     /// It is to be suspended, so that another can be scheduled.
@@ -34,29 +35,33 @@ pub(crate) enum Permission {
     Denied,
 }
 
-pub(crate) fn permission(assessed: &Assessment, disruption: Disruption<'_>) -> Permission {
+pub(crate) fn permission(assessed: &Assessment, removal: Removal) -> Permission {
     let cluster = &assessed.cluster.object;
-    match disruption {
-        Disruption::ScaleDown { serving, now } => for_scale_down(assessed, serving, now),
+    match removal {
+        Removal::Graceful { drain_seconds, is_outgoing, now } => {
+            for_graceful_removal(assessed, drain_seconds, is_outgoing, now)
+        }
         // A stall that was stored before this process began may have ended since.
-        Disruption::Repair if assessed.server.stall.is_some() && assessed.server.scrape.is_none() => Permission::Denied,
+        Removal::Repair if assessed.server.stall.is_some() && assessed.server.scrape.is_none() => Permission::Denied,
         // A repair does not drain: the cluster is presumed unable to finish its requests.
-        Disruption::Repair if assessed.broken().is_some() => Permission::Granted,
-        Disruption::Repair => Permission::Denied,
-        Disruption::GiveWay if cluster.on_hold || cluster.labels.contains_key(KUEUE_QUEUE) => Permission::Denied,
+        Removal::Repair if assessed.broken().is_some() => Permission::Granted,
+        Removal::Repair => Permission::Denied,
+        Removal::GiveWay if cluster.on_hold || cluster.labels.contains_key(KUEUE_QUEUE) => Permission::Denied,
         // It has never served, and has loaded nothing that would be lost.
-        Disruption::GiveWay if matches!(assessed.phase, Phase::Unscheduled(..)) => Permission::Granted,
-        Disruption::GiveWay => Permission::Denied,
+        Removal::GiveWay if matches!(assessed.phase, Phase::Unscheduled(..)) => Permission::Granted,
+        Removal::GiveWay => Permission::Denied,
     }
 }
 
-fn for_scale_down(assessed: &Assessment, serving: Option<&Serving>, now: Timestamp) -> Permission {
-    let seconds = serving.map_or(0, |serving| serving.drain_seconds);
+fn for_graceful_removal(assessed: &Assessment, seconds: i32, is_outgoing: bool, now: Timestamp) -> Permission {
     let Some(deadline) = drain_deadline(assessed, seconds, now) else {
         return if seconds > 0 && may_have_requests(assessed) { Permission::DrainFirst } else { Permission::Granted };
     };
     let is_idle = assessed.server.scrape.as_ref().is_some_and(|scrape| scrape.is_drained());
-    if is_idle || assessed.cluster.head().is_none() || deadline <= now {
+    // A pod that stands in for a lost one finishes no request, and may take a node that the cluster's replacement needs.
+    let has_a_new_pod = assessed.cluster.live_pods().any(|pod| pod.state.phase == PodPhase::Pending);
+    let is_in_the_way = is_outgoing && has_a_new_pod && !assessed.is_ready();
+    if is_idle || is_in_the_way || assessed.cluster.head().is_none() || deadline <= now {
         return Permission::Granted;
     }
     Permission::DrainingUntil(deadline)
