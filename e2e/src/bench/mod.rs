@@ -4,6 +4,7 @@ mod arena;
 mod chart;
 mod contender;
 mod floor;
+mod maintenance;
 mod pods;
 mod report;
 mod requests;
@@ -51,6 +52,8 @@ pub struct Options {
     out: Option<PathBuf>,
     #[arg(long)]
     reuse: bool,
+    #[arg(long, conflicts_with_all = ["workloads", "contenders", "size", "idle", "limit", "out", "reuse"])]
+    maintenance: bool,
 }
 
 impl Options {
@@ -109,6 +112,9 @@ impl Options {
 /// Runs what the options ask for, and gives the report.
 pub fn run(options: &Options) -> Result<String> {
     options.check()?;
+    if options.maintenance {
+        return maintenance::run(options);
+    }
     let mut results = Results::open(options.out.as_deref(), options.size).context("--out")?;
     let mut schedule = options.schedule();
     schedule.retain(|run| !results.has(run));

@@ -76,6 +76,17 @@ pub(super) struct Summary {
     pub(super) is_unfinished: bool,
 }
 
+impl Summary {
+    pub(super) fn of(values: Vec<f64>) -> Option<Self> {
+        Some(Self {
+            least: values.iter().copied().reduce(f64::min)?,
+            most: values.iter().copied().reduce(f64::max)?,
+            median: median(values)?,
+            is_unfinished: false,
+        })
+    }
+}
+
 impl fmt::Display for Summary {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let [median, least, most] = [self.median, self.least, self.most].map(number);
@@ -135,12 +146,8 @@ impl Results {
         let runs =
             self.runs.iter().filter(|run| (run.workload, run.contender, run.tenth) == (workload, contender, tenth));
         let values: Vec<_> = runs.clone().filter_map(|run| figure(&run.figures)).collect();
-        Some(Summary {
-            least: values.iter().copied().reduce(f64::min)?,
-            most: values.iter().copied().reduce(f64::max)?,
-            median: median(values)?,
-            is_unfinished: runs.into_iter().any(|run| run.figures.contains_key(UNFINISHED)),
-        })
+        let is_unfinished = runs.into_iter().any(|run| run.figures.contains_key(UNFINISHED));
+        Some(Summary { is_unfinished, ..Summary::of(values)? })
     }
 
     /// What follows `prefix` in any figure's key.

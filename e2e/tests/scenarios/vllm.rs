@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use e2e::prelude::*;
 use e2e::{Extremes, checkout};
 
+use crate::maintenance::assert_eviction_is_refused;
 use crate::model_server::{example, stops_as_vllm_does};
 use crate::node::{outcomes, stop_client};
 use crate::server_health::allow_key;
@@ -17,6 +18,7 @@ const ARGS: &str = "/spec/template/spec/headGroupSpec/template/spec/containers/0
 fn start() -> Scenario {
     static NODE: LazyLock<Arc<ControlPlane>> = LazyLock::new(|| ControlPlane::with_images(&["vllm"]));
     let mut s = Scenario::on(NODE.clone());
+    s.allow_nodes();
     s.run_all(|launch| launch);
     s
 }
@@ -91,6 +93,23 @@ fn a_fleet_loses_no_request_in_a_rollout_a_scale_down_or_a_rollback_and_repairs_
     s.until_ready(CLUSTER, s.only(CLUSTER).name(), 1);
     assert_eq!(s.only(CLUSTER).owner(), good.owner());
     assert_answers(&s);
+    s.delete(FLEET, NAME, Cascade::Foreground);
+    s.until_count(FLEET, 0);
+}
+
+#[test]
+fn under_load_an_eviction_is_refused_and_replace_loses_no_request() {
+    let s = start();
+    apply(&s, "vllm/cpu");
+    s.until_ready(FLEET, NAME, 1);
+    assert_answers(&s);
+    loses_no_request(&s, "a replacement", || {
+        let (old, history) = (s.only(CLUSTER), s.record(&[CLUSTER, POD]));
+        assert_eviction_is_refused(&s, &s.pods("worker")[0]);
+        assert!(s.kubectl().plugin(&["replace", NAME, old.name()], "").succeeded);
+        s.until_all(CLUSTER, "be another", |now| matches!(now, [cluster] if cluster.uid() != old.uid()));
+        assert_eq!(history.extremes(), Extremes { most_occupying: 2, fewest_serving: 1 });
+    });
     s.delete(FLEET, NAME, Cascade::Foreground);
     s.until_count(FLEET, 0);
 }
