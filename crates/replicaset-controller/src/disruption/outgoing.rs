@@ -168,6 +168,10 @@ fn present_stage(assessed: &Assessment, stored: Option<&Outgoing>) -> Option<Sta
 fn deleted(snapshot: &Snapshot<'_>, spec: &ReplicaSetSpec) -> Vec<Outgoing> {
     let lacks_replacement = snapshot.set.replaces_first() && snapshot.active.len() < length(spec.replicas());
     let mut entries = Vec::new();
+    // So that an ordinary scale-down does not compare each of its terminating clusters with all the others.
+    if !lacks_replacement && snapshot.set.status.disruption.outgoing.is_empty() {
+        return entries;
+    }
     for name in snapshot.owned.deleted_without_repair(snapshot.cache) {
         if let Some(stored) = stored(snapshot, name) {
             entries.push(Outgoing { stage: Stage::Leaving, ..stored.clone() });
