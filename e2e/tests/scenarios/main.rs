@@ -5,6 +5,7 @@
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic, reason = "a panic is how a test fails")]
 
 mod absurd_input;
+mod autoscaling;
 mod bad_input;
 mod bad_nodes;
 mod bench;
@@ -25,11 +26,15 @@ mod dry_run;
 mod faults;
 mod fleet_lifecycle;
 mod foreign_crds;
+mod gateways;
+mod gitops;
 mod head_service;
 mod held_back;
 mod install;
+mod kueue;
 mod leader_election;
 mod maintenance;
+mod manifests;
 mod model_server;
 mod monitoring;
 mod node;

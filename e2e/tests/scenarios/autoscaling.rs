@@ -1,0 +1,1 @@
+//! Fleets under a HorizontalPodAutoscaler.

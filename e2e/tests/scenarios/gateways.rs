@@ -1,0 +1,1 @@
+//! The examples for gateways, racks, and prefill and decode.

@@ -1,0 +1,1 @@
+//! Fleets under Helm, Flux and Argo CD.

@@ -1,0 +1,1 @@
+//! Fleets whose clusters wait in a queue of Kueue.
