@@ -5,12 +5,12 @@ use std::collections::BTreeMap;
 use ray_api::disruption::{Disruption, ReplacementLimits};
 use ray_api::repair::{Policy, Repair};
 use ray_api::serving::Serving;
-use ray_api::{StringMap, identity, keys, names};
+use ray_api::{StringMap, identity, keys, kueue, names};
 use reconcile_kit::{Action, Event, NewObject, Object, Projection, Reasons, Step};
 use serde_json::{Map, Value, json};
 
 use crate::copied_annotations;
-use crate::model::ReplicaSet;
+use crate::model::{Fleet, ReplicaSet};
 use crate::rollout::{ReplicaAnnotations, RolloutPlan};
 use crate::sizing::Revision;
 use crate::state::FleetState;
@@ -37,7 +37,8 @@ pub(crate) fn manifest(state: &FleetState<'_>, replicas: i32) -> NewObject {
             spec[field] = value;
         }
     }
-    let mut labels = state.spec.template.metadata.labels.clone();
+    let mut labels = kueue::labels_in(&state.fleet.labels);
+    labels.extend(state.spec.template.metadata.labels.clone());
     labels.insert(keys::TEMPLATE_HASH.into(), hash);
     let mut annotations = revision_annotations(state);
     annotations.extend(replica_annotations(state, ReplicaAnnotations::DesiredAndMax));
@@ -95,12 +96,32 @@ pub(crate) fn update(state: &FleetState<'_>, rollout: &RolloutPlan<'_>, revision
     }
     changed.insert(keys::MADE_ROOM_FOR.into(), rollout.capacity.made_room_for(set).map(ToString::to_string));
     changed.retain(|key, value| set.annotations.get(key) != value.as_ref());
-    if changed.is_empty() && spec.is_empty() {
+    let labels = changed_kueue_labels(state.fleet, set);
+    if changed.is_empty() && spec.is_empty() && labels.is_empty() {
         return None;
     }
-    let patch = Action::merge(set, json!({"metadata": {"annotations": changed}, "spec": spec}));
-    let step = Step::new(UPDATE, [patch]).scoped(&*set.meta.name);
+    let mut patch = json!({"metadata": {"annotations": changed}, "spec": spec});
+    if !labels.is_empty() {
+        patch["metadata"]["labels"] = json!(labels);
+    }
+    let step = Step::new(UPDATE, [Action::merge(set, patch)]).scoped(&*set.meta.name);
     Some(Step { event: scaling_event(&set.meta.name, set.desired, replicas), ..step })
+}
+
+/// The fleet's labels for Kueue reach old ReplicaSets too, as a repair or a rollback makes new clusters there. A label in
+/// a ReplicaSet's template stays as it is. None removes a label.
+pub(crate) fn changed_kueue_labels<'a>(
+    fleet: &'a Fleet,
+    set: &ReplicaSet,
+) -> BTreeMap<&'static str, Option<&'a String>> {
+    let mut changed = BTreeMap::new();
+    for key in kueue::LABELS {
+        let wanted = fleet.labels.get(key);
+        if wanted != set.labels.get(key) && !set.spec.template.metadata.labels.contains_key(key) {
+            changed.insert(key, wanted);
+        }
+    }
+    changed
 }
 
 fn update_limits(set: &Object<ReplicaSet>, revision: &Revision<'_>) -> Option<Step> {

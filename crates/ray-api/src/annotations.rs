@@ -87,7 +87,9 @@ pub fn copied_with_revision(annotations: &StringMap) -> StringMap {
 /// A template's annotations, for a new cluster or pod. A template that was copied from a running object may hold the
 /// controllers' notes about that object, and they are not true of a new one.
 pub fn for_new_object(mut annotations: StringMap) -> StringMap {
-    for key in [keys::DRAINING_SINCE, keys::GAVE_WAY_TO, keys::REPLACE, keys::ORIGINAL_LABELS, keys::ASSEMBLING] {
+    let on_clusters = [keys::DRAINING_SINCE, keys::GAVE_WAY_TO, keys::REPLACE, keys::KUEUE_LABELS];
+    let on_pods = [keys::ORIGINAL_LABELS, keys::IN_TRAFFIC, keys::ASSEMBLING];
+    for key in on_clusters.into_iter().chain(on_pods) {
         annotations.remove(key);
     }
     annotations

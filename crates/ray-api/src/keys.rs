@@ -71,6 +71,8 @@ pub const COPIED_ANNOTATIONS: &str = "rayfleet.dev/copied-annotations";
 
 /// On a ReplicaSet, its selector, its template and its clusters: the name of their revision.
 pub const TEMPLATE_HASH: &str = "pod-template-hash";
+/// On a fleet's pods: the [`TEMPLATE_HASH`] of their cluster.
+pub const POD_REVISION: &str = "rayfleet.dev/revision";
 /// On a fleet's pods: the fleet's name, shortened if it does not fit a label.
 pub const FLEET_NAME: &str = "orchestration.aibrix.ai/raycluster-fleet-name";
 
@@ -100,6 +102,10 @@ pub const TEMPLATE_DIGEST: &str = "rayfleet.dev/template-digest";
 pub const CURRENT_FOR: &str = "rayfleet.dev/current-for";
 /// Annotation on a pod: as JSON, the values that its serving labels had before they were changed.
 pub const ORIGINAL_LABELS: &str = "rayfleet.dev/original-labels";
+/// Annotation on a head while it has its serving labels. A suspension waits a little for it to go.
+pub const IN_TRAFFIC: &str = "rayfleet.dev/in-traffic";
+/// Annotation on a cluster: as JSON, the labels for Kueue that its ReplicaSet passed on to it.
+pub const KUEUE_LABELS: &str = "rayfleet.dev/kueue-labels";
 /// Annotation on a cluster: when it began to finish its requests, before its deletion.
 pub const DRAINING_SINCE: &str = "rayfleet.dev/draining-since";
 /// Annotation on a cluster that has been suspended so that another can be scheduled: that other's name.

@@ -10,6 +10,7 @@ pub mod fleet;
 pub mod footprint;
 pub mod identity;
 pub mod keys;
+pub mod kueue;
 pub mod limits;
 pub mod names;
 pub mod pod;

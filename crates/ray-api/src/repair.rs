@@ -183,6 +183,12 @@ pub struct Health {
     /// Whether it has been chosen for replacement.
     #[serde(skip_serializing_if = "is_default")]
     pub condemned: bool,
+    /// While it is repaired by restarting its pods: those created up to this time are the ones to go.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub restart_up_to: Option<Time>,
+    /// When such a repair last began.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub last_restart: Option<Time>,
 }
 
 /// Condition on ReplicaSets and fleets: a cluster is broken, or its replacement is not yet ready. The

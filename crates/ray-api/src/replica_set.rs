@@ -76,7 +76,7 @@ pub struct ReplicaSetStatus {
     /// Deleted clusters that may still have pods. They count against replicas.
     #[serde(skip_serializing_if = "is_default")]
     pub terminating_replicas: i32,
-    /// Starting clusters that are unschedulable, or refused by a quota.
+    /// Starting clusters that are unschedulable, refused by a quota, or queued.
     #[serde(skip_serializing_if = "is_default")]
     pub unplaced_replicas: i32,
     /// ClustersReady, and any trouble.

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::conditions::Cause;
 use crate::replica_set::{ReplicaSetStatus, TERMINATION_STUCK};
-use crate::{StringMap, is_default, keys};
+use crate::{StringMap, is_default, keys, kueue};
 
 /// What a rollout does beyond its strategy.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -148,9 +148,9 @@ pub enum Wait {
     TerminationStuck,
     /// A pod has been evicted, preempted or deleted.
     PodEvicted,
-    /// Nodes or a quota are full.
+    /// Nodes or a quota are full, or a cluster waits in a queue.
     WaitingForCapacity,
-    /// A cluster is suspended, by its user or by a queue.
+    /// A cluster is suspended by its user.
     Suspended,
     /// The new revision has all that it may have until more of the old clusters are available.
     OldClustersUnavailable,
@@ -220,6 +220,12 @@ pub enum UnplacedReason {
     Unschedulable,
     /// Nothing shows whether more room would help. It also stands for any reason of a later version.
     Unknown,
+    /// Kueue has yet to admit it.
+    Queued,
+    /// Kueue has given its quota to another workload.
+    Preempted,
+    /// Kueue has taken its quota away for another cause.
+    EvictedByKueue,
 }
 
 impl UnplacedReason {
@@ -232,6 +238,9 @@ impl UnplacedReason {
             Self::AwaitingNode => "AwaitingNode",
             Self::Unschedulable => UNSCHEDULABLE,
             Self::Unknown => "Unknown",
+            Self::Queued => kueue::QUEUED,
+            Self::Preempted => kueue::PREEMPTED,
+            Self::EvictedByKueue => kueue::EVICTED,
         }
     }
 
@@ -242,8 +251,16 @@ impl UnplacedReason {
             Self::AwaitingScheduler,
             Self::AwaitingNode,
             Self::Unschedulable,
+            Self::Queued,
+            Self::Preempted,
+            Self::EvictedByKueue,
         ];
         known.into_iter().find(|known| known.as_str() == reason).unwrap_or(Self::Unknown)
+    }
+
+    /// Whether the cluster waits for Kueue to admit it.
+    pub fn is_in_queue(self) -> bool {
+        matches!(self, Self::Queued | Self::Preempted | Self::EvictedByKueue)
     }
 
     /// Whether it is known that deleting or suspending another cluster could let this one start.
@@ -263,7 +280,7 @@ pub const AWAITING_PROMOTION: &str = "AwaitingPromotion";
 pub const ROLLOUT_FAILED: &str = "RolloutFailed";
 /// Condition on ReplicaSets and fleets: the progress deadline does not run. The reason is a [`Wait`].
 pub const DEADLINE_PAUSED: &str = "DeadlinePaused";
-/// Condition on ReplicaSets: starting clusters are unschedulable, or refused by a quota.
+/// Condition on ReplicaSets: starting clusters are unschedulable, refused by a quota, or queued.
 pub const CLUSTERS_UNPLACED: &str = "ClustersUnplaced";
 /// Its reason when nodes are full.
 pub const INSUFFICIENT_RESOURCES: &str = "InsufficientResources";

@@ -23,7 +23,15 @@ pub struct Cluster {
     /// The spec, or why it cannot be read.
     pub(crate) spec: Result<ClusterSpec, String>,
     pub(crate) spec_bytes: usize,
+    /// `spec.suspend`, even if the rest of the spec cannot be read.
+    pub(crate) suspend: bool,
     pub(crate) status: ClusterStatus,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct OnlySuspend {
+    suspend: bool,
 }
 
 impl Projection for Cluster {
@@ -31,7 +39,12 @@ impl Projection for Cluster {
 
     fn project(raw: RawObject) -> Self {
         let spec_bytes = raw.spec_bytes();
-        let (mut spec, mut status, metadata) = (raw.spec::<ClusterSpec>(), raw.status::<ClusterStatus>(), raw.metadata);
+        let mut spec = raw.spec::<ClusterSpec>();
+        let suspend = match &spec {
+            Ok(spec) => spec.suspend,
+            Err(_) => raw.spec::<OnlySuspend>().unwrap_or_default().suspend,
+        };
+        let (mut status, metadata) = (raw.status::<ClusterStatus>(), raw.metadata);
         // Decoding leaves room for several more.
         spec.iter_mut().for_each(|spec| spec.worker_group_specs.shrink_to_fit());
         status.conditions.shrink_to_fit();
@@ -41,6 +54,7 @@ impl Projection for Cluster {
             finalizers: metadata.finalizers,
             spec,
             spec_bytes,
+            suspend,
             status,
         }
     }
@@ -72,6 +86,8 @@ pub(crate) struct Head {
     pub(crate) hash: String,
     pub(crate) hasher: String,
     pub(crate) asks_for_token: bool,
+    /// Whether replicaset-controller has given it its serving labels.
+    pub(crate) is_in_traffic: bool,
     /// Its values for [`SELECTED`].
     pub(crate) selected: [Option<Box<str>>; 3],
 }
@@ -101,6 +117,7 @@ impl Projection for Pod {
                 let asks_for_token = ray.is_some_and(|ray| ray.variable(keys::AUTH_MODE_VARIABLE).is_some());
                 Box::new(Head {
                     asks_for_token,
+                    is_in_traffic: raw.metadata.annotations.contains_key(keys::IN_TRAFFIC),
                     hash: text(keys::SPEC_HASH),
                     hasher: text(keys::OPERATOR_VERSION),
                     selected,

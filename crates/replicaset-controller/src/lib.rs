@@ -7,11 +7,13 @@ mod compat;
 mod deadlock;
 mod disruption;
 mod drain;
+mod kueue_labels;
 pub mod model;
 mod ownership;
 mod reconcile;
 mod removal;
 mod repair;
+mod revision_label;
 mod room;
 mod scale;
 pub mod scrape;
@@ -30,7 +32,7 @@ use std::process::ExitCode;
 
 use clap::Parser;
 use jiff::Timestamp;
-use model::{Budget, Cluster, Node, Pod, ReplicaSet};
+use model::{Budget, Cluster, LocalQueue, Node, Pod, ReplicaSet, Workload};
 use ray_api::limits::Limits;
 use ray_api::replica_set::FullStatus;
 use reconcile_kit::daemon::{self, Flags, Handle, Identity};
@@ -89,8 +91,14 @@ impl Controller for ReplicaSetController {
     type Status = FullStatus;
 
     fn watches(&self) -> Vec<Watch> {
-        let nodes = Watch::if_permitted::<Node>().cluster_scoped();
-        vec![Watch::of::<Cluster>(), Watch::of::<Pod>(), Watch::if_permitted::<Budget>(), nodes]
+        vec![
+            Watch::of::<Cluster>(),
+            Watch::of::<Pod>(),
+            Watch::if_permitted::<Budget>(),
+            Watch::if_permitted::<Node>().cluster_scoped(),
+            Watch::if_available::<Workload>(),
+            Watch::if_available::<LocalQueue>(),
+        ]
     }
 
     fn map_to_primaries(&self, source: Source, changed: &Meta, cache: &Cache) -> Vec<Uid> {
@@ -99,6 +107,10 @@ impl Controller for ReplicaSetController {
         }
         if source == Budget::SOURCE {
             let cluster = cache.named::<Cluster>(&changed.namespace, &changed.name);
+            return cluster.and_then(|cluster| cluster.meta.controller.clone()).into_iter().collect();
+        }
+        if source == Workload::SOURCE {
+            let cluster = changed.controller.as_ref().and_then(|owner| cache.get::<Cluster>(owner));
             return cluster.and_then(|cluster| cluster.meta.controller.clone()).into_iter().collect();
         }
         let sets_where = |concerns: &dyn Fn(&ReplicaSet) -> bool| {

@@ -29,6 +29,7 @@ pub(crate) fn release_unselected(
         return;
     }
     // The replacement is created as a dry run first, to see whether a webhook would change its labels too.
-    let replacement = NewObject { name: scale::unused_name(snapshot, context), ..scale::unnamed_cluster(spec, &[]) };
+    let replacement =
+        NewObject { name: scale::unused_name(snapshot, context), ..scale::unnamed_cluster(snapshot.set, spec, &[]) };
     plan.release(&unselected, replacement, selector::keys(&spec.selector));
 }

@@ -9,7 +9,9 @@ use crate::repair::RepairPlan;
 use crate::scale::Selection;
 use crate::snapshot::Snapshot;
 use crate::validate::{ValidationError, validate};
-use crate::{ReplicaSetController, deadlock, drain, ownership, scale, status, stuck, traffic, unplaced};
+use crate::{
+    ReplicaSetController, deadlock, drain, ownership, revision_label, scale, status, stuck, traffic, unplaced,
+};
 
 /// What this reconcile may do to the clusters.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -66,6 +68,13 @@ pub(crate) fn reconcile(
     plan.push(budgets::update(&snapshot));
     let may_set_finalizers = !controller.namespaces_without_finalizers.iter().any(|name| *name == *set.meta.namespace);
     finalizers::update(&snapshot, may_set_finalizers, &mut plan);
+    // Last, as any other write is more urgent.
+    if allowed == Allowed::Everything
+        && plan.steps.is_empty()
+        && let Ok(spec) = &set.spec
+    {
+        plan.push(revision_label::add_where_missing(&snapshot, spec));
+    }
 
     let error = error.map(|error| error.cause);
     let unplaced = unplaced::assess(&snapshot, &selection.staying, &mut context.lookups, &mut plan);

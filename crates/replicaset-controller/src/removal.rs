@@ -9,8 +9,6 @@ use reconcile_kit::conditions::after;
 
 use crate::assess::{Assessment, Phase};
 
-/// Kueue suspends and resumes the clusters that have this label.
-const KUEUE_QUEUE: &str = "kueue.x-k8s.io/queue-name";
 /// How far ahead the clock of a former leader may have been.
 const CLOCK_SKEW_SECONDS: i64 = 60;
 
@@ -19,7 +17,7 @@ const CLOCK_SKEW_SECONDS: i64 = 60;
 pub(crate) enum Removal {
     /// It is outgoing or beyond `replicas`, or is draining because it was.
     Graceful { drain_seconds: i32, is_outgoing: bool, now: Timestamp },
-    /// It is to be deleted and replaced.
+    /// It is to be deleted and replaced, or to have all its pods restarted.
     Repair,
     /// It is to be suspended, so that another can be scheduled.
     GiveWay,
@@ -46,7 +44,7 @@ pub(crate) fn permission(assessed: &Assessment, removal: Removal) -> Permission 
         // A repair does not drain: the cluster is presumed unable to finish its requests.
         Removal::Repair if assessed.broken().is_some() => Permission::Granted,
         Removal::Repair => Permission::Denied,
-        Removal::GiveWay if cluster.on_hold || cluster.labels.contains_key(KUEUE_QUEUE) => Permission::Denied,
+        Removal::GiveWay if cluster.on_hold || assessed.cluster.is_managed_by_kueue() => Permission::Denied,
         // It has never served, and has loaded nothing that would be lost.
         Removal::GiveWay if matches!(assessed.phase, Phase::Unscheduled(..)) => Permission::Granted,
         Removal::GiveWay => Permission::Denied,

@@ -11,10 +11,10 @@ use reconcile_kit::{Action, Context, MAX_CREATES, NewObject, Plan, Projection, R
 use serde_json::json;
 
 use crate::assess::{Assessment, Phase};
-use crate::model::{Cluster, Pod};
+use crate::model::{Cluster, Pod, ReplicaSet};
 use crate::repair::suspects;
 use crate::snapshot::Snapshot;
-use crate::surge;
+use crate::{kueue_labels, revision_label, surge};
 
 /// The active clusters, divided by whether a scale-down takes them.
 pub(crate) struct Selection<'a> {
@@ -89,7 +89,8 @@ fn has_gone_down(assessed: &Assessment) -> bool {
 /// replacement for each outgoing one that waits. A cluster that is about to be released is neither counted nor picked.
 pub(crate) fn select<'a>(snapshot: &'a Snapshot<'_>, spec: &ReplicaSetSpec) -> Selection<'a> {
     let kept = snapshot.active.iter().filter(|it| snapshot.set.keeps(&it.cluster.object));
-    let (mut leaving, mut rest): (Vec<_>, Vec<_>) = kept.partition(|it| snapshot.outgoing.is_going(it));
+    let (mut leaving, mut rest): (Vec<_>, Vec<_>) = kept
+        .partition(|it| snapshot.outgoing.is_going(it) || kueue_labels::is_queued_with_old_labels(it, snapshot.set));
     let waiting = rest.iter().filter(|it| snapshot.outgoing.contains(it)).count();
     let replacements = waiting.min(length(snapshot.set.replacement_limits.max_surge));
     let surplus = rest.len().saturating_sub(length(spec.replicas()) + replacements);
@@ -135,7 +136,7 @@ pub(crate) fn create_missing(
     if context.has_observed(&set.meta, set.status.observed_generation) {
         plan.push(Step::confirm_owner());
     }
-    let cluster = unnamed_cluster(spec, &nodes_to_avoid(snapshot));
+    let cluster = unnamed_cluster(set, spec, &nodes_to_avoid(snapshot));
     let mut creates = Vec::new();
     for _ in 0..missing.min(MAX_CREATES) {
         creates.push(Action::Create(NewObject { name: unused_name(snapshot, context), ..cluster.clone() }));
@@ -160,19 +161,19 @@ fn most_at_once(snapshot: &Snapshot<'_>, spec: &ReplicaSetSpec) -> usize {
     if lacking > 0 {
         return lacking;
     }
-    let needs_no_node = |it: &Assessment| it.cluster.is_scheduled() || matches!(it.phase, Phase::Suspended(_));
+    let needs_no_node =
+        |it: &Assessment| it.cluster.is_scheduled() || matches!(it.phase, Phase::Suspended(_) | Phase::Queued(..));
     usize::from(snapshot.active.iter().all(needs_no_node))
 }
 
-pub(crate) fn unnamed_cluster(spec: &ReplicaSetSpec, avoided: &[Vec<String>]) -> NewObject {
+pub(crate) fn unnamed_cluster(set: &ReplicaSet, spec: &ReplicaSetSpec, avoided: &[Vec<String>]) -> NewObject {
     let metadata = spec.template.metadata.clone();
-    let cluster_spec = suspects::preferring_other_nodes(json!(spec.template.spec), avoided);
-    let cluster = NewObject::new(Cluster::SOURCE, String::new(), metadata.labels, json!({"spec": cluster_spec}));
-    NewObject {
-        annotations: annotations::for_new_object(metadata.annotations),
-        finalizers: metadata.finalizers,
-        ..cluster
-    }
+    let cluster_spec = suspects::preferring_other_nodes(revision_label::cluster_spec_with_label(spec), avoided);
+    let mut cluster = NewObject::new(Cluster::SOURCE, String::new(), metadata.labels, json!({"spec": cluster_spec}));
+    cluster.annotations = annotations::for_new_object(metadata.annotations);
+    cluster.finalizers = metadata.finalizers;
+    kueue_labels::add_to(&mut cluster, set);
+    cluster
 }
 
 pub(crate) fn unused_name(snapshot: &Snapshot<'_>, context: &mut Context) -> String {

@@ -68,7 +68,8 @@ pub(crate) fn gets_traffic(assessed: &Assessment, spec: &ReplicaSetSpec) -> bool
     }
 }
 
-/// Also records, in an annotation, the values that the pod's template gave the labels that we change.
+/// Also records, in an annotation, the values that the pod's template gave the labels that we change. Another
+/// annotation tells raycluster-controller whether a head gets traffic.
 fn patch(labels: &StringMap, pod: &Cached<Pod>, serves: bool) -> Option<Action> {
     let (mut changes, mut originals) = (Map::new(), OriginalLabels::new());
     for key in labels.keys().chain(pod.original_labels.keys()) {
@@ -88,9 +89,14 @@ fn patch(labels: &StringMap, pod: &Cached<Pod>, serves: bool) -> Option<Action> 
             originals.insert(key.clone(), original.map(Into::into));
         }
     }
-    if changes.is_empty() && originals == pod.original_labels {
+    let is_in_traffic = serves && pod.role == Role::Head && !labels.is_empty();
+    if changes.is_empty() && originals == pod.original_labels && is_in_traffic == pod.is_marked_in_traffic {
         return None;
     }
     let note = if originals.is_empty() { Value::Null } else { json!(originals).to_string().into() };
-    Some(Action::merge(pod, json!({"metadata": {"labels": changes, "annotations": {keys::ORIGINAL_LABELS: note}}})))
+    let mut annotations = json!({keys::ORIGINAL_LABELS: note});
+    if is_in_traffic != pod.is_marked_in_traffic {
+        annotations[keys::IN_TRAFFIC] = if is_in_traffic { "true".into() } else { Value::Null };
+    }
+    Some(Action::merge(pod, json!({"metadata": {"labels": changes, "annotations": annotations}})))
 }

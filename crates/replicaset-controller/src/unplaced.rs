@@ -40,7 +40,7 @@ pub(crate) fn assess(
     let best_known = blocked.into_iter().min_by_key(|(assessed, blocker)| {
         let fits_no_node = blocker.reason == UnplacedReason::Unschedulable;
         let is_untried = blocker.reason == UnplacedReason::AwaitingScheduler;
-        (!fits_no_node, assessed.gave_way(), is_untried, assessed.cluster.object.meta.created)
+        (!fits_no_node, assessed.is_queued(), assessed.gave_way(), is_untried, assessed.cluster.object.meta.created)
     });
     let (cluster, mut blocker) = match (best_known, refusal) {
         (Some((assessed, blocker)), _) => (Some(assessed), blocker),
@@ -83,13 +83,14 @@ fn look_for_room(
         NodeOnItsWay::Unknown => return none_because("the node autoscaler's events could not be read yet"),
         NodeOnItsWay::No => {}
     }
-    if !blocker.reason.more_room_would_help() && blocker.reason != UnplacedReason::Unknown {
+    let is_queued = blocker.reason.is_in_queue();
+    if !is_queued && !blocker.reason.more_room_would_help() && blocker.reason != UnplacedReason::Unknown {
         return Vec::new();
     }
     let is_quota = blocker.reason == UnplacedReason::QuotaExceeded;
-    let need = Need { cluster, quota_refusal: if is_quota { Some(&blocker.message) } else { None } };
+    let need = Need { cluster, is_queued, quota_refusal: if is_quota { Some(&blocker.message) } else { None } };
     let room: Vec<_> = others.iter().map(|other| room::judge(snapshot, &need, other, lookups)).collect();
-    if !is_quota && room.iter().any(|room| room.is_enough) {
+    if !is_quota && !is_queued && room.iter().any(|room| room.is_enough) {
         blocker.reason = UnplacedReason::InsufficientResources;
     }
     room

@@ -17,8 +17,9 @@ adopting an object needs delete on it. After a write with no clear answer, a con
 - {group: orchestration.aibrix.ai, resources: [rayclusterreplicasets/status], verbs: [patch]}
 - {group: orchestration.aibrix.ai, resources: [rayclusterreplicasets/finalizers], verbs: [update]}
 - {group: ray.io, resources: [rayclusters], verbs: [get, list, watch, create, patch, delete]}
-{{- /* It patches only the serving labels. */}}
-- {group: "", resources: [pods], verbs: [get, list, watch, patch]}
+{{- /* It patches only labels and its own annotations, and deletes only to repair a cluster that Kueue has admitted. */}}
+- {group: "", resources: [pods], verbs: [get, list, watch, patch, delete]}
+- {group: kueue.x-k8s.io, resources: [workloads, localqueues], verbs: [list, watch]}
 - {group: policy, resources: [poddisruptionbudgets], verbs: [get, list, watch, create, patch, delete]}
 {{- /* Only while a new cluster lacks room: whether a node autoscaler is at work. */}}
 - {group: "", resources: [events], verbs: [list]}

@@ -1,6 +1,7 @@
 //! A rollout whose next cluster has no room: reporting that, and under `ReplaceInPlace` deleting an old cluster first.
 //!
-//! A ReplicaSet reports its clusters whose pods cannot be scheduled, or that a quota refuses, as *unplaced*.
+//! A ReplicaSet reports its clusters whose pods cannot be scheduled, that a quota refuses or that Kueue has
+//! queued, as *unplaced*.
 //!
 //! The *incoming* ReplicaSet is the one that should grow: the new one, or the last good one after a failure. The
 //! *victim* is the ReplicaSet that loses a cluster for it. An in-place replacement goes through these stages:
@@ -212,7 +213,7 @@ fn choose_victim<'a>(
     match reason {
         UnplacedReason::Unschedulable => return Err(Blocker::FitsNoNode),
         UnplacedReason::AwaitingNode => return Err(Blocker::NodeOnItsWay),
-        _ if reason.more_room_would_help() || !incoming.status.rollout.room.is_empty() => {}
+        _ if reason.more_room_would_help() || reason.is_in_queue() || !incoming.status.rollout.room.is_empty() => {}
         _ => return Err(Blocker::CauseUnknown),
     }
     if matches!(mode, RolloutMode::Canary { .. }) {
@@ -223,7 +224,8 @@ fn choose_victim<'a>(
     candidates.sort_by_key(|set| (makes_room(set, incoming).is_err(), set.unavailable() <= 0));
     let Some(&victim) = candidates.first() else {
         // Only a fleet that has `spec.rollout` breaks such a deadlock by itself.
-        let may_be_deadlocked = state.spec.rollout.is_none() && incoming.status.unplaced_replicas > 1;
+        let may_be_deadlocked =
+            state.spec.rollout.is_none() && incoming.status.unplaced_replicas > 1 && !reason.is_in_queue();
         return Err(if may_be_deadlocked { Blocker::MayBeDeadlocked } else { Blocker::NoOldCluster });
     };
     makes_room(victim, incoming)?;
@@ -282,7 +284,8 @@ fn await_in_place_replacement(
         return CapacityDecision { replacement, waiting: Some(making_room(victim)), failure: None };
     }
 
-    if unplaced.reason == UnplacedReason::AwaitingNode {
+    // An old cluster that was restored would wait in the same queue, and further back.
+    if unplaced.reason == UnplacedReason::AwaitingNode || unplaced.reason.is_in_queue() {
         return CapacityDecision { replacement, waiting: Some(unplaced.cause), failure: None };
     }
 

@@ -16,6 +16,7 @@ use reconcile_kit::{Cached, Object, Plan};
 pub(crate) use self::capacity::{CapacityDecision, ROOM_MADE};
 pub(crate) use self::outgoing::BLOCKED_REASONS;
 use crate::model::ReplicaSet;
+use crate::replica_set_writer::changed_kueue_labels;
 use crate::sizing::{ReplicaCounts, Revision, RolloutMode, Sizing};
 use crate::state::FleetState;
 
@@ -156,6 +157,9 @@ fn has_nothing_urgent(state: &FleetState<'_>, sizing: &Sizing<'_>) -> bool {
     // Someone may be setting `disruption.timeoutSeconds`, or removing the field, to free a node.
     let mut sets = state.replica_sets.iter().filter(|set| set.desired > 0 && set.spec.repair.is_some());
     if sets.any(|set| set.spec.disruption != state.spec.disruption) {
+        return false;
+    }
+    if state.replica_sets.iter().any(|set| !changed_kueue_labels(state.fleet, set).is_empty()) {
         return false;
     }
     let is_at_rest = !sizing.replicas_changed() && sizing.revisions.iter().all(is_at_its_size);

@@ -3,6 +3,7 @@
 use ray_api::conditions::{Cause, INVALID_SPEC, REPLICA_FAILURE};
 use ray_api::disruption::{CLUSTERS_OUTGOING, REPLACE_FIRST_DISABLED};
 use ray_api::fleet::{AVAILABLE, PROGRESSING, RECONCILING, STALLED, TIMED_OUT};
+use ray_api::kueue::{CLUSTERS_OUTSIDE_QUEUE, MULTIKUEUE_UNSUPPORTED};
 use ray_api::ready::Severity;
 use ray_api::repair::{self, CLUSTERS_BROKEN, NODE_SUSPECTED, REPAIR_DISABLED};
 use ray_api::replica_set::{ALL_READY, CLUSTERS_LOADING, CLUSTERS_READY, CLUSTERS_TERMINATING, TERMINATION_STUCK};
@@ -57,6 +58,7 @@ pub(super) fn set_flags(observed: &Observed<'_>, editor: &mut Editor<'_>) {
         None => editor.flag(CLUSTERS_OUTGOING, observed.reported(CLUSTERS_OUTGOING).as_ref()),
     }
     editor.flag(REPLACE_FIRST_DISABLED, observed.reported(REPLACE_FIRST_DISABLED).as_ref());
+    editor.flag(CLUSTERS_OUTSIDE_QUEUE, observed.reported(CLUSTERS_OUTSIDE_QUEUE).as_ref());
     let about_old_pods = [CLUSTERS_DRAINING, CLUSTERS_TERMINATING, TERMINATION_STUCK];
     for kind in about_old_pods.into_iter().chain([NODE_SUSPECTED, METRICS_UNREADABLE, TOKEN_CHECK_UNUSABLE]) {
         editor.flag(kind, observed.reported(kind).as_ref());
@@ -115,6 +117,11 @@ pub(super) fn timeout(editor: &Editor<'_>, unready: Option<&Cause>) -> Option<Ca
     let progressing = editor.find(PROGRESSING).filter(|condition| condition.reason == TIMED_OUT)?;
     let because = unready.map(|cause| format!("; {}", cause.message)).unwrap_or_default();
     Some(Cause::new(TIMED_OUT, format!("{}{because}", progressing.message)))
+}
+
+/// The cause for which the clusters are not ready, if no wait can end it.
+pub(super) fn unsupported(unready: Option<&Cause>) -> Option<&Cause> {
+    unready.filter(|cause| cause.reason == MULTIKUEUE_UNSUPPORTED)
 }
 
 /// The two conditions of kstatus. A fleet that has reached its spec has neither.

@@ -305,3 +305,41 @@ fn serving_reaches_every_replica_set_whole_and_rolls_nothing() {
         assert!(world.sets.iter().all(|set| set["spec"]["serving"] == serving), "{serving}");
     }
 }
+
+#[test]
+fn a_canary_that_is_undone_goes_at_once_as_far_as_the_old_revision_has_the_minimum() {
+    for (replicas, bounds, canaries, sizes) in [
+        (1, (1, 0), 1, [1, 0]),
+        (4, (1, 1), 1, [4, 0]),
+        (4, (0, 1), 1, [4, 0]),
+        (4, (1, 1), 2, [4, 1]),
+        (3, (1, 0), 1, [3, 1]),
+    ] {
+        let mut world = rolling(replicas, bounds, json!({"canaryReplicas": canaries}), true);
+        world.roll_to("v1", false);
+        assert_eq!(world.sizes(), sizes, "{replicas} {bounds:?} {canaries}");
+    }
+}
+
+#[test]
+fn a_wait_in_a_queue_never_fails_an_in_place_replacement() {
+    let mut world = rolling(1, (1, 0), json!({"whenNoCapacity": "ReplaceInPlace"}), false);
+    world.lack("InsufficientResources", 1);
+    assert_eq!(world.sizes_at(1060, false), [0, 1]);
+    world.lack("Queued", 1);
+    assert_eq!([2000, 9000].map(|second| world.sizes_at(second, false)), [[0, 1], [0, 1]]);
+    assert_eq!(["WaitingForCapacity", "RolloutFailed"].map(|kind| world.condition(kind)), ["True Queued", ""]);
+}
+
+#[test]
+fn kueues_labels_reach_every_replica_set_and_roll_nothing() {
+    let mut world = rolling(2, (1, 0), json!({}), false);
+    for queue in [json!("a"), json!("b"), Value::Null] {
+        let labels = json!({"kueue.x-k8s.io/queue-name": queue, "team": "x"});
+        world.fleet = merged(world.fleet.take(), json!({"metadata": {"labels": labels}}));
+        assert_eq!(world.sizes_at(1000, false), [2, 1]);
+        for labels in world.sets.iter().map(|set| &set["metadata"]["labels"]) {
+            assert!(labels["kueue.x-k8s.io/queue-name"] == queue && labels["team"].is_null(), "{labels}");
+        }
+    }
+}

@@ -34,7 +34,7 @@ pub struct ClusterSpec {
     pub suspend: bool,
     /// The controller in charge. With kueue.x-k8s.io/multikueue the cluster is left alone.
     #[serde(skip_serializing_if = "Option::is_none")]
-    #[schemars(extend("enum" = [MANAGED_BY_OPERATOR, "kueue.x-k8s.io/multikueue"]))]
+    #[schemars(extend("enum" = [MANAGED_BY_OPERATOR, crate::kueue::MULTIKUEUE]))]
     pub managed_by: Option<String>,
     /// What a change to this spec does to running pods.
     #[serde(default, skip_serializing_if = "is_default")]

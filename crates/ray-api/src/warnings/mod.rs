@@ -5,6 +5,7 @@
 
 mod command;
 mod disruption;
+mod kueue;
 mod probes;
 mod script;
 mod sidecar;
@@ -64,6 +65,7 @@ pub fn fleet(spec: &FleetSpec, labels: &StringMap) -> Vec<Warning> {
         warnings
     });
     warnings.extend(disruption::ineffective(spec));
+    warnings.extend(kueue::overridden_labels(spec, labels));
     warnings
 }
 

@@ -54,12 +54,16 @@ pub(crate) fn plan(
         if !is_adding_finalizer && !orphans.is_empty() {
             draft.plan.adopt(orphans);
         } else if !is_adding_finalizer {
-            phase = phase.next(blueprint.cluster.spec.suspend, &snapshot);
+            phase = phase.next(&snapshot);
             act(blueprint, phase, &snapshot, &mut draft);
         }
-    }
-    if let Ok(blueprint) = &checked {
         draft.plan.events.extend(support::warning_events(blueprint, &snapshot));
+    } else {
+        // A cluster must be able to give up its pods whatever is wrong with it, or Kueue could not get its quota back.
+        phase = phase.next(&snapshot);
+        if phase == Phase::Suspending {
+            suspend::remove_pods(&snapshot, &mut draft);
+        }
     }
     if let Some(time) = snapshot.next_stuck_at() {
         draft.plan.wake_at(time);

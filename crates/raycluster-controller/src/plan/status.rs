@@ -45,6 +45,11 @@ pub(super) fn report(
     if let Ok(spec) = &snapshot.cluster.spec {
         count(spec, snapshot, &mut status);
         readiness = set_pod_conditions(spec, phase, spared.len(), snapshot, &mut status);
+    } else if phase != Phase::Active || Phase::stored(snapshot) != phase {
+        set_suspension(phase, &mut Editor::new(&mut status.conditions, snapshot.meta.generation, snapshot.now));
+    }
+    if phase == Phase::Suspended {
+        status.state = cluster::STATE_SUSPENDED.into();
     }
     if let Ok(blueprint) = checked {
         add_resources(blueprint, &mut status);
@@ -118,8 +123,7 @@ fn set_pod_conditions(
     let mut editor = Editor::new(&mut status.conditions, snapshot.meta.generation, snapshot.now);
     set(&mut editor, cluster::HEAD_POD_READY, &head, "HeadPodRunningAndReady");
     set(&mut editor, cluster::WORKERS_READY, &workers, "AllWorkersReady");
-    editor.set(cluster::SUSPENDING, phase == Phase::Suspending, cluster::SUSPENDING, "");
-    editor.set(cluster::SUSPENDED, phase == Phase::Suspended, cluster::SUSPENDED, "");
+    set_suspension(phase, &mut editor);
     let readiness = match phase {
         Phase::Active => ready::both(head, workers),
         Phase::Suspending => {
@@ -141,10 +145,13 @@ fn set_pod_conditions(
     let exact = usize::try_from(spec.desired_workers()).is_ok_and(|workers| present == workers + 1 + spared);
     if readiness.is_ok() && exact {
         status.state = cluster::STATE_READY.into();
-    } else if phase == Phase::Suspended {
-        status.state = cluster::STATE_SUSPENDED.into();
     }
     readiness
+}
+
+fn set_suspension(phase: Phase, editor: &mut Editor<'_>) {
+    editor.set(cluster::SUSPENDING, phase == Phase::Suspending, cluster::SUSPENDING, "");
+    editor.set(cluster::SUSPENDED, phase == Phase::Suspended, cluster::SUSPENDED, "");
 }
 
 fn set(editor: &mut Editor<'_>, kind: &str, readiness: &Readiness, ready: &str) {

@@ -32,11 +32,7 @@ pub(super) fn check<'a>(
     validate::cluster_name(&snapshot.meta.name).map_err(|invalid| refuse(INVALID_METADATA, &invalid))?;
     let spec = snapshot.cluster.spec.as_ref().map_err(|problem| refuse(INVALID_SPEC, problem))?;
     snapshot.settings.limits.cluster(spec).map_err(|over| refuse(INVALID_SPEC, &over))?;
-    // A suspended cluster must be able to give up its pods.
-    if !spec.suspend {
-        limits::size("spec", snapshot.cluster.spec_bytes, MAX_SPEC_BYTES)
-            .map_err(|over| refuse(INVALID_SPEC, &over))?;
-    }
+    limits::size("spec", snapshot.cluster.spec_bytes, MAX_SPEC_BYTES).map_err(|over| refuse(INVALID_SPEC, &over))?;
     if let Some((field, feature)) = unsupported(spec, snapshot) {
         return Err(refuse(UNSUPPORTED, &format!("{field}: {feature} is not supported; remove it, or use KubeRay")));
     }

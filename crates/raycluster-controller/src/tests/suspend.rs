@@ -1,4 +1,5 @@
 use reconcile_kit::Action;
+use reconcile_kit::testing::at;
 
 use super::*;
 
@@ -46,4 +47,37 @@ fn without_conditions_suspension_is_immediate() {
     world.bench.controller.settings.gates.conditions = false;
     assert_eq!(world.pod_changes(), changes(0, &["head", "w"]));
     assert!(world.cluster["status"]["conditions"].is_null());
+}
+
+#[test]
+fn the_pods_stay_until_the_head_has_left_traffic_and_for_ten_seconds_at_most() {
+    for leaves in [true, false] {
+        let mut world = running();
+        world.head("head", json!({"metadata": {"annotations": {"rayfleet.dev/in-traffic": "true"}}}));
+        world.reconcile();
+        assert_eq!((world.pod_changes(), world.reconcile().wake), (changes(0, &[]), Some(at(1010))));
+        if leaves {
+            world.head("head", json!({}));
+        } else {
+            world.bench.now = at(1010);
+        }
+        assert_eq!(world.pod_changes(), changes(0, &["head", "w"]));
+    }
+}
+
+#[test]
+fn a_spec_that_is_invalid_or_unreadable_is_suspended_all_the_same() {
+    for mistake in [json!({"tlsOptions": {"enabled": true}}), json!({"enableInTreeAutoscaling": "perhaps"})] {
+        let mut world = running();
+        world.edit(json!({"spec": mistake}));
+        world.reconcile();
+        assert_eq!(world.pod_changes(), changes(0, &["head", "w"]));
+        ["head", "w"].into_iter().for_each(|pod| world.bench.remove::<Pod>(pod));
+        world.reconcile();
+        assert_eq!(world.cluster["status"]["state"], "suspended");
+
+        world.edit(json!({"spec": {"suspend": false}}));
+        assert_eq!([world.pod_changes(), world.pod_changes()], [changes(0, &[]), changes(0, &[])]);
+        assert!(world.condition("InvalidSpec").starts_with("True"));
+    }
 }

@@ -25,6 +25,7 @@ pub(crate) enum Need {
     Always,
     IfInstalled,
     IfPermitted,
+    IfAvailable,
 }
 
 impl Watch {
@@ -41,6 +42,12 @@ impl Watch {
     /// A watch that counts as empty while the controller is not allowed it. See [`Cache::is_watching`].
     pub fn if_permitted<T: Projection>() -> Self {
         Self { need: Need::IfPermitted, ..Self::of::<T>() }
+    }
+
+    /// A watch that counts as empty while its kind cannot be listed, for whatever cause. It is for the kinds of another
+    /// project, whose outage must not stop this controller.
+    pub fn if_available<T: Projection>() -> Self {
+        Self { need: Need::IfAvailable, ..Self::of::<T>() }
     }
 
     /// For a kind that has no namespaces. Its objects are found in the namespace "".

@@ -25,8 +25,8 @@ const PAGE_DEADLINE: Duration = Duration::from_secs(90);
 const LONGEST_DELAY: Duration = Duration::from_secs(2);
 /// How often to look for an optional kind that is not installed.
 const ABSENCE_RECHECK: Duration = Duration::from_secs(300);
-/// How often to ask for an optional watch that is forbidden.
-const PERMISSION_RECHECK: Duration = Duration::from_secs(30);
+/// How often to ask for an optional watch that is forbidden, or fails.
+const OPTIONAL_RECHECK: Duration = Duration::from_secs(30);
 
 /// The watcher reads the resourceVersion from a standard `ObjectMeta`.
 #[derive(Clone, Debug)]
@@ -89,7 +89,8 @@ pub(super) async fn run(
     let config = watcher::Config { label_selector: spec.source.label.map(Into::into), ..Default::default() };
     let mut delays = Delays::up_to(LONGEST_DELAY);
     let mut last_trouble = String::new();
-    let mut is_forbidden = false;
+    let mut is_done_without = false;
+    let deliver_absence = || [Change::ListBegun, Change::ListEnded, Change::Absent].into_iter().for_each(&deliver);
     loop {
         let mut events = pin!(watcher::watcher(api.clone(), config.clone().page_size(PAGE)));
         let mut listing = true;
@@ -99,11 +100,15 @@ pub(super) async fn run(
             } else {
                 Ok(events.next().await)
             };
+            if next.is_err() && need == Need::IfAvailable && !is_done_without {
+                deliver_absence();
+                is_done_without = true;
+            }
             let Ok(Some(next)) = next else { break };
             let error = match next {
                 Ok(event) => {
                     listing = matches!(event, Event::Init | Event::InitApply(_));
-                    is_forbidden &= !matches!(event, Event::InitDone);
+                    is_done_without &= !matches!(event, Event::InitDone);
                     if matches!(event, Event::Apply(_) | Event::Delete(_)) {
                         delays.reset();
                         last_trouble.clear();
@@ -116,22 +121,27 @@ pub(super) async fn run(
                 Err(error) => error,
             };
             let code = status(&error).map_or(0, |status| status.code);
-            let deliver_absence =
-                || [Change::ListBegun, Change::ListEnded, Change::Absent].into_iter().for_each(&deliver);
             if code == 404 && need == Need::IfInstalled {
                 deliver_absence();
                 tokio::time::sleep(ABSENCE_RECHECK).await;
                 break;
             }
-            // While it is forbidden, another error is no reason to stop the work that goes on without it.
-            if (code == 403 || is_forbidden) && need == Need::IfPermitted {
+            // Otherwise the watcher resumes where it was, and what is held stays good enough to plan on.
+            let lost = matches!(code, 403 | 404) || listing;
+            let can_do_without = match need {
+                // While it is forbidden, another error is no reason to stop the work that goes on without it.
+                Need::IfPermitted => code == 403 || is_done_without,
+                Need::IfAvailable => lost,
+                Need::Always | Need::IfInstalled => false,
+            };
+            if can_do_without {
                 // Only once, as a list has every object reconciled.
-                if !is_forbidden {
-                    tracing::info!("not allowed to watch {}; going on without", kind.resource());
+                if !is_done_without {
+                    log_absence(kind, code, &error);
                     deliver_absence();
                 }
-                is_forbidden = true;
-                tokio::time::sleep(PERMISSION_RECHECK).await;
+                is_done_without = true;
+                tokio::time::sleep(OPTIONAL_RECHECK).await;
                 break;
             }
             let trouble = describe(&error, spec, install);
@@ -139,8 +149,6 @@ pub(super) async fn run(
                 tracing::warn!("{trouble}");
                 last_trouble.clone_from(&trouble);
             }
-            // Otherwise the watcher resumes where it was, and what is held stays good enough to plan on.
-            let lost = matches!(code, 403 | 404) || listing;
             if lost {
                 deliver(Change::Lost(trouble));
             }
@@ -150,6 +158,15 @@ pub(super) async fn run(
                 break;
             }
         }
+    }
+}
+
+fn log_absence(kind: Kind, code: u16, error: &watcher::Error) {
+    let resource = kind.resource();
+    match code {
+        403 => tracing::info!("not allowed to watch {resource}; going on without"),
+        404 => tracing::debug!("{resource} is not installed; going on without"),
+        _ => tracing::info!("cannot watch {resource}; going on without: {}", explain(error)),
     }
 }
 

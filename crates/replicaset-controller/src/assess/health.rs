@@ -8,6 +8,7 @@
 //! - it has been ready, and has now had a faulty or missing pod for `graceSeconds`;
 //! - it has been ready, its head has restarted, and the model server has not answered again within `startupSeconds`, or
 //!   an hour, and then `graceSeconds`;
+//! - a repair has deleted its pods to restart them, and the old head is stuck;
 //! - it has never been ready, its revision has served, and it has been crash-looping for `graceSeconds`; or
 //! - it has never been ready, `startupSeconds` is set, and that long has passed since its pods were scheduled.
 //!
@@ -18,9 +19,10 @@
 use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use ray_api::conditions::Cause;
-use ray_api::pod::{Phase, Role};
+use ray_api::pod::{Phase, Role, describe_stuck};
 use ray_api::ready::{Needs, Readiness};
 use ray_api::repair::{Health, OnPodRestart, Policy, Repair, STARTUP_TIMEOUT};
+use ray_api::replica_set::TERMINATION_STUCK;
 use reconcile_kit::conditions::{self, after};
 use reconcile_kit::hash::Fingerprint;
 use reconcile_kit::{Cached, count};
@@ -29,7 +31,7 @@ use super::crash_loop;
 use super::evidence::{self, evidence};
 use super::model_server::ModelServer;
 use super::pod_health::PodEvaluator;
-use crate::model::{ClusterState, Pod, RESTART_LIMIT};
+use crate::model::{ClusterState, Pod, RESTART_LIMIT, stuck_at};
 
 /// How long a replaced pod may take to get its image and run its init containers, unless `startupSeconds` says.
 const PENDING_SECONDS: i32 = 1800;
@@ -113,6 +115,9 @@ fn check(inputs: &Inputs<'_>, record: &mut Health, repair: &Repair, now: Timesta
             return HEALTHY;
         }
     };
+    if let Some(verdict) = check_restart(cluster, record, now) {
+        return verdict;
+    }
 
     if repair.on_pod_restart == OnPodRestart::Ignore || size != record.size {
         record.pods.clear();
@@ -140,6 +145,32 @@ fn check(inputs: &Inputs<'_>, record: &mut Health, repair: &Repair, now: Timesta
     }
 }
 
+/// None unless a repair has deleted all the cluster's pods to restart them. The cluster then counts as a new one, and is
+/// not judged until the old pods have gone.
+fn check_restart(cluster: &ClusterState, record: &mut Health, now: Timestamp) -> Option<Verdict> {
+    record.restart_up_to.as_ref()?;
+    if cluster.pods_to_restart().any(|pod| !pod.meta.is_terminating()) {
+        return None;
+    }
+    let next_stuck_at = cluster.pods_to_restart().map(stuck_at).filter(|time| now < *time).min();
+    let restart_up_to = if next_stuck_at.is_some() { record.restart_up_to.take() } else { None };
+    *record = Health { restart_up_to, last_restart: record.last_restart.take(), ..Health::default() };
+    // Once the old pods have gone, the checks of a first start apply.
+    next_stuck_at.map(|time| Verdict::Healthy { recheck_at: Some(time) })
+}
+
+/// A restart cannot end while the old head is stuck, as its operator starts no other beside it.
+fn check_stuck_head(cluster: &ClusterState, record: &Health, now: Timestamp) -> Verdict {
+    let stuck_head = cluster.pods.iter().find(|pod| pod.role == Role::Head && stuck_at(pod) <= now);
+    match stuck_head {
+        Some(head) if record.last_restart.is_some() => {
+            let message = format!("head {}", describe_stuck(&head.meta.name, &head.state.node));
+            Verdict::Broken(Broken { since: stuck_at(head), cause: Cause::new(TERMINATION_STUCK, message) })
+        }
+        _ => HEALTHY,
+    }
+}
+
 /// A cluster that is suspended, resumed or enlarged is treated like a new one, as it must load again.
 fn starts_afresh(inputs: &Inputs<'_>, record: &Health, size: i32) -> bool {
     let object = &inputs.cluster.object;
@@ -153,7 +184,8 @@ fn starts_afresh(inputs: &Inputs<'_>, record: &Health, size: i32) -> bool {
 
 fn record_ready(cluster: &ClusterState, record: &mut Health, size: i32, repair: &Repair) {
     let ready = record.ready.or(Some(cluster.object.meta.generation));
-    *record = Health { ready, size, pods: std::mem::take(&mut record.pods), ..Health::default() };
+    let (pods, last_restart) = (std::mem::take(&mut record.pods), record.last_restart.take());
+    *record = Health { ready, size, pods, last_restart, ..Health::default() };
     // A surplus pod is about to go, which must not look like a loss.
     let is_autoscaled = cluster.object.autoscaler_minimum.is_some();
     let has_no_surplus = is_autoscaled || Some(cluster.live_pods().count()) == cluster.pods_needed();
@@ -194,7 +226,9 @@ fn check_first_start(inputs: &Inputs<'_>, record: &mut Health, repair: &Repair, 
     if let Some(ended) = inputs.cluster.crashed_pods().next() {
         record.evidence = evidence::shortened(&evidence(ended));
     }
-    check_crash_loop(inputs, record, repair, now).or(check_startup_time(inputs, record, repair, now))
+    check_crash_loop(inputs, record, repair, now)
+        .or(check_startup_time(inputs, record, repair, now))
+        .or(check_stuck_head(inputs.cluster, record, now))
 }
 
 /// Until a revision has served, a crash loop is put down to its template, which a replacement would have too.

@@ -6,6 +6,7 @@ mod first_answer;
 mod health;
 mod model_server;
 mod pod_health;
+mod queue;
 mod readiness;
 mod scheduler_messages;
 mod scheduling;
@@ -23,6 +24,7 @@ pub(crate) use self::health::{Broken, HealthAssessment, model_server_timeout};
 pub(crate) use self::model_server::{ModelServer, ServerSettings};
 pub(crate) use self::scheduler_messages::{
     Shortage, is_quota_refusal, is_server_error, mentions_cordoned_nodes, quota_refusal, shortage,
+    waits_for_quota_in_use,
 };
 pub(crate) use self::scheduling::{SchedulingBlocker, pod_that_cannot_pull};
 use crate::model::ClusterState;
@@ -30,8 +32,10 @@ use crate::model::ClusterState;
 /// Where a cluster is in its life. Whether it is also broken is a separate question: a broken cluster goes on serving
 /// under `repair.policy: None`, and a starting one is broken once it has exceeded `repair.startupSeconds`.
 pub(crate) enum Phase {
-    /// Its user or Kueue has suspended it.
+    /// Its user has suspended it.
     Suspended(Cause),
+    /// Kueue keeps it suspended until there is quota for it.
+    Queued(Cause, UnplacedReason),
     /// We have suspended it, so that another cluster can be scheduled.
     GaveWay(Cause),
     /// It has never been ready, and cannot get all its pods onto nodes.
@@ -106,7 +110,10 @@ fn phase(cluster: &ClusterState, readiness: Readiness, blocker: Option<Schedulin
         Ok(since) => return Phase::Ready { since },
         Err(cause) => cause,
     };
-    if cluster.object.suspended {
+    if let Some(SchedulingBlocker { reason, message }) = queue::blocker(cluster) {
+        return Phase::Queued(Cause::new(reason.as_str(), message), reason);
+    }
+    if cluster.object.suspended && !cluster.object.is_remote {
         return if cluster.object.gave_way_to.is_some() { Phase::GaveWay(cause) } else { Phase::Suspended(cause) };
     }
     if cluster.has_been_ready() {
@@ -140,6 +147,7 @@ impl Assessment {
         match &self.phase {
             Phase::Ready { .. } => None,
             Phase::Suspended(cause)
+            | Phase::Queued(cause, _)
             | Phase::GaveWay(cause)
             | Phase::Unscheduled(cause, _)
             | Phase::Starting(cause)
@@ -159,6 +167,10 @@ impl Assessment {
         matches!(self.phase, Phase::Unscheduled(..) | Phase::Starting(_))
     }
 
+    pub(crate) fn is_queued(&self) -> bool {
+        matches!(self.phase, Phase::Queued(..))
+    }
+
     pub(crate) fn gave_way(&self) -> bool {
         matches!(self.phase, Phase::GaveWay(_))
     }
@@ -167,6 +179,7 @@ impl Assessment {
     pub(crate) fn scheduling_blocker(&self) -> Option<SchedulingBlocker> {
         match &self.phase {
             Phase::Unscheduled(_, blocker) => Some(blocker.clone()),
+            Phase::Queued(cause, reason) => Some(SchedulingBlocker::new(*reason, &cause.message)),
             Phase::GaveWay(cause) => {
                 Some(SchedulingBlocker::new(UnplacedReason::InsufficientResources, &cause.message))
             }

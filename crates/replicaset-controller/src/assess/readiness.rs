@@ -1,11 +1,17 @@
 //! Whether a cluster is ready, going by its pods alone.
 
 use ray_api::conditions::Cause;
+use ray_api::kueue::MULTIKUEUE_UNSUPPORTED;
 use ray_api::ready::{Member, Readiness};
 
 use crate::model::ClusterState;
 
 pub(super) fn of_pods(cluster: &ClusterState) -> Readiness {
+    if cluster.object.is_remote {
+        let message = "MultiKueue runs its pods on another Kubernetes cluster, which fleets do not support; use a queue \
+                       without MultiKueue, and leave spec.managedBy out of the template";
+        return Err(Cause::new(MULTIKUEUE_UNSUPPORTED, message));
+    }
     // What its operator reports, such as a quota's refusal, explains more than a pod that is missing.
     of_pods_alone(cluster).map_err(|cause| cluster.object.operator_error.as_deref().cloned().unwrap_or(cause))
 }

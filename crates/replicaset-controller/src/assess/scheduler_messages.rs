@@ -1,4 +1,4 @@
-//! Reading the messages of Kubernetes' scheduler, quotas and admission, which say these things in no other way.
+//! Reading the messages of Kubernetes' scheduler, quotas and admission, and of Kueue, which say these things in no other way.
 //!
 //! Other schedulers word theirs differently, so "not understood" is always a possible answer.
 
@@ -88,6 +88,11 @@ fn mentions(text: &str, phrases: &[&str]) -> bool {
 /// Whether the API server refused a write because of a ResourceQuota.
 pub(crate) fn is_quota_refusal(message: &str) -> bool {
     message.contains("exceeded quota")
+}
+
+/// Whether Kueue says that a Workload would fit if others used less, and it is not about to preempt them.
+pub(crate) fn waits_for_quota_in_use(message: &str) -> bool {
+    message.contains("insufficient unused quota") && !message.contains("Pending the preemption")
 }
 
 /// Whether a create has failed for no fault of the object, as when etcd or a webhook is down.

@@ -95,7 +95,9 @@ impl OutgoingClusters {
     fn another_is_down(&self, snapshot: &Snapshot<'_>) -> bool {
         let Some(next) = self.record.at(Stage::Waiting).next() else { return false };
         let mut earlier = snapshot.active.iter().filter(|it| it.cluster.object.meta.created < next.since.0);
-        earlier.any(|it| !self.contains(it) && matches!(it.phase, Phase::Degraded(_) | Phase::Suspended(_)))
+        earlier.any(|it| {
+            !self.contains(it) && matches!(it.phase, Phase::Degraded(_) | Phase::Suspended(_) | Phase::Queued(..))
+        })
     }
 
     /// Moves each cluster that may go to its next stage. One that is draining and may not go is put back in service.

@@ -1,10 +1,12 @@
 //! One RayCluster with its pods.
 
+use ray_api::kueue::QUEUE_NAME;
 use ray_api::pod::Role;
 use ray_api::ready::Needs;
 use ray_api::repair::Health;
-use reconcile_kit::Cached;
+use reconcile_kit::{Cache, Cached};
 
+use super::kueue::Workload;
 use super::objects::{Cluster, Pod, ReplicaSet};
 
 /// After this many restarts without its cluster turning ready, a container is crash-looping and no longer loading.
@@ -18,12 +20,15 @@ pub(crate) struct ClusterState {
     pub(crate) pods: Vec<Cached<Pod>>,
     /// What its ReplicaSet's status records of it.
     pub(crate) stored_health: Health,
+    /// Kueue's newest record of it.
+    pub(crate) workload: Option<Cached<Workload>>,
 }
 
 impl ClusterState {
-    pub(super) fn new(set: &ReplicaSet, object: Cached<Cluster>, pods: Vec<Cached<Pod>>) -> Self {
+    pub(super) fn new(set: &ReplicaSet, object: Cached<Cluster>, pods: Vec<Cached<Pod>>, cache: &Cache) -> Self {
         let stored_health = set.status.repair.clusters.get(&*object.meta.uid).cloned().unwrap_or_default();
-        Self { object, pods, stored_health }
+        let workload = cache.controlled::<Workload>(&object.meta).into_iter().max_by_key(|it| it.meta.created);
+        Self { object, pods, stored_health, workload }
     }
 
     pub(crate) fn name(&self) -> &str {
@@ -32,6 +37,17 @@ impl ClusterState {
 
     pub(crate) fn uid(&self) -> &str {
         &self.object.meta.uid
+    }
+
+    /// Kueue can be set to manage clusters that have no label.
+    pub(crate) fn is_managed_by_kueue(&self) -> bool {
+        self.object.labels.contains_key(QUEUE_NAME) || self.workload.is_some()
+    }
+
+    /// The pods that a repair is restarting, terminating ones included. See `repair/restart.rs`.
+    pub(crate) fn pods_to_restart(&self) -> impl Iterator<Item = &Cached<Pod>> {
+        let up_to = self.stored_health.restart_up_to.as_ref();
+        self.pods.iter().filter(move |pod| up_to.is_some_and(|time| pod.meta.created <= time.0))
     }
 
     /// Always false under AIBrix's CRD, which drops `status.repair`.

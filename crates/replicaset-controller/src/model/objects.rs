@@ -13,7 +13,7 @@ use ray_api::pod::{PodSpecView, PodState, Role};
 use ray_api::ready::Needs;
 use ray_api::repair::STARTUP_TIMEOUT;
 use ray_api::replica_set::{FullStatus, ReplicaSetSpec};
-use ray_api::{RayCluster, RayClusterReplicaSet, StringMap, keys, names, selector, serving};
+use ray_api::{RayCluster, RayClusterReplicaSet, StringMap, keys, kueue, names, selector, serving};
 use reconcile_kit::{Action, Cache, Kind, Meta, Projection, RELEASE, RawMeta, RawObject, Source, conditions};
 
 use super::node::concerns_eviction;
@@ -57,6 +57,8 @@ pub struct ReplicaSet {
     pub(crate) is_recreated: bool,
     /// `spec.replacementLimits` or its default.
     pub(crate) replacement_limits: ReplacementLimits,
+    /// Its own labels for Kueue, which new clusters get. Those that its template or its selector decides are left out.
+    pub(crate) kueue_labels: StringMap,
     pub(crate) finalizers: Finalizers,
 }
 
@@ -72,6 +74,7 @@ impl Projection for ReplicaSet {
         Self {
             revision,
             replacement_limits: spec.as_ref().ok().and_then(|spec| spec.replacement_limits).unwrap_or(default_limits),
+            kueue_labels: spec.as_ref().map(|spec| kueue_labels(&raw.metadata.labels, spec)).unwrap_or_default(),
             is_recreated: keys::is_true(&raw.metadata.annotations, keys::RECREATE),
             spec,
             status: raw.status(),
@@ -80,6 +83,13 @@ impl Projection for ReplicaSet {
             finalizers: Finalizers(raw.metadata.finalizers.into()),
         }
     }
+}
+
+fn kueue_labels(own: &StringMap, spec: &ReplicaSetSpec) -> StringMap {
+    let mut labels = kueue::labels_in(own);
+    let in_template = &spec.template.metadata.labels;
+    labels.retain(|key, _| !in_template.contains_key(key) && !selector::keys(&spec.selector).contains(key));
+    labels
 }
 
 impl ReplicaSet {
@@ -149,6 +159,12 @@ pub struct Cluster {
     /// Under Ray's autoscaler: the workers that it needs once it has been up.
     pub(crate) autoscaler_minimum: Option<Needs>,
     pub(crate) suspended: bool,
+    /// Whether MultiKueue runs it on another Kubernetes cluster.
+    pub(crate) is_remote: bool,
+    /// Whether its operator replaces a head that has gone.
+    pub(crate) gets_a_new_head: bool,
+    /// The labels for Kueue that its ReplicaSet passed on to it.
+    pub(crate) given_kueue_labels: StringMap,
     /// Whether its operator has seen all its pods ready, if it says.
     pub(crate) provisioned: Option<bool>,
     /// What its operator says is wrong, beyond what the pods show.
@@ -165,7 +181,11 @@ impl Projection for Cluster {
         let autoscaled = spec.as_ref().ok().filter(|spec| spec.enable_in_tree_autoscaling);
         let finalizers = Finalizers(metadata.finalizers.as_slice().into());
         let draining_since = draining_since(&metadata, &finalizers);
+        let given_kueue_labels = metadata.annotations.get(keys::KUEUE_LABELS);
         Self {
+            is_remote: spec.as_ref().is_ok_and(|spec| spec.managed_by.as_deref() == Some(kueue::MULTIKUEUE)),
+            gets_a_new_head: !keys::is_true(&metadata.annotations, keys::NO_HEAD_RESTART),
+            given_kueue_labels: given_kueue_labels.and_then(|it| serde_json::from_str(it).ok()).unwrap_or_default(),
             deletion_cost: metadata
                 .annotations
                 .get(keys::DELETION_COST)
@@ -208,6 +228,9 @@ pub struct Pod {
     /// Those that could be serving labels.
     labels: Box<[(Box<str>, Box<str>)]>,
     pub(crate) original_labels: OriginalLabels,
+    /// Whether it has the annotation `rayfleet.dev/in-traffic`.
+    pub(crate) is_marked_in_traffic: bool,
+    pub(crate) has_revision_label: bool,
     /// Those that decide whether a taint evicts it.
     pub(crate) tolerations: Box<[core::Toleration]>,
 }
@@ -240,6 +263,8 @@ impl Projection for Pod {
         Self {
             labels: labels.map(|(key, value)| (key.as_str().into(), value.as_str().into())).collect(),
             original_labels,
+            is_marked_in_traffic: raw.metadata.annotations.contains_key(keys::IN_TRAFFIC),
+            has_revision_label: raw.metadata.labels.contains_key(keys::POD_REVISION),
             fleet: raw.metadata.labels.get(keys::FLEET_NAME).map(|name| name.as_str().into()),
             role: Role::of(&raw.metadata.labels),
             state: PodState::new(&spec, &raw.status()),

@@ -46,9 +46,9 @@ impl OwnedClusters {
             match cluster.meta.deleted {
                 _ if cluster.draining_since.is_some() && set.keeps(&cluster) => {
                     owned.terminating.push(cluster.meta.name.clone());
-                    owned.draining.push(ClusterState::new(set, cluster, pods));
+                    owned.draining.push(ClusterState::new(set, cluster, pods, cache));
                 }
-                None => owned.active.push(ClusterState::new(set, cluster, pods)),
+                None => owned.active.push(ClusterState::new(set, cluster, pods, cache)),
                 // The garbage collector may know of a pod that our watch has yet to show.
                 Some(deleted) if pods.is_empty() && cluster.finalizers.awaits_children() => {
                     let until = after(deleted, SILENT_WATCH_SECONDS);

@@ -2,8 +2,10 @@
 //!
 //! One reconcile marks a cluster for replacement in the status, where the field is called `condemned`, and a later one
 //! deletes it. The counts and times that set the pace are stored in that same write, so no crash can lose them.
+//! A cluster that Kueue has admitted is restarted instead: see `restart.rs`.
 
 mod pacing;
+mod restart;
 pub(crate) mod suspects;
 
 use jiff::Timestamp;
@@ -11,7 +13,7 @@ use ray_api::conditions::Cause;
 use ray_api::repair::{Health, Policy, RepairStatus};
 use ray_api::replica_set::FullStatus;
 use reconcile_kit::conditions;
-use reconcile_kit::{Action, Plan, Reasons, Step, summarise};
+use reconcile_kit::{Action, Event, Plan, Reasons, Step, summarise};
 
 use self::pacing::{Candidate, Pace};
 use crate::assess::{Assessment, Broken};
@@ -85,7 +87,11 @@ impl RepairPlan {
     fn mark_for_replacement(&mut self, batch: &[Candidate<'_>], now: Timestamp) {
         let record = &mut self.record;
         for Candidate { assessed, broken, .. } in batch {
-            record.clusters.entry(assessed.cluster.uid().into()).or_default().condemned = true;
+            let health = record.clusters.entry(assessed.cluster.uid().into()).or_default();
+            (health.condemned, health.restart_up_to) = (true, None);
+            if restart::is_worth_trying(assessed) {
+                restart::mark(health, assessed, now);
+            }
             let count = record.counts.entry(conditions::valid_reason(&broken.cause.reason)).or_default();
             *count = count.saturating_add(1);
             suspects::record_failure(record, assessed, now);
@@ -114,6 +120,12 @@ impl RepairPlan {
 /// The pods are read from the API server first: a watch that has fallen silent may be hiding that they have healed.
 fn delete(snapshot: &Snapshot<'_>, assessed: &Assessment, broken: &Broken) -> Step {
     let confirm = Pod::confirm(assessed.name(), &snapshot.set.meta, snapshot.cache);
+    if assessed.health_record().restart_up_to.is_some() {
+        let note = format!("Restarting all pods of RayCluster {}, which keeps its quota", assessed.name());
+        let event = Event::normal("RestartingCluster", format!("{note}: {}", broken.cause.message));
+        let actions = [confirm].into_iter().chain(restart::delete_old_pods(assessed));
+        return Step::new(Reasons::new("", "FailedDelete"), actions).scoped(assessed.name()).announced(event);
+    }
     let delete = Action::DeleteInForeground((&*assessed.cluster.object).into());
     Step::new(Reasons::new("ReplacingCluster", "FailedDelete"), [confirm, delete]).because(&broken.cause.message)
 }

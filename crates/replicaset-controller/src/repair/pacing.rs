@@ -99,7 +99,9 @@ pub(super) fn record_batch(record: &mut RepairStatus, batch: &[Candidate<'_>], n
 }
 
 fn candidate<'a>(assessed: &'a Assessment, broken: &'a Broken, record: &RepairStatus) -> Candidate<'a> {
-    let created = assessed.cluster.object.meta.created;
+    // A cluster that was repaired by a restart is its own replacement.
+    let last_restart = assessed.health_record().last_restart.as_ref();
+    let created = last_restart.map_or(assessed.cluster.object.meta.created, |time| time.0);
     let is_replacement = record.run_start_time.as_ref().is_some_and(|window_start| created >= window_start.0);
     let is_failed_replacement = is_replacement && broken.since < after(created, RUN_SECONDS);
     let backoff = (FIRST_BACKOFF_SECONDS << record.relapses.clamp(0, 16)).min(LONGEST_BACKOFF_SECONDS);

@@ -2,11 +2,12 @@
 //!
 //! The fleet deletes a serving cluster on the strength of this, so the answer is yes only where it can be shown: each
 //! pod without a node must fit on a node that the deleted cluster leaves, and each quota must admit the pods that it
-//! has refused. Every check here gives, as its error, why that cannot be shown.
+//! has refused. So must Kueue. Every check here gives, as its error, why that cannot be shown.
 
 mod autoscaler;
 mod nodes;
 mod packing;
+mod queue;
 mod quota;
 
 use ray_api::footprint::Footprint;
@@ -24,6 +25,8 @@ use crate::snapshot::Snapshot;
 pub(crate) struct Need<'a> {
     /// None if a quota has refused the RayCluster itself.
     pub(crate) cluster: Option<&'a ClusterState>,
+    /// Whether it waits for Kueue.
+    pub(crate) is_queued: bool,
     /// The API server's message, if a quota refuses it or its pods.
     pub(crate) quota_refusal: Option<&'a str>,
 }
@@ -80,6 +83,11 @@ fn check(
         let leaving = &candidate.cluster;
         if let Some(refusal) = need.quota_refusal {
             quota::admits(refusal, &new, need.cluster, &old, leaving)?;
+        }
+        if need.is_queued
+            && let Some(waiting) = need.cluster
+        {
+            queue::admits(waiting, leaving, snapshot.cache)?;
         }
         let places = packing::places_left_by(leaving, &old);
         packing::fit(&demands, places.clone(), leaving.name())?;

@@ -70,7 +70,7 @@ fn waits_for_room(assessed: &Assessment, can_fit: bool) -> Option<Cause> {
     let is_over_quota = operator_error.is_some_and(|error| is_quota_refusal(&error.message));
     let (wait, cause) = match &assessed.phase {
         Phase::Suspended(cause) => (Wait::Suspended, cause),
-        Phase::GaveWay(cause) => (Wait::WaitingForCapacity, cause),
+        Phase::GaveWay(cause) | Phase::Queued(cause, _) => (Wait::WaitingForCapacity, cause),
         Phase::Unscheduled(cause, _) if can_fit || was_evicted => (Wait::WaitingForCapacity, cause),
         Phase::Degraded(cause) if cause.reason == UNSCHEDULABLE || is_over_quota => (Wait::WaitingForCapacity, cause),
         _ if !assessed.cluster.has_all_pods() => {

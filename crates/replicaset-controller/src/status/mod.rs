@@ -8,6 +8,7 @@ mod starting;
 use jiff::Timestamp;
 use ray_api::conditions::{Cause, INVALID_SPEC, REPLICA_FAILURE};
 use ray_api::disruption::{CLUSTERS_OUTGOING, REPLACE_FIRST_DISABLED};
+use ray_api::kueue::CLUSTERS_OUTSIDE_QUEUE;
 use ray_api::ready::Severity;
 use ray_api::repair::{CLUSTERS_BROKEN, NODE_SUSPECTED, REPAIR_DISABLED, RepairStatus};
 use ray_api::replica_set::{
@@ -25,7 +26,7 @@ use crate::model::ReplicaSet;
 use crate::repair::{self, RepairPlan, suspects};
 use crate::snapshot::Snapshot;
 use crate::unplaced::Unplaced;
-use crate::{disruption, drain, stuck, traffic};
+use crate::{disruption, drain, kueue_labels, stuck, traffic};
 
 /// The steps of an ordinary start are not reported one by one until it has taken this long.
 const QUIET_SECONDS: i64 = 30;
@@ -94,6 +95,7 @@ pub(crate) fn report(
         (REPAIR_DISABLED, has_foreign_crd.then(ray_api::repair::disabled::<ray_api::RayClusterReplicaSet>)),
         (CLUSTERS_LOADING, starting::loading(staying, &spec.repair.unwrap_or_default(), now, plan)),
         (CLUSTERS_UNPLACED, unplaced.cause),
+        (CLUSTERS_OUTSIDE_QUEUE, kueue_labels::outside_queue(snapshot, staying)),
         (CLUSTERS_FAILING, failing),
         (DEADLINE_PAUSED, deadline.paused),
         (CLUSTERS_DRAINING, drain::cause(spec, &snapshot.draining, now)),

@@ -4,7 +4,7 @@ use super::*;
 const NEVER_PREEMPTS: &str =
     "0/2 nodes are available: 2 Insufficient nvidia.com/gpu. preemption: not eligible due to preemptionPolicy=Never.";
 
-fn template(gpus: u32, more: Value) -> Value {
+pub(super) fn template(gpus: u32, more: Value) -> Value {
     let container = json!({"name": "ray", "resources": {"limits": {"nvidia.com/gpu": gpus}}});
     let pod = json!({"spec": merged(json!({"containers": [container]}), more)});
     let group = json!({"groupName": "g", "replicas": 1, "template": pod});
@@ -12,7 +12,7 @@ fn template(gpus: u32, more: Value) -> Value {
 }
 
 /// The ReplicaSet `other` has the cluster `old`, with 8 GPUs on each of two nodes. Ours has `new`, with no pods yet.
-fn rollout(new_template: Value) -> World {
+pub(super) fn rollout(new_template: Value) -> World {
     let of_fleet = |name| json!({"metadata": {"name": name, "ownerReferences": owned_by("f")}});
     let mut world = World::new(json!({}));
     let other = merged(merged(world.set.clone(), template(8, json!({}))), of_fleet("other"));
@@ -37,7 +37,7 @@ impl World {
     }
 
     /// "yes", or why deleting the old cluster is not known to make room.
-    fn makes_room(&mut self) -> String {
+    pub(super) fn makes_room(&mut self) -> String {
         self.reconcile();
         let room = &self.set["status"]["rollout"]["room"][0];
         if room["isEnough"] == true { "yes".into() } else { room["message"].as_str().unwrap_or("not judged").into() }
