@@ -4,7 +4,7 @@ use std::path::Path;
 
 use serde_json::{Value, json};
 
-use crate::kind::{CRD, Kind, PLUGINS_GROUP, POD_METRICS, RAY_JOB, RAY_SERVICE, VOLCANO_GROUP};
+use crate::kind::{CRD, Kind, LOCAL_QUEUE, PLUGINS_GROUP, POD_METRICS, RAY_JOB, RAY_SERVICE, VOLCANO_GROUP, WORKLOAD};
 use crate::{checkout, manifest};
 
 /// Fields of `spec` that take any value under [`lax`]. Each kind has one of them.
@@ -22,7 +22,7 @@ pub fn read(folder: &Path) -> Vec<Value> {
 
 /// CRDs that take any object, for the kinds that the controllers and their peers meet.
 pub fn stand_ins() -> Vec<Value> {
-    [RAY_JOB, RAY_SERVICE, VOLCANO_GROUP, PLUGINS_GROUP, POD_METRICS].map(stand_in).into()
+    [RAY_JOB, RAY_SERVICE, VOLCANO_GROUP, PLUGINS_GROUP, POD_METRICS, WORKLOAD, LOCAL_QUEUE].map(stand_in).into()
 }
 
 /// A CRD that takes any object of a kind.

@@ -53,6 +53,13 @@ kinds! {
     ROUTE = "route.openshift.io/v1" "Route" "routes" namespaced: true;
     VOLCANO_GROUP = "scheduling.volcano.sh/v1beta1" "PodGroup" "podgroups" namespaced: true;
     PLUGINS_GROUP = "scheduling.x-k8s.io/v1alpha1" "PodGroup" "podgroups" namespaced: true;
+    WORKLOAD = "kueue.x-k8s.io/v1beta2" "Workload" "workloads" namespaced: true;
+    LOCAL_QUEUE = "kueue.x-k8s.io/v1beta2" "LocalQueue" "localqueues" namespaced: true;
+    CLUSTER_QUEUE = "kueue.x-k8s.io/v1beta2" "ClusterQueue" "clusterqueues" namespaced: false;
+    FLAVOR = "kueue.x-k8s.io/v1beta2" "ResourceFlavor" "resourceflavors" namespaced: false;
+    TOPOLOGY = "kueue.x-k8s.io/v1beta2" "Topology" "topologies" namespaced: false;
+    WORKLOAD_PRIORITY = "kueue.x-k8s.io/v1beta2" "WorkloadPriorityClass" "workloadpriorityclasses" namespaced: false;
+    VALIDATING_WEBHOOKS = "admissionregistration.k8s.io/v1" "ValidatingWebhookConfiguration" "validatingwebhookconfigurations" namespaced: false;
     RUNTIME_CLASS = "node.k8s.io/v1" "RuntimeClass" "runtimeclasses" namespaced: false;
     PRIORITY_CLASS = "scheduling.k8s.io/v1" "PriorityClass" "priorityclasses" namespaced: false;
     WEBHOOKS = "admissionregistration.k8s.io/v1" "MutatingWebhookConfiguration" "mutatingwebhookconfigurations" namespaced: false;

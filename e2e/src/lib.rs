@@ -33,6 +33,7 @@ mod history;
 pub mod kind;
 mod kubectl;
 pub mod kubelet;
+pub mod kueue;
 mod log;
 pub mod manifest;
 mod metrics;

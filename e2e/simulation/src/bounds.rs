@@ -13,8 +13,8 @@ use crate::api::{Api, Change};
 use crate::maintenance::{REPLACE, SPOT_NOTICE, replaces_first};
 use crate::mischief::{SLIPPED_IN, STRANGER};
 use crate::object::{Kind, Object};
-use crate::servers;
 use crate::user::{self, workers};
+use crate::{queue, servers};
 
 /// A repair is sent just after a fresh read, which cannot show what happens next.
 const MOMENT_SECONDS: i64 = 2;
@@ -173,10 +173,21 @@ impl Judge {
     fn deleted_pod(&self, api: &Api, pod: &Object) -> Result<(), String> {
         let is_called_for = api.owner(Kind::Cluster, pod).is_none_or(|cluster| {
             let is_suspending = cluster.spec.value()["suspend"] == true || cluster.holds("RayClusterSuspending");
-            cluster.is_deleted() || is_suspending && self.ever_suspended.contains(&cluster.meta.uid)
+            cluster.is_deleted()
+                || self.is_rightly_restarted(api, cluster, pod)
+                || is_suspending && self.ever_suspended.contains(&cluster.meta.uid)
         });
         let is_expendable = pod.status.value()["phase"] == "Failed" || pod.meta.annotations.contains_key(SLIPPED_IN);
         if is_called_for || is_expendable { Ok(()) } else { Err(format!("the sound pod {} was deleted", pod.name())) }
+    }
+
+    /// Whether the pod is one of those that a repair has recorded for a restart, and its cluster is not well.
+    fn is_rightly_restarted(&self, api: &Api, cluster: &Object, pod: &Object) -> bool {
+        let Some(set) = api.owner(Kind::Set, cluster) else { return false };
+        let up_to = &set.status.value()["repair"]["clusters"][&*cluster.meta.uid]["restartUpTo"];
+        let is_old = up_to.as_str().is_some_and(|time| pod.meta.creation_timestamp <= time.parse().ok());
+        let whole_for = self.whole.get(&cluster.meta.uid).map(|since| api.now.duration_since(*since).as_secs());
+        queue::manages(cluster) && is_old && whole_for.is_none_or(|seconds| seconds < MOMENT_SECONDS)
     }
 
     fn deleted_budget(&self, api: &Api, budget: &Object) -> Result<(), String> {
@@ -199,6 +210,7 @@ impl Judge {
         if self.doomed.contains(uid) || is_outgoing && api.owner(Kind::Set, cluster).is_some_and(has_time_limit) {
             return Ok(());
         }
+        gives_up_no_admission(api, cluster)?;
         let wait = self.specs[0].spec.value()["minReadySeconds"].as_i64().unwrap_or(0);
         let was_available = |since: &Timestamp| self.known_at.duration_since(*since) >= SignedDuration::from_secs(wait);
         let has_answered = !user::has_model_server(&user::fleet(api))
@@ -253,6 +265,19 @@ impl Judge {
             Err(format!("deleting {name} left {serving} clusters serving, where {fewest} must"))
         }
     }
+}
+
+/// A repair deletes a cluster in a queue only when a restart has not brought it up.
+fn gives_up_no_admission(api: &Api, cluster: &Object) -> Result<(), String> {
+    let Some(set) = api.owner(Kind::Set, cluster) else { return Ok(()) };
+    let record = &set.status.value()["repair"]["clusters"][&*cluster.meta.uid];
+    let is_surplus = api.children(Kind::Cluster, set).filter(|it| stays(it)).count() >= set.replicas()
+        || set.count("observedGeneration") as i64 != set.meta.generation;
+    let restart_has_failed = record["lastRestart"].is_string() && record["ready"].is_null();
+    if queue::manages(cluster) && record["condemned"] == true && !is_surplus && !restart_has_failed {
+        return Err(format!("a repair gave up the quota of {}", cluster.name()));
+    }
+    Ok(())
 }
 
 /// All the clusters of a cluster's fleet. None if it has no fleet.

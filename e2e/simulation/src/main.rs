@@ -14,6 +14,7 @@ mod nodes;
 mod object;
 mod platform;
 mod process;
+mod queue;
 mod rollouts;
 mod servers;
 mod story;
@@ -113,6 +114,12 @@ mod tests {
     fn the_invariants_hold_while_nodes_are_drained() {
         let everything = "drain cordon-all uncordon spot-notice replace delete-cluster switch-policy patch crash edit";
         assert_invariants_hold(Story::Maintenance, 300, everything);
+    }
+
+    #[test]
+    fn the_invariants_hold_in_a_queue() {
+        let everything = "submit-job submit-urgent-job end-jobs raise-quota restart replace-in-place crash edit";
+        assert_invariants_hold(Story::Queue, 600, everything);
     }
 
     #[test]

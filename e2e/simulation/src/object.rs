@@ -17,11 +17,22 @@ pub enum Kind {
     Service,
     Budget,
     Node,
+    Workload,
+    LocalQueue,
 }
 
 impl Kind {
-    pub const ALL: [Self; 7] =
-        [Self::Fleet, Self::Set, Self::Cluster, Self::Pod, Self::Service, Self::Budget, Self::Node];
+    pub const ALL: [Self; 9] = [
+        Self::Fleet,
+        Self::Set,
+        Self::Cluster,
+        Self::Pod,
+        Self::Service,
+        Self::Budget,
+        Self::Node,
+        Self::Workload,
+        Self::LocalQueue,
+    ];
 
     /// None for a kind of which the simulation has no objects.
     pub fn of(kind: reconcile_kit::Kind) -> Option<Self> {
@@ -33,6 +44,8 @@ impl Kind {
             "services",
             "poddisruptionbudgets",
             "nodes",
+            "workloads",
+            "localqueues",
         ];
         plurals.iter().position(|plural| *plural == kind.plural).map(|at| Self::ALL[at])
     }

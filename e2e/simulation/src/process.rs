@@ -156,7 +156,11 @@ impl Process {
     }
 
     fn new(name: &'static str, runtime: Rc<Runtime<impl Controller>>, story: Story, now: Timestamp) -> Self {
-        let is_in_story = |kind: &Kind| story == Story::Maintenance || ![Kind::Budget, Kind::Node].contains(kind);
+        let is_in_story = |kind: &Kind| match kind {
+            Kind::Budget | Kind::Node => story == Story::Maintenance,
+            Kind::Workload | Kind::LocalQueue => story == Story::Queue,
+            _ => true,
+        };
         let mut feeds = Vec::new();
         for (number, spec) in runtime.informers().into_iter().enumerate() {
             let (label, backlog) = (spec.source.label, VecDeque::new());

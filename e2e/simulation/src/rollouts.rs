@@ -13,9 +13,9 @@ use reconcile_kit::conditions::after;
 
 use crate::api::{Api, Change};
 use crate::bounds::Judge;
-use crate::images;
 use crate::object::{Kind, Object};
 use crate::user::{self, PROMOTE, RETRY, REVISION};
+use crate::{images, queue};
 
 /// A quota's refusal is this old at most, as a refused create is tried again by then.
 const REFUSAL_SECONDS: i64 = 20;
@@ -56,6 +56,17 @@ fn timed_out<'a>(api: &'a Api, fleet: &Object) -> Option<&'a Rc<Object>> {
         return None;
     }
     api.named(Kind::Set, fleet.status.value()["progressingReplicaSet"].as_str()?)
+}
+
+/// `victim` has just been shrunk to make room.
+fn gives_no_quota_away(api: &Api, victim: &Object, known_at: Timestamp) -> Result<(), String> {
+    let incoming = victim.made_room_for().and_then(|it| api.named(Kind::Set, it.split('/').next()?));
+    match incoming.and_then(|set| queue::job_ahead_of(api, set, after(known_at, -REFUSAL_SECONDS))) {
+        Some(job) => {
+            Err(format!("a cluster of {} was deleted while {} was ahead in the queue", victim.name(), job.name()))
+        }
+        None => Ok(()),
+    }
 }
 
 impl RolloutJudge {
@@ -111,6 +122,7 @@ impl RolloutJudge {
             (Kind::Set, _) => {
                 if change.makes_room() {
                     self.room_judged_at = after(known.known_at, -REFUSAL_SECONDS);
+                    gives_no_quota_away(api, object, known.known_at)?;
                 }
                 self.resized(api, before, object, &known.specs)
             }

@@ -13,7 +13,7 @@ use crate::object::Document;
 use crate::platform::{PLENTY, Platform};
 use crate::process::Mutant;
 use crate::world::{MAX_STEPS, Tally, World};
-use crate::{at_rest, images, maintenance, mischief, rollouts, servers, user};
+use crate::{at_rest, images, maintenance, mischief, queue, rollouts, servers, user};
 
 /// Longer than any watch lags, and than a cluster takes to drain and terminate.
 const SETTLING_SECONDS: i64 = 300;
@@ -26,6 +26,8 @@ pub enum Story {
     Rollouts,
     /// The same under ReplaceFirst, with cordons and evictions, and then a drain of one node after another
     Maintenance,
+    /// The same in a queue of Kueue, which other tenants share
+    Queue,
 }
 
 /// What all the seeds of a run have in common.
@@ -54,6 +56,9 @@ fn tell(world: &mut World) -> Result<(), String> {
     for _ in 0..world.rng.usize(1..=7) {
         if world.setting.story == Story::Maintenance && world.rng.bool() {
             maintenance::disturb(world)?;
+        } else if world.setting.story == Story::Queue && world.rng.u8(..3) == 0 {
+            let what = world.queue.disturb(&mut world.api, &mut world.rng);
+            world.publish("tenant", Some(what))?;
         } else {
             disturb(world)?;
         }
@@ -104,6 +109,9 @@ fn begin(world: &mut World) -> Result<(), String> {
     world.platform = Platform::any(fleet.replicas(), 1 + user::workers(&fleet), &mut world.rng);
     world.nodes.load_seconds = world.rng.choice([0, 0, 20, 90]).unwrap();
     world.platform.has_work = true;
+    if world.setting.story == Story::Queue {
+        world.queue.quota = fleet.replicas() + world.rng.choice([0, 0, 1, PLENTY]).unwrap();
+    }
     let platform = format!("{:?}, and a model loads in {} s", world.platform, world.nodes.load_seconds);
     world.say("platform", &platform);
     Ok(())
@@ -113,7 +121,8 @@ fn create(world: &mut World, spec: Rc<Document>) -> Result<(), String> {
     if world.setting.story == Story::Maintenance {
         maintenance::register_nodes(&mut world.api);
     }
-    user::apply(&mut world.api, spec, Default::default());
+    let labels = if world.setting.story == Story::Queue { queue::install(&mut world.api) } else { Default::default() };
+    user::apply(&mut world.api, spec, labels, Default::default());
     world.publish("user", Some("create"))
 }
 
@@ -204,6 +213,7 @@ fn autoscale(world: &mut World, seconds: i64) -> Result<(), String> {
 /// A bad revision fails, although `replicas` moves more often than the deadline.
 fn await_failure(world: &mut World) -> Result<(), String> {
     world.platform.make_room_for(PLENTY);
+    make_quota_for(world, PLENTY);
     world.publish("platform", None)?;
     let deadline = user::deadline(&user::fleet(&world.api));
     let end = after(world.api.now, 2 * deadline + 2 * SETTLING_SECONDS);
@@ -230,6 +240,7 @@ fn relent(world: &mut World) -> Result<(), String> {
     let fleet = user::fleet(&world.api);
     let needs_no_spare = user::replaces_in_place(&fleet) && fleet.spec.value()["rollout"]["canaryReplicas"].is_null();
     world.platform.make_room_for(if needs_no_spare { fleet.replicas() * (1 + user::workers(&fleet)) } else { PLENTY });
+    make_quota_for(world, if needs_no_spare { fleet.replicas() } else { PLENTY });
     world.publish("platform", None)?;
     loop {
         while let Some(what) = user::relent(&mut world.api) {
@@ -244,5 +255,13 @@ fn relent(world: &mut World) -> Result<(), String> {
                 return Err(format!("the controllers do not come to rest: {}", user::fleet(&world.api).status.text));
             }
         }
+    }
+}
+
+fn make_quota_for(world: &mut World, clusters: usize) {
+    if world.setting.story == Story::Queue {
+        queue::end_jobs(&mut world.api);
+        world.queue.quota = world.queue.quota.max(clusters);
+        world.queue.has_work = true;
     }
 }

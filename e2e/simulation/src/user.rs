@@ -8,9 +8,9 @@ use reconcile_kit::{RawMeta, StringMap};
 use serde_json::{Value, json};
 
 use crate::api::Api;
-use crate::images;
 use crate::mischief::{STRANGER, pick};
 use crate::object::{Document, Kind, Object};
+use crate::{images, queue};
 
 pub const NAME: &str = "llm";
 pub const SERVING_LABEL: &str = "model";
@@ -81,8 +81,8 @@ pub fn any_spec(rng: &mut Rng) -> Rc<Document> {
     Document::new(spec)
 }
 
-pub fn apply(api: &mut Api, spec: Rc<Document>, annotations: StringMap) {
-    api.create(Kind::Fleet, RawMeta { name: NAME.into(), annotations, ..RawMeta::default() }, spec).unwrap();
+pub fn apply(api: &mut Api, spec: Rc<Document>, labels: StringMap, annotations: StringMap) {
+    api.create(Kind::Fleet, RawMeta { name: NAME.into(), labels, annotations, ..RawMeta::default() }, spec).unwrap();
 }
 
 /// Gives the name of what was done.
@@ -111,7 +111,8 @@ pub fn act(api: &mut Api, rng: &mut Rng) -> Option<&'static str> {
             }
             api.remove(&fleet);
             // A restore from a backup keeps the annotations.
-            apply(api, fleet.spec.clone(), if rng.bool() { fleet.meta.annotations.clone() } else { StringMap::new() });
+            let annotations = if rng.bool() { fleet.meta.annotations.clone() } else { StringMap::new() };
+            apply(api, fleet.spec.clone(), fleet.meta.labels.clone(), annotations);
             return Some("recreate");
         }
     };
@@ -123,7 +124,8 @@ pub fn act(api: &mut Api, rng: &mut Rng) -> Option<&'static str> {
 pub fn resume(api: &mut Api) -> Option<&'static str> {
     let is_suspended = |cluster: &&Rc<Object>| {
         let gave_way = cluster.meta.annotations.contains_key("rayfleet.dev/gave-way-to");
-        cluster.owner() != Some(STRANGER) && cluster.spec.value()["suspend"] == true && !gave_way
+        let is_users_doing = cluster.owner() != Some(STRANGER) && !gave_way && !queue::manages(cluster);
+        cluster.spec.value()["suspend"] == true && is_users_doing
     };
     let fleet = fleet(api);
     let suspended = api.all(Kind::Cluster).find(is_suspended).cloned();

@@ -14,6 +14,7 @@ use crate::nodes::Nodes;
 use crate::object::Kind;
 use crate::platform::Platform;
 use crate::process::{Call, Mutant, Process};
+use crate::queue::{self, Queue};
 use crate::rollouts::RolloutJudge;
 use crate::servers::Network;
 use crate::story::{Setting, Story};
@@ -34,6 +35,7 @@ pub struct World {
     pub api: Api,
     pub nodes: Nodes,
     pub platform: Platform,
+    pub queue: Queue,
     pub network: Network,
     /// When the model servers are next polled, and until when that goes on.
     next_poll: Timestamp,
@@ -57,6 +59,7 @@ enum Move {
     Work(usize),
     Serve(usize),
     Poll,
+    Admit,
     Schedule,
     Kubelet,
     Collect,
@@ -73,6 +76,7 @@ impl World {
             api,
             nodes: Nodes::default(),
             platform: Platform::default(),
+            queue: Queue::default(),
             network: Network::default(),
             next_poll: Timestamp::MIN,
             polls_until: Timestamp::MIN,
@@ -162,6 +166,7 @@ impl World {
         }
         moves.extend(self.nodes.timer().is_some_and(|due| due <= now).then_some(Move::Kubelet));
         moves.extend(self.poll_timer().is_some_and(|due| due <= now).then_some(Move::Poll));
+        moves.extend(self.queue.has_work.then_some(Move::Admit));
         moves.extend(self.platform.has_work.then_some(Move::Schedule));
         moves.extend(self.nodes.has_garbage.then_some(Move::Collect));
     }
@@ -178,6 +183,10 @@ impl World {
             }
             Move::Work(which) => self.processes[which].work(self.api.now),
             Move::Serve(which) => self.serve(which)?,
+            Move::Admit => {
+                self.queue.step(&mut self.api);
+                self.publish("kueue", None)?;
+            }
             Move::Schedule => {
                 self.platform.schedule(&mut self.api, &mut self.rng);
                 self.publish("scheduler", None)?;
@@ -208,6 +217,9 @@ impl World {
         if self.setting.mutant == Some(Mutant::UidCheck) && request.verb == Verb::Delete {
             request.body = String::from_utf8_lossy(&request.body).replace("preconditions", "ignored").into();
         }
+        if self.setting.story == Story::Queue && request.verb == Verb::Create && request.kind.name == "RayCluster" {
+            request.body = queue::suspended(&request.body);
+        }
         let injected = |code| Err(Error { code, reason: String::new(), message: "injected".into() });
         let mut result =
             if fault == Some("refusal") { injected(500) } else { self.platform.serve(&mut self.api, &request) };
@@ -228,7 +240,12 @@ impl World {
         }
         self.processes[which].resume(self.api.now);
         for event in wire.events.take() {
-            let counted = [("ReplacingCluster", "repair"), ("RolloutFailed", "rollback"), ("GaveWay", "give-way")];
+            let counted = [
+                ("ReplacingCluster", "repair"),
+                ("RestartingCluster", "restart"),
+                ("RolloutFailed", "rollback"),
+                ("GaveWay", "give-way"),
+            ];
             counted
                 .iter()
                 .filter(|(reason, _)| *reason == event.reason)
@@ -245,7 +262,7 @@ impl World {
     /// Gives the seconds for which it lags.
     pub fn disturb_a_watch(&mut self) -> i64 {
         let process = &mut self.processes[self.rng.choice([0, 1, 1, 2]).unwrap()];
-        let watches = process.feeds.len().min(if self.setting.story == Story::Maintenance { 5 } else { 3 });
+        let watches = process.feeds.len().min(if self.setting.story == Story::Rollouts { 3 } else { 5 });
         let (name, position) = (process.name, self.rng.usize(..watches));
         let feed = &mut process.feeds[position];
         // The longest is beyond every time-out and grace.
@@ -283,6 +300,7 @@ impl World {
             }
             self.rollouts.note(&self.api, &change);
             self.platform.note(&change);
+            self.queue.note(&change);
             self.judge.note(&self.api, &change);
             self.nodes.note(&change, self.api.now, &mut self.rng);
             self.processes.iter_mut().for_each(|process| process.note(&change));

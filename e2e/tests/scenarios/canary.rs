@@ -2,6 +2,10 @@
 
 use e2e::prelude::*;
 
+use crate::serving;
+
+const REVISION: &str = "rayfleet.dev/revision";
+
 pub fn running(replicas: i64, rollout: Value) -> (Scenario, Value) {
     let s = Scenario::start();
     let fleet = manifest::with_bounds(&manifest::fleet("llm", replicas), 2, 0).with("/spec/rollout", rollout);
@@ -102,4 +106,60 @@ fn a_slow_load_is_no_failure_and_a_missed_deadline_takes_back_even_the_clusters_
     s.until_condition(FLEET, "llm", "RolloutFailed", "True ProgressDeadlineExceeded");
     until_heads(&s, &[manifest::IMAGE; 3]);
     history.assert_bounds_held();
+}
+
+fn revisions_in_traffic(s: &Scenario) -> Vec<String> {
+    let heads = s.pods("head").into_iter().filter(|head| head.label(serving::LABEL).is_some());
+    heads.map(|head| head.label(REVISION).unwrap().to_owned()).collect()
+}
+
+#[test]
+fn pods_have_their_revision_from_the_start_and_older_ones_get_it_with_no_restart() {
+    let s = Scenario::start();
+    let history = s.record(&[POD]);
+    s.apply(&manifest::fleet("llm", 1));
+    s.until_ready(FLEET, "llm", 1);
+    let (set, pods) = (s.only(REPLICA_SET), s.list(POD));
+    let hash = set.label("pod-template-hash");
+    assert!(set.name().ends_with(hash.unwrap()));
+    history.replay(|now| assert!(now.all(POD).all(|pod| pod.label(REVISION) == hash)));
+
+    for pod in &pods {
+        s.patch(POD, pod.name(), &json!({"metadata": {"labels": {REVISION: null}}}));
+    }
+    let labelled = s.until_all(POD, "have the label again", |pods| pods.iter().all(|pod| pod.label(REVISION) == hash));
+    assert_eq!(uids(&labelled), uids(&pods));
+}
+
+#[test]
+fn a_canary_that_is_undone_or_fails_leaves_traffic_before_its_replacement_has_loaded() {
+    for fails in [false, true] {
+        let s = Scenario::start();
+        let fleet = manifest::with_bounds(&serving::fleet(4, json!({})), 1, 2)
+            .with("/spec/rollout", json!({"canaryReplicas": 2, "onFailure": "Rollback"}))
+            .with("/spec/serving/drainSeconds", 1);
+        s.apply(&fleet);
+        s.until_ready(FLEET, "llm", 4);
+        let old = revisions_in_traffic(&s).remove(0);
+        s.apply(&manifest::with_image(&fleet, V2));
+        s.until_condition(FLEET, "llm", "AwaitingPromotion", "True CanaryAvailable");
+        until_heads(&s, &[manifest::IMAGE, manifest::IMAGE, V2, V2]);
+
+        s.kubelet().rule(Pods::all().image(manifest::IMAGE), Behaviour::HoldStart);
+        if fails {
+            // One canary is replaced by a cluster that crashes, while the other goes on answering.
+            let canary = s.pods("head").into_iter().find(|head| head.label(REVISION) != Some(&old)).unwrap();
+            s.set(FLEET, "llm", "/spec/progressDeadlineSeconds", 1);
+            s.kubelet().rule(Pods::all().image(V2), Behaviour::ImagePullBackOff);
+            s.delete(CLUSTER, canary.label("ray.io/cluster").unwrap(), Cascade::Foreground);
+            s.until(FLEET, "llm", "fail", |fleet| fleet.is("RolloutFailed"));
+        } else {
+            assert!(s.kubectl().plugin(&["undo", "llm"], "").succeeded);
+        }
+        eventually("only the old revision to have traffic", || {
+            let revisions = revisions_in_traffic(&s);
+            ensure!(revisions == [old.clone(), old.clone()], "{revisions:?}");
+            Ok(())
+        });
+    }
 }
