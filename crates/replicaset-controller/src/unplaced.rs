@@ -39,7 +39,8 @@ pub(crate) fn assess(
     // They share a template, so the one of which most is known speaks for all.
     let best_known = blocked.into_iter().min_by_key(|(assessed, blocker)| {
         let fits_no_node = blocker.reason == UnplacedReason::Unschedulable;
-        let is_untried = blocker.reason == UnplacedReason::AwaitingScheduler;
+        let is_untried = blocker.reason == UnplacedReason::AwaitingScheduler
+            || assessed.cluster.workload.as_ref().is_some_and(|workload| workload.is_untried());
         (!fits_no_node, assessed.is_queued(), assessed.gave_way(), is_untried, assessed.cluster.object.meta.created)
     });
     let (cluster, mut blocker) = match (best_known, refusal) {

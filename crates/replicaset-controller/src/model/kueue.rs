@@ -21,7 +21,8 @@ pub struct Workload {
 
 #[derive(Debug)]
 pub(crate) enum Admission {
-    /// It has no quota. With Kueue's message, which is empty until Kueue has tried to admit it.
+    /// It has no quota. With Kueue's message, which is empty until Kueue has tried to admit it. Kueue does not try while
+    /// it remembers that one of the same shape did not fit.
     Pending(Box<str>),
     /// It has quota, and waits for the admission checks that this describes.
     Reserved(Box<str>),
@@ -101,7 +102,16 @@ fn admission(spec: &WorkloadSpec, status: &WorkloadStatus) -> Admission {
         let checks: Vec<_> = open.map(|check| format!("{} is {} {}", check.name, check.state, check.message)).collect();
         return Admission::Reserved(checks.join("; ").trim_end().into());
     }
-    Admission::Pending(conditions::find(&status.conditions, "QuotaReserved").map_or("", |it| &it.message).into())
+    let why = conditions::find(&status.conditions, "QuotaReserved").map_or("", |it| &it.message);
+    // With its gate UnadmittedWorkloadsObservability, Kueue says that it has not tried.
+    Admission::Pending(if why.starts_with("Bypassed scheduling evaluation") { "" } else { why }.into())
+}
+
+impl Workload {
+    /// Whether it waits, and Kueue has not said why.
+    pub(crate) fn is_untried(&self) -> bool {
+        matches!(&self.admission, Admission::Pending(why) if why.is_empty())
+    }
 }
 
 /// A namespace's way into a ClusterQueue, which has the quota.

@@ -79,6 +79,9 @@ fn room_in_a_queue_is_shown_only_if_no_other_workload_would_get_it() {
     let priority = |priority: i32| json!({"spec": {"priority": priority}});
     for (gpus, new, old, other, expected) in [
         (8, pending(NO_QUOTA), admitted("cq"), None, "yes"),
+        (8, pending(""), admitted("cq"), None, "yes"),
+        (8, pending("Bypassed scheduling evaluation because of another"), admitted("cq"), None, "yes"),
+        (8, pending(""), admitted("cq"), job(created_at(400)), "(of-job) is ahead"),
         (16, pending(NO_QUOTA), admitted("cq"), None, "nvidia.com/gpu"),
         (8, pending("ClusterQueue cq is inactive"), admitted("cq"), None, "Kueue does not say"),
         (8, pending(&format!("{NO_QUOTA}. Pending the preemption of 1")), admitted("cq"), None, "Kueue does not say"),
