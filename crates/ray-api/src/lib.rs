@@ -21,6 +21,7 @@ pub mod rollout;
 pub mod selector;
 pub mod serving;
 pub mod shared;
+pub mod start_params;
 pub mod strategy;
 pub mod template;
 pub mod validate;

@@ -184,17 +184,35 @@ fn a_cluster_whose_worker_is_lost_for_good_is_replaced_and_the_replacement_runs_
     finish(&s, FLEET, fleet.name());
 }
 
-/// With an old `rayVersion`, so that the probes written for bash meet real Ray.
+/// With an old `rayVersion`, so that the probes written for bash meet real Ray, and with plain JSON in its params.
 #[test]
 fn a_suspended_cluster_resumes_and_runs_a_job() {
     let s = start();
+    let (head, workers) = ("/spec/headGroupSpec", "/spec/workerGroupSpecs/0");
     s.apply(
         &cluster()
             .with("/spec/rayVersion", "2.40")
+            .with(&format!("{head}/rayStartParams/resources"), r#"{"NPU": 1, "it's $(RAY_CLUSTER_NAME)": 2}"#)
+            .with(&format!("{head}/rayStartParams/system-config"), "{\n  \"health_check_period_ms\": 4321\n}\n")
+            .with(&format!("{workers}/rayStartParams/resources"), r#"{"NPU": 2, "slow disk": 4}"#)
+            // The workers run the command with no eval, as KubeRay's manual does.
+            .with(
+                &format!("{workers}/template/metadata/annotations"),
+                json!({"ray.io/overwrite-container-cmd": "true"}),
+            )
+            .with(
+                &format!("{workers}/template/spec/containers/0/command"),
+                json!(["bash", "-c", "$KUBERAY_GEN_RAY_START_CMD"]),
+            )
             .with("/spec/headGroupSpec/rayStartParams/include-dashboard", "true"),
     );
     s.until_ready(CLUSTER, "ray", 1);
     assert!(s.list(POD).iter().all(|pod| pod["spec"]["containers"][0]["readinessProbe"]["exec"].is_object()));
+    let settings = r#"import ray
+ray.init()
+resources = ray.cluster_resources()
+print(resources["NPU"], resources["it's $(RAY_CLUSTER_NAME)"], resources["slow disk"], ray._config.health_check_period_ms())"#;
+    prints(&s, settings, "3.0 2.0 4.0 4321");
     s.set(CLUSTER, "ray", "/spec/suspend", true);
     s.until_condition(CLUSTER, "ray", "Ready", "False Suspended");
     assert_eq!(s.list(POD).len(), 0);
@@ -221,11 +239,13 @@ fn a_cluster_that_autoscales_gains_a_worker_for_pending_work_and_loses_it_when_i
                 .with("/spec/headGroupSpec/rayStartParams/num-cpus", "0")
                 // With v2, the head would use up the default 30 s.
                 .with("/spec/headGroupSpec/template/spec/terminationGracePeriodSeconds", 5)
+                // The spelling that the warning AutoscalerCannotReadResources asks for.
+                .with(&format!("{group}/rayStartParams/resources"), r#""{\"NPU\": 1}""#)
                 .with(&format!("{group}/replicas"), 0)
                 .with(&format!("{group}/minReplicas"), 0),
         );
         s.until_ready(CLUSTER, "ray", 0);
-        let task = "import ray, socket\nprint(ray.get(ray.remote(num_cpus=1)(lambda: socket.gethostname()).remote(), timeout=300))";
+        let task = "import ray, socket\nprint(ray.get(ray.remote(num_cpus=1, resources={'NPU': 1})(lambda: socket.gethostname()).remote(), timeout=300))";
         prints(&s, task, "ray-workers-worker-");
         s.until_count(POD, 1);
         assert!(s.until_event(&s.only(CLUSTER), "DeletedWorkerPod").contains("workersToDelete"), "{version}");

@@ -6,7 +6,7 @@ const HEAD: &str = "/spec/headGroupSpec";
 const CONTAINERS: &str = "/spec/headGroupSpec/template/spec/containers";
 
 /// Each mistake's reason and field, and a cluster that makes it.
-fn mistakes() -> [(&'static str, String, Value); 4] {
+fn mistakes() -> [(&'static str, String, Value); 6] {
     let cluster = || manifest::cluster("ray", 1);
     let ray = cluster().pointer(&format!("{CONTAINERS}/0")).unwrap().clone();
     let container = "headGroupSpec.template.spec.containers[0]";
@@ -31,6 +31,18 @@ fn mistakes() -> [(&'static str, String, Value); 4] {
                 )
                 .with(&format!("{HEAD}/rayStartParams"), json!({"resources": "'{\"a\": 1}'"}))
                 .with(&format!("{CONTAINERS}/0/command"), json!(["bash", "-c", "$KUBERAY_GEN_RAY_START_CMD"])),
+        ),
+        (
+            "AutoscalerCannotReadResources",
+            "headGroupSpec.rayStartParams[resources]".into(),
+            cluster()
+                .with("/spec/enableInTreeAutoscaling", true)
+                .with(&format!("{HEAD}/rayStartParams"), json!({"resources": r#"{"NPU": 1}"#})),
+        ),
+        (
+            "VariableInPlainJson",
+            "headGroupSpec.rayStartParams[resources]".into(),
+            cluster().with(&format!("{HEAD}/rayStartParams"), json!({"resources": r#"{"$POOL": 1}"#})),
         ),
         (
             "UnreadyHeadNotPublished",

@@ -4,6 +4,7 @@ use super::Warning;
 use super::script::{self, Expansion, Script};
 use crate::keys::{OVERWRITE_COMMAND, RAY_START_VARIABLE};
 use crate::pod::{ACCELERATORS, Container, is_gpu};
+use crate::start_params::{self, Reader};
 use crate::validate::{CheckedCluster, CheckedGroup};
 
 /// A model server that runs before Ray has started, or in place of it.
@@ -63,8 +64,13 @@ pub(super) fn start_command_without_eval(group: &CheckedGroup<'_>) -> Option<War
 }
 
 fn param_that_needs_a_shell<'a>(group: &'a CheckedGroup<'_>) -> Option<&'a str> {
-    // The kubelet itself expands $(VARIABLE).
-    let needs_a_shell = |value: &str| value.replace("$(", "").contains(['"', '\'', '$']);
+    let needs_a_shell = |value: &str| {
+        // The kubelet itself expands $(VARIABLE).
+        let word = start_params::spell(value, Reader::WordSplitting).replace("$(", "");
+        // The quotes of plain JSON are meant for Ray.
+        let is_json = start_params::plain_json(value).is_some();
+        word.contains('$') || !is_json && word.contains(['"', '\''])
+    };
     if let Some((name, _)) = group.spec.params.iter().find(|(_, value)| needs_a_shell(value)) {
         return Some(name);
     }

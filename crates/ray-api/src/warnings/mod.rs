@@ -5,13 +5,15 @@
 
 mod command;
 mod disruption;
+mod params;
 mod probes;
-mod script;
+pub(crate) mod script;
 mod sidecar;
 
 use std::fmt;
 
 use crate::fleet::FleetSpec;
+use crate::start_params::Reader;
 use crate::template::ClusterTemplate;
 use crate::validate::{self, CheckedCluster};
 use crate::{StringMap, keys};
@@ -43,6 +45,8 @@ pub fn cluster(cluster: &CheckedCluster<'_>) -> Vec<Warning> {
         warnings.extend(command::server_without_ray(cluster, group));
         warnings.extend(command::ray_blocks_server(cluster, group));
         warnings.extend(command::start_command_without_eval(group));
+        warnings.extend(params::resources_unreadable_to_autoscaler(cluster, group));
+        warnings.extend(params::variable_in_plain_json(group, Reader::of(&group.ray, cluster.keeps_command(group))));
     }
     warnings.extend(probes::unready_head_not_published(cluster));
     warnings

@@ -1,4 +1,5 @@
-//! A rough reading of a container's shell script. Quoting is ignored, which is close enough for a warning.
+//! A rough reading of a container's shell script. Quoting is ignored, which is close enough for a warning, and for
+//! telling how it runs the start command.
 
 use crate::keys::RAY_START_VARIABLE;
 use crate::pod::Container;
@@ -10,7 +11,7 @@ const PREFIXES: [&str; 5] = ["exec", "nohup", "then", "else", "do"];
 /// Commands that cannot start Ray. Any other may, from a file that we cannot see.
 const PREPARATIONS: [&str; 9] = ["set", "export", "ulimit", "cd", "echo", "mkdir", "sleep", "pip", "pip3"];
 
-pub(super) struct Script {
+pub(crate) struct Script {
     commands: Vec<Command>,
     /// Whether it has branches, or puts a group of commands in the background. Its order then says little.
     has_structure: bool,
@@ -23,7 +24,7 @@ struct Command {
 }
 
 /// How a variable is used as a command.
-pub(super) enum Expansion {
+pub(crate) enum Expansion {
     Bare,
     Quoted,
 }
@@ -40,7 +41,7 @@ pub(super) fn after_shell(words: &[String]) -> &[String] {
 
 impl Script {
     /// Splits the command and arguments at `;`, `&`, `&&`, `||` and line ends.
-    pub(super) fn of(container: &Container) -> Self {
+    pub(crate) fn of(container: &Container) -> Self {
         let text = after_shell(&[container.command.as_slice(), &container.args].concat()).join(" ");
         let lines: Vec<_> = text.lines().filter(|line| !line.trim_start().starts_with('#')).collect();
         let text = lines.join("\n").replace("\\\n", " ").replace(">&", ">").replace("&>", ">");
@@ -82,8 +83,19 @@ impl Script {
         !self.has_structure && rest.any(Command::is_server)
     }
 
-    pub(super) fn start_variable_without_eval(&self) -> Option<Expansion> {
+    pub(crate) fn start_variable_without_eval(&self) -> Option<Expansion> {
         self.commands.iter().find_map(Command::expansion_of_start_variable)
+    }
+
+    pub(crate) fn uses_start_variable(&self) -> bool {
+        self.commands
+            .iter()
+            .any(|command| command.text.contains(RAY_START_VARIABLE) && !command.text.starts_with("echo "))
+    }
+
+    /// Whether it has a shell parse the variable's value.
+    pub(crate) fn parses_start_variable(&self) -> bool {
+        self.commands.iter().any(Command::parses_start_variable)
     }
 }
 
@@ -100,6 +112,15 @@ impl Command {
         let evaluates_variable = self.text.starts_with("eval ") && self.text.contains(RAY_START_VARIABLE);
         let names_command = self.text.contains("ray start") && !self.is_preparation();
         names_command || evaluates_variable || self.expansion_of_start_variable().is_some()
+    }
+
+    fn parses_start_variable(&self) -> bool {
+        let Some((before, _)) = self.text.split_once(RAY_START_VARIABLE) else { return false };
+        // The kubelet pastes $(VARIABLE) into the script.
+        let is_pasted = before == "$(";
+        let is_shell_argument =
+            before.trim_end_matches(['"', '$', '{', '(']).ends_with("c ") && before.contains("sh -");
+        self.text.starts_with("eval ") || is_pasted || is_shell_argument
     }
 
     fn blocks_on_ray(&self) -> bool {

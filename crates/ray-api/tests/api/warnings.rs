@@ -92,12 +92,45 @@ fn the_start_command_needs_eval_only_when_a_flag_needs_a_shell() {
         (bare, ("HEAD/resources/limits/google.com~tpu", json!(4)), true),
         (bare, ("headGroupSpec/rayStartParams/node-ip-address", json!("$(POD_IP)")), false),
         (bare, ("headGroupSpec/resources/GPU", json!("1")), false),
+        (bare, ("headGroupSpec/rayStartParams/resources", json!(r#"{"a":1}"#)), false),
+        (bare, ("headGroupSpec/rayStartParams/resources", json!(r#"{"a": 1}"#)), false),
+        (bare, ("headGroupSpec/rayStartParams/resources", json!(r#"{"a-$POOL":1}"#)), true),
         ("eval $KUBERAY_GEN_RAY_START_CMD", quoted.clone(), false),
         ("$(KUBERAY_GEN_RAY_START_CMD)", quoted.clone(), false),
         ("echo $KUBERAY_GEN_RAY_START_CMD; bash -c \"$KUBERAY_GEN_RAY_START_CMD\"", quoted, false),
     ] {
         let expected = if needs_eval { "StartCommandNeedsEval" } else { "" };
         assert_eq!(reasons(&[own_script(script), vec![edit.clone()]].concat()), expected, "{script} {edit:?}");
+    }
+}
+
+#[test]
+fn resources_are_held_to_what_the_autoscaler_reads_only_if_it_runs() {
+    for (resources, is_readable) in [
+        (r#""{\"NPU\": 1}""#, true),
+        (r#"'{"NPU": 1}'"#, true),
+        (r#"{"NPU": 1}"#, false),
+        (r#"'{"NPU": 0.5}'"#, false),
+        ("$RESOURCES", false),
+        ("", false),
+    ] {
+        let param = ("workerGroupSpecs/0/rayStartParams/resources", json!(resources));
+        assert_eq!(reasons(std::slice::from_ref(&param)), "", "{resources}");
+        let expected = if is_readable { "" } else { "AutoscalerCannotReadResources" };
+        assert_eq!(reasons(&[param, ("enableInTreeAutoscaling", json!(true))]), expected, "{resources}");
+    }
+}
+
+#[test]
+fn a_variable_is_noticed_only_where_it_is_not_expanded() {
+    for (value, expected) in [
+        (r#"{"$POOL": 1}"#, "VariableInPlainJson"),
+        (r#"{"a":"$(POOL)"}"#, "VariableInPlainJson"),
+        (r#"{"costs $5": 1}"#, ""),
+        (r#""{\"$POOL\": 1}""#, ""),
+        ("$RESOURCES", ""),
+    ] {
+        assert_eq!(reasons(&[("headGroupSpec/rayStartParams/resources", json!(value))]), expected, "{value}");
     }
 }
 

@@ -1,5 +1,6 @@
 //! The Ray container's command.
 
+use ray_api::start_params::{self, Reader};
 use ray_api::{StringMap, keys};
 
 use super::Node;
@@ -9,10 +10,11 @@ const VALUED: [&str; 3] = ["log-color", "include-dashboard", "include-log-monito
 
 impl Node<'_> {
     pub(super) fn set_command_and_env(&mut self) {
-        let start = ray_start(self.is_head(), &self.params);
         // The annotation may also come from the controller's default pod annotations.
         let is_annotated = keys::is_true(&self.pod.metadata.annotations, keys::OVERWRITE_COMMAND);
-        if !is_annotated && !self.of.cluster.keeps_command(self.group) {
+        let keeps_command = is_annotated || self.of.cluster.keeps_command(self.group);
+        let start = ray_start(self.is_head(), &self.params, Reader::of(&self.ray, keeps_command));
+        if !keeps_command {
             let own: Vec<&str> = self.ray.command.iter().chain(&self.ray.args).map(String::as_str).collect();
             let before = if own.is_empty() { String::new() } else { own.join(" ") + " && " };
             self.ray.args = vec![format!("{before}ulimit -n ${{RAY_START_ULIMIT_OPEN_FILES:-65536}}; {start}")];
@@ -22,11 +24,10 @@ impl Node<'_> {
     }
 }
 
-/// Values are not quoted: users rely on the shell expanding `$VARIABLE` in them.
-fn ray_start(head: bool, params: &StringMap) -> String {
+fn ray_start(head: bool, params: &StringMap, reader: Reader) -> String {
     let flags = params.iter().filter_map(|(key, value)| match value.to_lowercase().parse() {
         Ok(present) if !VALUED.contains(&key.as_str()) => bool::then(present, || format!(" --{key}")),
-        _ => Some(format!(" --{key}={value}")),
+        _ => Some(format!(" --{key}={}", start_params::spell(value, reader))),
     });
     std::iter::once(if head { "ray start --head" } else { "ray start" }.to_owned()).chain(flags).collect()
 }
@@ -39,6 +40,9 @@ mod tests {
     #[test]
     fn switches_are_bare_or_absent_except_those_that_take_a_value() {
         let params = map([("block", "True"), ("quiet", "false"), ("include-dashboard", "false"), ("ip", "$POD_IP")]);
-        assert_eq!(ray_start(true, &params), "ray start --head --block --include-dashboard=false --ip=$POD_IP");
+        assert_eq!(
+            ray_start(true, &params, Reader::Shell),
+            "ray start --head --block --include-dashboard=false --ip=$POD_IP"
+        );
     }
 }

@@ -1,9 +1,9 @@
 //! The flags for `ray start`: the user's, and defaults from the container's resources. Ray's autoscaler derives a
 //! node's capacity by the same rules, and the two must agree.
 
-use ray_api::StringMap;
 use ray_api::pod::{ACCELERATORS, Resources, is_gpu};
 use ray_api::quantity::Amount;
+use ray_api::{StringMap, start_params};
 use serde_json::{Map, Value};
 
 use super::{METRICS_PORT, Node};
@@ -74,15 +74,18 @@ fn number(amount: Amount) -> Value {
     if amount.to_f64().fract() == 0.0 { amount.round_up().into() } else { amount.to_f64().into() }
 }
 
-/// One word for the shell. JSON's own escapes hide what the shell or the kubelet would act on.
+/// One word for the shell.
 fn quoted(resources: Map<String, Value>) -> String {
     let mut resources = Value::Object(resources);
     resources.sort_all_objects();
-    format!("'{}'", resources.to_string().replace('\'', r"\u0027").replace('$', r"\u0024"))
+    start_params::quote(&resources.to_string())
 }
 
 /// The JSON object in a `resources` param, unless it takes a shell to tell.
 fn unquoted(param: &str) -> Option<Map<String, Value>> {
+    if let Some(Value::Object(resources)) = start_params::plain_json(param) {
+        return Some(resources);
+    }
     let param = Some(param.trim()).filter(|param| !param.contains(['$', '`']))?;
     let within = |quote| param.strip_prefix(quote)?.strip_suffix(quote);
     let text = within('\'').map(Into::into).or_else(|| within('"').map(|text| text.replace(r#"\""#, "\"")));
@@ -107,6 +110,12 @@ mod tests {
             let params = derived(json!({"google.com/tpu": 4, "nvidia.com/gpu": 1}), map([("resources", given)]));
             assert_eq!(params, map([("num-gpus", "1"), ("resources", r#"'{"TPU":4,"a":1}'"#)]), "{given}");
         }
+    }
+
+    #[test]
+    fn an_accelerator_joins_plain_json_that_has_a_dollar_sign() {
+        let params = derived(json!({"google.com/tpu": 4}), map([("resources", r#"{"a$": 1}"#)]));
+        assert_eq!(params, map([("resources", r#"'{"TPU":4,"a\u0024":1}'"#)]));
     }
 
     #[test]

@@ -94,3 +94,95 @@ fn a_pod_group_follows_the_clusters_size() {
         json!({"minMember": 2, "minResources": {"cpu": "500m"}})
     );
 }
+
+const BARE: &str = "ulimit -n 1024; $KUBERAY_GEN_RAY_START_CMD";
+const EVAL: &str = "eval \"${KUBERAY_GEN_RAY_START_CMD/ --block/}\"";
+/// Stands for a script that the manifest does not show.
+const UNSEEN: &str = "run_from_image";
+
+/// The head's Ray container. With no `script`, it gets the controller's command.
+fn ray_with(resources: &str, script: Option<&str>) -> Value {
+    let mut head = json!({"rayStartParams": {"resources": resources}});
+    if let Some(script) = script {
+        head["template"] = json!({
+            "metadata": {"annotations": {"ray.io/overwrite-container-cmd": "true"}},
+            "spec": {"containers": [{"name": "ray", "command": ["bash", "-c"], "args": [script]}]},
+        });
+    }
+    pods(World::new(json!({"headGroupSpec": head}))).remove(0)["containers"][0].take()
+}
+
+fn start_command(ray: &Value) -> &str {
+    let variable = ray["env"].as_array().unwrap().iter().find(|it| it["name"] == "KUBERAY_GEN_RAY_START_CMD");
+    variable.unwrap()["value"].as_str().unwrap()
+}
+
+/// Runs the container's script in bash, and gives the JSON that `ray` gets for `--resources`.
+fn resources_through_bash(ray: &Value) -> Value {
+    let functions =
+        r#"ray() { printf '%s\0' "$@"; }; ulimit() { :; }; run_from_image() { $KUBERAY_GEN_RAY_START_CMD; }"#;
+    let output = Command::new("/bin/bash")
+        .args(["-c", &format!("{functions}; {}", ray["args"][0].as_str().unwrap())])
+        .env_clear()
+        .envs([("POOL", "NPU"), ("QUOTED", "\"NPU\""), ("RESOURCES", r#"{"NPU":1}"#)])
+        .env("KUBERAY_GEN_RAY_START_CMD", start_command(ray))
+        .output()
+        .unwrap();
+    let words = String::from_utf8(output.stdout).unwrap();
+    // It is the last flag, so a word that was split off would be part of this.
+    let (_, resources) = words.split_once("--resources=").unwrap();
+    serde_json::from_str(resources.trim_end_matches('\0')).unwrap_or_else(|error| panic!("{resources:?}: {error}"))
+}
+
+#[test]
+fn plain_json_reaches_ray_whole() {
+    for json in [
+        r#"{"NPU": 1}"#,
+        r#"{"NPU":1}"#,
+        r#"{"NPU":1,"disk":0.5}"#,
+        "{\n  \"NPU\": 1\n}\n",
+        "{ }",
+        r#"["a", "b"]"#,
+        r#"{"it's  $POOL `true` $(true) * ; # \\ é": 1}"#,
+        r#"{"object_spilling_config": "{\"type\": \"filesystem\"}"}"#,
+    ] {
+        for script in [None, Some(BARE), Some(EVAL), Some("/bin/bash -c \"$KUBERAY_GEN_RAY_START_CMD\"")] {
+            // A second bash lacks the function `ray`, unless it is exported.
+            let script = script.map(|script| format!("export -f ray; {script}"));
+            let ray = ray_with(json, script.as_deref());
+            assert_eq!(resources_through_bash(&ray), json.parse::<Value>().unwrap(), "{json} by {script:?}");
+        }
+    }
+}
+
+#[test]
+fn a_spelling_that_works_with_no_help_is_left_as_it_is() {
+    let npu = json!({"NPU": 1});
+    for (spelling, script, meaning) in [
+        (r#"'{"NPU": 1}'"#, None, &npu),
+        (r#""{\"NPU\": 1}""#, None, &npu),
+        (r#""{\"$POOL\": 1}""#, None, &npu),
+        (r#"{\"NPU\":1}"#, None, &npu),
+        (r#"{"\"NPU\"":1}"#, None, &npu),
+        (r#"{'"NPU"':1}"#, None, &npu),
+        (r#"{"$QUOTED":1}"#, None, &npu),
+        ("$RESOURCES", None, &npu),
+        (r#""${RESOURCES}""#, None, &npu),
+        (r#""$(echo $RESOURCES)""#, None, &npu),
+        ("{}", None, &json!({})),
+        ("[1,2]", None, &json!([1, 2])),
+        (r#"'{"NPU": 1}'"#, Some(EVAL), &npu),
+        (r#"{"NPU":1}"#, Some(BARE), &npu),
+        (r#"{"NPU":1}"#, Some("true && X=1 $KUBERAY_GEN_RAY_START_CMD"), &npu),
+        (r#"{"NPU":1}"#, Some(UNSEEN), &npu),
+    ] {
+        let ray = ray_with(spelling, script);
+        let expected = format!(
+            "ray start --head --block --dashboard-agent-listen-port=52365 --dashboard-host=0.0.0.0 \
+             --metrics-export-port=8080 --resources={spelling}"
+        );
+        assert_eq!(start_command(&ray), expected);
+        assert!(script.is_some() || ray["args"][0].as_str().unwrap().ends_with(&expected), "{ray}");
+        assert_eq!(resources_through_bash(&ray), *meaning, "{spelling} by {script:?}");
+    }
+}
