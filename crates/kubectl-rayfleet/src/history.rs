@@ -33,7 +33,7 @@ pub(crate) async fn run(
             let template = identity::as_in_fleet(&to.spec.template)?;
             match out.json {
                 true => out.document(&template),
-                false => out.line(yaml::print(&template)?.trim_end()),
+                false => out.line(yaml::print_for_kubectl(&template)?.trim_end()),
             }
             return Ok(());
         }
@@ -100,7 +100,8 @@ fn head_image(set: &RayClusterReplicaSet) -> Option<String> {
 }
 
 fn compare(from: &RayClusterReplicaSet, to: &RayClusterReplicaSet, out: &Output) -> Result<()> {
-    let text = |set: &RayClusterReplicaSet| anyhow::Ok(yaml::print(&identity::as_in_fleet(&set.spec.template)?)?);
+    let text =
+        |set: &RayClusterReplicaSet| anyhow::Ok(yaml::print_for_kubectl(&identity::as_in_fleet(&set.spec.template)?)?);
     let [from_number, to_number] = [from, to].map(|set| revision(&set.metadata));
     let diff = (TextDiff::from_lines(&text(from)?, &text(to)?).unified_diff())
         .header(&format!("revision {from_number}"), &format!("revision {to_number}"))

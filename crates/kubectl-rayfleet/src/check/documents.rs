@@ -4,6 +4,7 @@ use std::fs::{self, File};
 use std::io::{self, Read};
 use std::path::Path;
 
+use ray_api::yaml::{self, Document};
 use serde_json::Value;
 
 use crate::arguments::Files;
@@ -65,14 +66,14 @@ pub(super) fn text(source: io::Result<impl Read>, max_size: u32) -> Result<Strin
 }
 
 /// The documents of a YAML stream, or of JSON values one after another.
-pub(super) fn split(text: &str) -> Vec<Result<Value, String>> {
+pub(super) fn split(text: &str) -> Vec<Result<Document, String>> {
     let text = text.trim_start_matches('\u{feff}');
     let json = serde_json::Deserializer::from_str(text).into_iter::<Value>().collect::<Result<Vec<_>, _>>();
     match json {
-        Ok(documents) => documents.into_iter().map(Ok).collect(),
+        Ok(documents) => documents.into_iter().map(|value| Ok(Document { value, repeated_key: None })).collect(),
         Err(_) => {
             let explain = |error| format!("is neither YAML nor JSON: {error}");
-            ray_api::yaml::parse_all(text).into_iter().map(|document| document.map_err(explain)).collect()
+            yaml::parse_all_as_kubectl(text).into_iter().map(|document| document.map_err(explain)).collect()
         }
     }
 }

@@ -1,6 +1,7 @@
-//! Checks manifests against our CRDs and the controllers' own rules, with no cluster.
+//! Checks manifests with no cluster. What `kubectl apply` would refuse is a problem, and any other finding a warning.
 
 mod documents;
+mod metadata;
 mod object;
 mod schema;
 #[cfg(test)]
@@ -78,11 +79,18 @@ impl Report {
         for (number, document) in (1..).zip(documents::split(text)) {
             let problem = |object, field, problem| Problem { file: file.into(), object, field, problem };
             let place = || format!("document {number}");
-            let objects = document.map(documents::objects).unwrap_or_else(|error| {
-                self.problems.push(problem(place(), String::new(), error));
-                Vec::new()
-            });
-            for object in objects {
+            let document = match document {
+                Ok(document) => document,
+                Err(error) => {
+                    self.problems.push(problem(place(), String::new(), error));
+                    continue;
+                }
+            };
+            if let Some(repeated) = document.repeated_key {
+                let warning = format!("{repeated}; kubectl keeps only the last, so remove one");
+                self.warnings.push(problem(place(), String::new(), warning));
+            }
+            for object in documents::objects(document.value) {
                 let Some(found) = checker.check(&object) else {
                     self.skipped += 1;
                     continue;

@@ -1,32 +1,49 @@
 //! Checks one object, first as the API server would and then as its controller would.
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use kube_cel::{ErrorKind, Validator};
 use ray_api::limits::{self, Limits, MAX_SPEC_BYTES};
 use ray_api::validate::{self, Invalid};
 use ray_api::warnings::{self, Warning};
-use ray_api::{RayCluster, RayClusterFleet, RayClusterReplicaSet, crd, names};
+use ray_api::{RayCluster, RayClusterFleet, RayClusterReplicaSet, crd};
 use serde::de::DeserializeOwned;
-use serde_json::{Value, json};
+use serde_json::Value;
 
-use super::schema;
+use super::{metadata, schema};
 use crate::api::decode;
 
 pub(super) struct Checker {
     crds: [Value; 3],
     metadata: Value,
+    validator: Validator,
     limits: Limits,
 }
 
-/// What was found in one object. An object that has problems is not searched for warnings.
+/// What was found in one object.
 #[derive(Default)]
 pub(super) struct Verdict {
+    /// What `kubectl apply` would refuse.
     pub(super) problems: Vec<Invalid>,
-    pub(super) warnings: Vec<Warning>,
+    /// What it would accept, although it is a mistake.
+    pub(super) warnings: Vec<Invalid>,
+}
+
+/// What the CRD's CEL rules say of an object.
+#[derive(Default)]
+struct CrdRules {
+    broken: Vec<Invalid>,
+    /// Fields with a rule that the library cannot evaluate, as it lacks CEL's `type()`. The controller's verdict counts.
+    undecided_fields: Vec<String>,
 }
 
 impl Checker {
     pub(super) fn new(limits: Limits) -> Self {
-        Self { crds: [crd::fleet(), crd::replica_set(), crd::cluster()], metadata: metadata_schema(), limits }
+        Self {
+            crds: [crd::fleet(), crd::replica_set(), crd::cluster()],
+            metadata: metadata::schema(),
+            validator: Validator::new(),
+            limits,
+        }
     }
 
     /// None for an object of another kind.
@@ -37,62 +54,81 @@ impl Checker {
         let Some(kind) = object["kind"].as_str() else {
             return refuse("kind", "is missing; a manifest has an apiVersion, a kind and metadata".into());
         };
+        if !kind.is_ascii() {
+            return refuse("kind", "has characters that no kind can have; type it again in ASCII letters".into());
+        }
         let (group, version) = object["apiVersion"].as_str().and_then(|it| it.split_once('/')).unwrap_or_default();
         let kind_of = |crd: &Value| crd["spec"]["names"]["kind"].as_str().unwrap_or_default().to_owned();
         let Some(crd) = self.crds.iter().find(|crd| kind_of(crd) == kind) else {
             let ours = self.crds.iter().filter(|crd| crd["spec"]["group"] == group).map(kind_of);
             return refuse("kind", format!("is unknown; write {}", schema::nearest(kind, ours)?));
         };
-        let (spec, mut object) = (&crd["spec"], object.clone());
-        if spec["group"] != group || spec["versions"].as_array()?.iter().all(|served| served["name"] != version) {
-            let [group, version] =
-                [&spec["group"], &spec["versions"][0]["name"]].map(|it| it.as_str().unwrap_or_default());
+        let spec = &crd["spec"];
+        let versions = spec["versions"].as_array()?;
+        let served = versions.iter().find(|served| spec["group"] == group && served["name"] == version);
+        let Some(served) = served else {
+            let [group, version] = [&spec["group"], &versions[0]["name"]].map(|it| it.as_str().unwrap_or_default());
             return refuse("apiVersion", format!("is not that of a {kind}; write {group}/{version}"));
-        }
-        // The API server ignores a status in a manifest.
-        object.as_object_mut()?.remove("status");
-        let mut schema = spec["versions"][0]["schema"]["openAPIV3Schema"].clone();
-        schema["properties"]["metadata"] = self.metadata.clone();
-        let mut verdict = Verdict::default();
-        schema::check(&schema, &mut object, "", &mut verdict.problems);
-        if verdict.problems.is_empty() {
-            match name(&object["metadata"]).and_then(|()| rules(kind, &object, self.limits)) {
-                Ok(warnings) => verdict.warnings = warnings,
-                Err(problem) => verdict.problems.push(problem),
-            }
+        };
+        let mut verdict = self.check_version(kind, served, object);
+        if verdict.problems.is_empty() && served["name"] != versions[0]["name"] {
+            // The schema of a deprecated version leaves the pods unchecked.
+            let current = self.check_version(kind, &versions[0], object);
+            verdict.warnings = [current.problems, current.warnings].concat();
         }
         Some(verdict)
     }
-}
 
-fn metadata_schema() -> Value {
-    let (text, any) = (json!({"type": "string"}), json!({"x-kubernetes-preserve-unknown-fields": true}));
-    let map = json!({"type": "object", "additionalProperties": text});
-    let mut properties = json!({
-        "name": text, "generateName": text, "namespace": text, "labels": map, "annotations": map,
-        "finalizers": {"type": "array", "items": text},
-    });
-    let servers = "uid resourceVersion generation selfLink creationTimestamp deletionTimestamp \
-                   deletionGracePeriodSeconds ownerReferences managedFields";
-    servers.split(' ').for_each(|field| properties[field] = any.clone());
-    json!({"type": "object", "properties": properties})
-}
-
-fn name(metadata: &Value) -> Result<(), Invalid> {
-    let problem = match metadata["name"].as_str() {
-        None if metadata["generateName"].is_null() => "is missing; give the object a name",
-        Some(name) if !names::is_object_name(name) => {
-            "is not valid; use at most 253 lower-case letters, digits and inner dashes or dots"
+    fn check_version(&self, kind: &str, version: &Value, object: &Value) -> Verdict {
+        let mut schema = version["schema"]["openAPIV3Schema"].clone();
+        schema["properties"]["metadata"] = self.metadata.clone();
+        let (mut object, mut verdict) = (object.clone(), Verdict::default());
+        // The API server drops a status from a manifest, and minds only the names of its fields.
+        if let Some(status) = object.as_object_mut().and_then(|fields| fields.remove("status")) {
+            schema::check_field_names(&schema["properties"]["status"], &status, "status", &mut verdict);
         }
-        _ => return Ok(()),
-    };
-    Err(Invalid::new("metadata.name", problem))
+        schema::check(&schema, &mut object, "", &mut verdict);
+        if verdict.problems.is_empty() {
+            verdict.problems.extend(metadata::check(&object["metadata"]).err());
+        }
+        if !verdict.problems.is_empty() {
+            return verdict;
+        }
+        let crd_rules = self.crd_rules(&schema, &object);
+        match controller_rules(kind, &object, self.limits) {
+            Ok(warnings) => {
+                verdict.problems = crd_rules.broken;
+                verdict.warnings.extend(warnings.into_iter().map(|it| Invalid::new(it.field, it.problem)));
+            }
+            // The controller repeats the CRD's rules, and names the field more exactly.
+            Err(refusal) if !crd_rules.broken.is_empty() || crd_rules.undecided_fields.contains(&refusal.field) => {
+                verdict.problems.push(refusal);
+            }
+            Err(Invalid { field, problem }) => {
+                let problem = format!("{problem} (kubectl applies this, and the controller then refuses it)");
+                verdict.warnings.push(Invalid::new(field, problem));
+            }
+        }
+        verdict
+    }
+
+    fn crd_rules(&self, schema: &Value, object: &Value) -> CrdRules {
+        let mut rules = CrdRules::default();
+        let Err(errors) = self.validator.validate(schema, object, None) else { return rules };
+        for error in errors.into_vec() {
+            if error.kind == ErrorKind::ValidationFailure {
+                rules.broken.push(Invalid::new(error.field_path, error.message));
+            } else {
+                rules.undecided_fields.push(error.field_path);
+            }
+        }
+        rules
+    }
 }
 
-fn rules(kind: &str, object: &Value, limits: Limits) -> Result<Vec<Warning>, Invalid> {
+fn controller_rules(kind: &str, object: &Value, limits: Limits) -> Result<Vec<Warning>, Invalid> {
     let metadata: ObjectMeta = typed(&object["metadata"], "metadata")?;
     let (labels, annotations) = (metadata.labels.unwrap_or_default(), metadata.annotations.unwrap_or_default());
-    validate::labels(&labels, "metadata.labels")?;
     match kind {
         "RayClusterFleet" => {
             let spec = typed::<RayClusterFleet>(object, "spec")?.spec;

@@ -1,41 +1,44 @@
-//! Holds a value to a CRD's structural schema. The CEL rules are left to `ray_api::validate`.
+//! Holds a value to a CRD's structural schema. Its CEL rules are checked later.
 
 use ray_api::quantity::Amount;
 use ray_api::validate::Invalid;
 use serde_json::{Map, Value};
 
+use super::object::Verdict;
+
 /// Also drops nulls and fills in defaults, as the API server does.
-pub(super) fn check(schema: &Value, value: &mut Value, path: &str, problems: &mut Vec<Invalid>) {
+pub(super) fn check(schema: &Value, value: &mut Value, path: &str, verdict: &mut Verdict) {
     if let Some(problem) = mismatch(schema, value).or_else(|| out_of_range(schema, value)) {
-        return problems.push(Invalid::new(path, problem));
+        return verdict.problems.push(Invalid::new(path, problem));
     }
     match value {
         _ if schema["x-kubernetes-preserve-unknown-fields"] == true => {}
         Value::Array(items) => {
             for (index, item) in items.iter_mut().enumerate() {
-                check(&schema["items"], item, &format!("{path}[{index}]"), problems);
+                check(&schema["items"], item, &format!("{path}[{index}]"), verdict);
             }
         }
-        Value::Object(fields) => object(schema, fields, path, problems),
+        Value::Object(fields) => object(schema, fields, path, verdict),
         _ => {}
     }
 }
 
-fn object(schema: &Value, fields: &mut Map<String, Value>, path: &str, problems: &mut Vec<Invalid>) {
+fn object(schema: &Value, fields: &mut Map<String, Value>, path: &str, verdict: &mut Verdict) {
     let known = || schema["properties"].as_object().into_iter().flatten();
     let within = |field: &str| if path.is_empty() { field.into() } else { format!("{path}.{field}") };
     let mut meant = Vec::new();
     for (field, value) in fields.iter_mut() {
         match (schema["properties"].get(field), schema.get("additionalProperties")) {
             (Some(_), _) | (_, Some(_)) if value.is_null() => {}
-            (Some(schema), _) => check(schema, value, &within(field), problems),
-            (None, Some(schema)) => check(schema, value, &format!("{path}[{field}]"), problems),
+            (Some(schema), _) => check(schema, value, &within(field), verdict),
+            (None, Some(schema)) => check(schema, value, &format!("{path}[{field}]"), verdict),
+            // Tools that are written in Go put this in every template.
+            (None, None) if value.is_null() && field == "creationTimestamp" => {}
+            // `kubectl apply` drops an empty field before the API server sees it.
+            (None, None) if value.is_null() => verdict.warnings.push(unknown_field(schema, field, within(field))),
             (None, None) => {
-                let guess = nearest(field, known().map(|(name, _)| name.clone()));
-                let fix =
-                    guess.as_ref().map_or("remove it, or mend its indentation".into(), |name| format!("write {name}"));
-                problems.push(Invalid::new(within(field), format!("is not a field here; {fix}")));
-                meant.extend(guess);
+                verdict.problems.push(unknown_field(schema, field, within(field)));
+                meant.extend(nearest_field(schema, field));
             }
         }
     }
@@ -45,7 +48,34 @@ fn object(schema: &Value, fields: &mut Map<String, Value>, path: &str, problems:
     }
     let required = schema["required"].as_array().into_iter().flatten().filter_map(Value::as_str);
     let missing = required.filter(|field| !fields.contains_key(*field) && !meant.iter().any(|name| name == field));
-    problems.extend(missing.map(|field| Invalid::new(within(field), "is missing; add it")));
+    verdict.problems.extend(missing.map(|field| Invalid::new(within(field), "is missing; add it")));
+}
+
+/// Looks only for fields that the schema lacks.
+pub(super) fn check_field_names(schema: &Value, value: &Value, path: &str, verdict: &mut Verdict) {
+    if schema["x-kubernetes-preserve-unknown-fields"] == true {
+        return;
+    }
+    for (index, item) in value.as_array().into_iter().flatten().enumerate() {
+        check_field_names(&schema["items"], item, &format!("{path}[{index}]"), verdict);
+    }
+    for (field, value) in value.as_object().into_iter().flatten().filter(|(_, value)| !value.is_null()) {
+        let path = format!("{path}.{field}");
+        match schema["properties"].get(field).or(schema.get("additionalProperties")) {
+            Some(schema) => check_field_names(schema, value, &path, verdict),
+            None => verdict.problems.push(unknown_field(schema, field, path)),
+        }
+    }
+}
+
+fn unknown_field(schema: &Value, field: &str, path: String) -> Invalid {
+    let fix = nearest_field(schema, field)
+        .map_or("remove it, or mend its indentation".into(), |name| format!("write {name}"));
+    Invalid::new(path, format!("is not a field here; {fix}"))
+}
+
+fn nearest_field(schema: &Value, field: &str) -> Option<String> {
+    nearest(field, schema["properties"].as_object().into_iter().flat_map(Map::keys).cloned())
 }
 
 fn mismatch(schema: &Value, value: &mut Value) -> Option<String> {
@@ -72,7 +102,13 @@ fn mismatch(schema: &Value, value: &mut Value) -> Option<String> {
     };
     let (given, fix) = match (&*value, schema["type"].as_str()) {
         _ if fits => return None,
-        (Value::Bool(_) | Value::Number(_), Some("string")) => ("unquoted", "put it in quotes"),
+        (Value::Bool(_), Some("string")) => {
+            ("unquoted", "put it in quotes, as words such as yes and off are booleans too")
+        }
+        (Value::Number(_), Some("string")) => ("unquoted", "put it in quotes"),
+        (Value::Object(_) | Value::Array(_), Some("string")) => {
+            ("a mapping or a list", "if it is JSON, put it in single quotes")
+        }
         (Value::Number(_), None) => ("an unquoted fraction", "put it in quotes"),
         (Value::String(text), Some("integer" | "boolean")) if serde_json::from_str::<Value>(text).is_ok() => {
             ("quoted", "remove the quotes")

@@ -21,15 +21,21 @@ spec:
         - {<<: *small, groupName: large}
 ";
 
+thread_local! {
+    static CHECKER: Checker = Checker::new(Default::default());
+}
+
+fn lines(found: &[Problem]) -> Vec<String> {
+    found.iter().map(|it| format!("{}: {}: {}", it.object, it.field, it.problem)).collect()
+}
+
 fn report(bytes: &[u8]) -> (usize, usize, Vec<String>) {
-    static CHECKER: std::sync::LazyLock<Checker> = std::sync::LazyLock::new(|| Checker::new(Default::default()));
     let mut report = Report::default();
     match documents::text(Ok(bytes), 1) {
-        Ok(text) => report.add(&CHECKER, "f", &text),
+        Ok(text) => CHECKER.with(|checker| report.add(checker, "f", &text)),
         Err(problem) => return (0, 0, vec![problem]),
     }
-    let lines = report.problems.iter().map(|it| format!("{}: {}: {}", it.object, it.field, it.problem));
-    (report.checked, report.skipped, lines.collect())
+    (report.checked, report.skipped, lines(&report.problems))
 }
 
 #[test]
@@ -63,12 +69,6 @@ fn a_mistake_is_named_with_its_field_and_its_fix() {
             "spec.rollout.onFailure: is \"Undo\"; write one of Halt, Rollback",
         ),
         ("replicas: 2", "strategy: {rollingUpdate: {maxSurge: x}}", "maxSurge: must be an unquoted whole number"),
-        ("replicas: 2", "replicas: 2147483647", "spec.replicas: asks for 2147483647 clusters, and the limit is 2000"),
-        (
-            "groupName: large",
-            "groupName: large, replicas: 20000",
-            "spec.template.spec.workerGroupSpecs: asks for 20001 pods",
-        ),
         ("selector:", "selecter:", "spec.selecter: is not a field here; write selector"),
         ("labels: *labels", "labels: {app: other}", "spec.selector: does not match"),
         ("model: qwen", "ray.io/group: g", "spec.serving.labels[ray.io/group]: has a key that"),
@@ -86,11 +86,37 @@ fn a_mistake_is_named_with_its_field_and_its_fix() {
         ("{name: llm}", "{}", "document 1: metadata.name: is missing"),
         ("v1alpha1", "v1", "apiVersion: is not that of a RayClusterFleet; write orchestration.aibrix.ai/v1alpha1"),
         ("RayClusterFleet", "RayclusterFleet", "kind: is unknown; write RayClusterFleet"),
-        ("replicas: 2", "replicas: 2\n  replicas: 3", "duplicate entry with key \"replicas\""),
-        ("  replicas: 2", "\treplicas: 2", "at line 5 column 1"),
+        ("value: b", "value: yes", "env[0].value: must be a string, and is unquoted; put it in quotes, as words such"),
+        ("value: b", "value: {\"a\": 1}", "if it is JSON, put it in single quotes"),
+        (
+            "{name: llm}",
+            "{generateName: llm-}",
+            "metadata.name: is missing, and `kubectl apply` cannot use generateName",
+        ),
+        ("  replicas: 2", "\treplicas: 2", "tabs disallowed within this context (block indentation) at line 5"),
     ] {
         let (.., problems) = report(FLEET.replace(right, wrong).as_bytes());
         assert!(!problems.is_empty() && problems.iter().all(|line| line.contains(expected)), "{wrong}: {problems:?}");
+    }
+}
+
+#[test]
+fn a_mistake_that_kubectl_would_apply_is_a_warning() {
+    for (right, wrong, expected) in [
+        ("replicas: 2", "replicas: 2147483647", "spec.replicas: asks for 2147483647 clusters, and the limit is 2000"),
+        (
+            "groupName: large",
+            "groupName: large, replicas: 20000",
+            "spec.template.spec.workerGroupSpecs: asks for 20001 pods",
+        ),
+        ("replicas: 2", "replicas: 2\n  replicas: 3", "duplicate mapping key `replicas` is not allowed here at line 6"),
+        ("replicas: 2", "replcias:", "spec.replcias: is not a field here; write replicas"),
+    ] {
+        let mut report = Report::default();
+        CHECKER.with(|checker| report.add(checker, "f", &FLEET.replace(right, wrong)));
+        let (problems, warnings) = (lines(&report.problems), lines(&report.warnings));
+        assert!(problems.is_empty(), "{wrong}: {problems:?}");
+        assert!(matches!(&warnings[..], [line] if line.contains(expected)), "{wrong}: {warnings:?}");
     }
 }
 
@@ -102,7 +128,8 @@ fn what_is_no_manifest_is_refused_in_one_line() {
         (vec![0xc3, 0x28], "save it as UTF-8"),
         (vec![b' '; 2 << 20], "raise --max-size"),
         ("[".repeat(2000).into(), "neither YAML nor JSON"),
-        (laughs.into(), "repetition limit"),
+        ("- ".repeat(2000).into(), "too large or too complex"),
+        (laughs.into(), "too large or too complex"),
         ("just words".into(), "kind: is missing"),
     ] {
         let (.., problems) = report(&bytes);
