@@ -171,6 +171,10 @@ impl Assessment {
         matches!(self.phase, Phase::Queued(..))
     }
 
+    pub(crate) fn is_untried_by_kueue(&self) -> bool {
+        self.cluster.workload.as_ref().is_some_and(|workload| workload.is_untried())
+    }
+
     pub(crate) fn gave_way(&self) -> bool {
         matches!(self.phase, Phase::GaveWay(_))
     }

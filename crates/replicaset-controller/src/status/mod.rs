@@ -142,7 +142,7 @@ fn has_template_labels(assessed: &Assessment, spec: &ReplicaSetSpec) -> bool {
     spec.template.metadata.labels.iter().all(|(key, value)| assessed.cluster.object.labels.get(key) == Some(value))
 }
 
-/// The most severe cause for which a cluster is unready, and among equals the oldest cluster's.
+/// The most severe cause for which a cluster is unready, and among equals that of the oldest which has been tried.
 fn most_severe(clusters: &[&Assessment], now: Timestamp, plan: &mut Plan<FullStatus>) -> Option<Cause> {
     let mut causes = Vec::new();
     for assessed in clusters {
@@ -155,8 +155,9 @@ fn most_severe(clusters: &[&Assessment], now: Timestamp, plan: &mut Plan<FullSta
             causes.push((assessed, cause));
         }
     }
-    let (assessed, cause) =
-        causes.into_iter().min_by_key(|(it, cause)| (Severity::of(cause), it.cluster.object.meta.created))?;
+    let (assessed, cause) = causes
+        .into_iter()
+        .min_by_key(|(it, cause)| (Severity::of(cause), it.is_untried_by_kueue(), it.cluster.object.meta.created))?;
     Some(assessed.about(&cause.reason, &cause.message))
 }
 
