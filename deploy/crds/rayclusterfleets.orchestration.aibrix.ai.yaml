@@ -9213,6 +9213,7 @@ spec:
               message: needs old and new clusters side by side, which Recreate forbids; remove it, or use RollingUpdate
               rule: '!(has(self.rollout) && has(self.rollout.canaryReplicas) && has(self.strategy) && has(self.strategy.type) && self.strategy.type == ''Recreate'')'
           status:
+            default: {}
             description: What the controller last saw. Every count is in clusters.
             properties:
               availableReplicas:
@@ -9262,6 +9263,7 @@ spec:
                 - type
                 x-kubernetes-list-type: map
               observedGeneration:
+                default: 0
                 description: The generation that this status describes.
                 format: int64
                 type: integer

@@ -9138,6 +9138,7 @@ spec:
               message: does not match spec.template.metadata.labels; give the template every label that it selects
               rule: '!has(self.selector.matchExpressions) || self.selector.matchExpressions.all(e, e.operator in [''In'', ''NotIn''] ? (has(self.template.metadata) && has(self.template.metadata.labels) && e.key in self.template.metadata.labels && has(e.values) && e.values.exists(v, v == self.template.metadata.labels[e.key])) == (e.operator == ''In'') : (has(self.template.metadata) && has(self.template.metadata.labels) && e.key in self.template.metadata.labels) == (e.operator == ''Exists''))'
           status:
+            default: {}
             description: What the controller last saw. Every count is in clusters.
             properties:
               availableReplicas:
@@ -9261,6 +9262,7 @@ spec:
                     type: string
                 type: object
               observedGeneration:
+                default: 0
                 description: The generation that this status describes.
                 format: int64
                 type: integer

@@ -8917,6 +8917,7 @@ spec:
             - headGroupSpec
             type: object
           status:
+            default: {}
             description: What the controller last saw. Counts are in pods.
             properties:
               availableWorkerReplicas:
@@ -9018,6 +9019,7 @@ spec:
                 format: int32
                 type: integer
               observedGeneration:
+                default: 0
                 description: The generation that this status describes.
                 format: int64
                 type: integer
@@ -10507,6 +10509,7 @@ spec:
             - headGroupSpec
             type: object
           status:
+            default: {}
             properties:
               availableWorkerReplicas:
                 format: int32
@@ -10591,6 +10594,7 @@ spec:
                 format: int32
                 type: integer
               observedGeneration:
+                default: 0
                 format: int64
                 type: integer
               readyWorkerReplicas:

@@ -6,6 +6,10 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 pub const REPLICA_FAILURE: &str = "ReplicaFailure";
 /// The object is refused, and what it runs is left alone. The message names the field and the fix.
 pub const INVALID_SPEC: &str = "InvalidSpec";
+/// For tools that follow kstatus: the object has yet to reach its spec. A RayCluster says so by `Ready` instead.
+pub const RECONCILING: &str = "Reconciling";
+/// For the same tools: it will not reach it unaided.
+pub const STALLED: &str = "Stalled";
 
 /// The reason and the message of a condition.
 #[derive(Clone, Debug, PartialEq, Eq)]

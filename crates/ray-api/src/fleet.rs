@@ -4,6 +4,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, Time};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+pub use crate::conditions::{RECONCILING, STALLED};
 use crate::disruption::Disruption;
 use crate::is_default;
 use crate::repair::Repair;
@@ -162,7 +163,3 @@ pub const AVAILABLE: &str = "Available";
 pub const PROGRESSING: &str = "Progressing";
 /// Its reason once the progress deadline has passed.
 pub const TIMED_OUT: &str = "ProgressDeadlineExceeded";
-/// Condition, for tools that follow kstatus: the fleet has yet to reach its spec.
-pub const RECONCILING: &str = "Reconciling";
-/// Condition, for the same tools: it will not reach it unaided.
-pub const STALLED: &str = "Stalled";

@@ -141,7 +141,13 @@ pub(super) fn set_stalled_or_reconciling(
     } else {
         "InProgress"
     };
-    editor.flag(RECONCILING, Some(&Cause::new(reason, "see ClustersReady and Progressing")));
+    // Helm and Flux show no other message when they give up.
+    let unready = editor.find(CLUSTERS_READY).filter(|ready| ready.status != TRUE);
+    let message = match unready.or(editor.find(AWAITING_PROMOTION)) {
+        Some(condition) => condition.message.clone(),
+        None => "see ClustersReady and Progressing".into(),
+    };
+    editor.flag(RECONCILING, Some(&Cause::new(reason, message)));
 }
 
 pub(super) fn set_stalled(cause: &Cause, editor: &mut Editor<'_>) {

@@ -149,5 +149,9 @@ fn is_starting(status: &FleetStatus) -> bool {
 fn without_clusters_ready(status: &FleetStatus) -> FleetStatus {
     let mut rest = status.clone();
     rest.conditions.retain(|condition| condition.kind != CLUSTERS_READY);
+    if let Some(reconciling) = rest.conditions.iter_mut().find(|condition| condition.kind == RECONCILING) {
+        // It repeats that of ClustersReady.
+        reconciling.message.clear();
+    }
     rest
 }

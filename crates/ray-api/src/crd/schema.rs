@@ -17,6 +17,10 @@ pub(super) fn of_kind<Spec: JsonSchema, Status: JsonSchema>(description: &str) -
     let mut status = converter.convert("status", status.as_value(), true);
     status["properties"]["conditions"]["x-kubernetes-list-type"] = "map".into();
     status["properties"]["conditions"]["x-kubernetes-list-map-keys"] = json!(["type"]);
+    // kstatus, by which Helm and Flux wait, takes an object with no `observedGeneration` for one that is ready. The API
+    // server fills these defaults in as it reads, so they cost no write. To a typed client, 0 is the same as absent.
+    status["default"] = json!({});
+    status["properties"]["observedGeneration"]["default"] = 0.into();
     json!({
         "description": description,
         "type": "object",

@@ -39,6 +39,19 @@ fn each_crd_fits_the_annotation_that_kubectl_apply_writes() {
 }
 
 #[test]
+fn every_version_of_every_crd_gives_a_new_object_a_generation_that_is_not_yet_observed() {
+    for (name, contents) in crd::files().unwrap() {
+        let crd: Value = yaml::parse(&contents).unwrap();
+        for version in crd["spec"]["versions"].as_array().unwrap() {
+            let status = &version["schema"]["openAPIV3Schema"]["properties"]["status"];
+            let generation = &status["properties"]["observedGeneration"];
+            assert!(status["default"].is_object(), "{name} {}", version["name"]);
+            assert!(generation["type"] == "integer" && generation["default"] == 0, "{name} {}", version["name"]);
+        }
+    }
+}
+
+#[test]
 fn all_three_kinds_describe_and_default_a_cluster_alike() {
     let [fleet, set, cluster] = all();
     let cluster = fields(&schema_of(&cluster)["properties"]["spec"]);

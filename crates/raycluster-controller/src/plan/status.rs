@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use ray_api::cluster::{self, ClusterSpec, ClusterStatus, GroupSize, HeadInfo};
-use ray_api::conditions::{Cause, INVALID_SPEC, REPLICA_FAILURE};
+use ray_api::conditions::{Cause, INVALID_SPEC, REPLICA_FAILURE, STALLED};
 use ray_api::pod::{self, Role, is_gpu};
 use ray_api::quantity::Amount;
 use ray_api::ready::{self, Member, Needs, Readiness, Severity};
@@ -57,6 +57,7 @@ pub(super) fn report(
     });
     let mut editor = Editor::new(&mut status.conditions, snapshot.meta.generation, snapshot.now);
     editor.flag(INVALID_SPEC, error.as_ref().map(Cause::parts));
+    editor.flag(STALLED, error.as_ref().map(Cause::parts));
     editor.flag(cluster::SETTING_IGNORED, ignored.as_ref().map(Cause::parts));
     editor.flag(cluster::TAKEN_OVER, snapshot.is_taken_over().then(|| takeover(&spared)).as_ref().map(Cause::parts));
     set(&mut editor, cluster::READY, &error.or(wait).map_or(readiness, Err), "AllPodsReady");

@@ -1,12 +1,13 @@
 //! A ReplicaSet's status, and the events that go with it.
 
 mod deadline;
+mod kstatus;
 mod last_failure;
 mod model_servers;
 mod starting;
 
 use jiff::Timestamp;
-use ray_api::conditions::{Cause, INVALID_SPEC, REPLICA_FAILURE};
+use ray_api::conditions::{Cause, INVALID_SPEC, RECONCILING, REPLICA_FAILURE};
 use ray_api::disruption::{CLUSTERS_OUTGOING, REPLACE_FIRST_DISABLED};
 use ray_api::ready::Severity;
 use ray_api::repair::{CLUSTERS_BROKEN, NODE_SUSPECTED, REPAIR_DISABLED, RepairStatus};
@@ -214,6 +215,7 @@ pub(crate) fn finalize(
     if lacks_ready_clusters && let Some((reason, message)) = failure {
         editor.set(CLUSTERS_READY, false, reason, message);
     }
+    kstatus::update(set, &mut status, now);
     if status == set.status { None } else { Some(status) }
 }
 
@@ -228,7 +230,7 @@ pub(crate) fn can_be_deferred(set: &Object<ReplicaSet>, status: &FullStatus) -> 
     let is_first_status_of_fleet = stored.observed_generation == 0 && set.meta.generation == 1 && set.revision <= 1;
     let has_news = status.ready_replicas > 0
         || status.repair != stored.repair
-        || status.conditions.iter().any(|condition| condition.type_ != CLUSTERS_READY);
+        || status.conditions.iter().any(|condition| ![CLUSTERS_READY, RECONCILING].contains(&&*condition.type_));
     if is_first_status_of_fleet && !has_news {
         return true;
     }
@@ -243,6 +245,7 @@ fn is_starting(status: &ReplicaSetStatus) -> bool {
 fn without_start_details(status: &FullStatus) -> FullStatus {
     let mut rest = status.clone();
     rest.base.conditions.retain(|condition| condition.type_ != CLUSTERS_READY);
+    kstatus::forget_message(&mut rest);
     rest.rollout.last_progress_time = None;
     rest
 }

@@ -4,6 +4,7 @@ mod bad_nodes;
 mod deferred_status;
 mod disruption;
 mod health;
+mod kstatus;
 mod model_server;
 mod pacing;
 mod room;
