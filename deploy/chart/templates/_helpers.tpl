@@ -26,3 +26,9 @@ metadata:
   labels:
     {{- include "rayfleet.labels" . | nindent 4 }}
 {{- end }}
+
+{{/* A file of the chart, given the root and its path. Helm itself takes a missing file for an empty one. */}}
+{{- define "rayfleet.file" -}}
+{{- $path := last . }}
+{{- (first .).Files.Get $path | required (printf "the chart lacks %s; use a whole copy of deploy/chart, or run hack/manifests" $path) }}
+{{- end }}

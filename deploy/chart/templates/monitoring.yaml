@@ -23,7 +23,7 @@ kind: PrometheusRule
 metadata:
   {{- toYaml $metadata | nindent 2 }}
 spec:
-  {{- .Files.Get "files/monitoring/alerts.yaml" | nindent 2 }}
+  {{- include "rayfleet.file" (list $ "files/monitoring/alerts.yaml") | nindent 2 }}
 {{- end }}
 {{- if .Values.monitoring.dashboard }}
 ---
@@ -33,5 +33,5 @@ metadata:
   {{- merge (dict "name" (print .Release.Name "-dashboard") "labels" (dict "grafana_dashboard" "1")) $metadata | toYaml | nindent 2 }}
 data:
   rayfleet.json: |
-    {{- .Files.Get "files/monitoring/dashboard.json" | nindent 4 }}
+    {{- include "rayfleet.file" (list $ "files/monitoring/dashboard.json") | nindent 4 }}
 {{- end }}

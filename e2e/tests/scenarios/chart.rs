@@ -1,5 +1,9 @@
 //! The chart and the rendered manifests, on a control plane that runs none of their pods.
 
+use std::fs;
+use std::path::Path;
+
+use e2e::chart::Scratch;
 use e2e::kind::{BUDGET, CLUSTER_ROLE, CRD, DEPLOYMENT};
 use e2e::prelude::*;
 use e2e::{Launch, chart, checkout, crds};
@@ -28,6 +32,38 @@ fn each_controller_and_crd_has_its_own_switches() {
     let monitored = kinds(json!({"monitoring": {"serviceMonitor": true, "alerts": true, "dashboard": true}}));
     for object in ["ServiceMonitor rayfleet", "PrometheusRule rayfleet", "ConfigMap rayfleet-dashboard"] {
         assert!(monitored.iter().any(|other| other == object), "{monitored:?}");
+    }
+}
+
+fn render_with_monitoring(chart: &Scratch) -> Result<Vec<Value>, String> {
+    let args = ["template", "rayfleet", chart.path(), "--set", "monitoring.alerts=true,monitoring.dashboard=true"];
+    chart::helm(Path::new("/dev/null"), &args, None).map(|text| chart::objects(&text))
+}
+
+#[test]
+fn the_chart_holds_no_link_and_alone_gives_the_present_crds_alerts_and_dashboard() {
+    let objects = render_with_monitoring(&Scratch::ours()).unwrap();
+    let specs = |kind: &str| -> Vec<_> {
+        objects.iter().filter(|object| object["kind"] == kind).map(|object| object["spec"].clone()).collect()
+    };
+    let crds: Vec<_> = crds::ours().iter().map(|crd| crd["spec"].clone()).collect();
+    assert!(specs(CRD.name) == crds, "the chart's CRDs differ from deploy/crds: run hack/manifests");
+
+    let source = |name: &str| checkout::read_yaml(&checkout::path("deploy/monitoring").join(name));
+    assert!(specs("PrometheusRule") == [source("alerts.yaml")], "the alerts differ: run hack/manifests");
+    let dashboard = objects.iter().find(|object| object.name() == "rayfleet-dashboard").unwrap();
+    let dashboard = chart::objects(dashboard.text("/data/rayfleet.json"));
+    assert!(dashboard == [source("dashboard.json")], "the dashboard differs: run hack/manifests");
+}
+
+#[test]
+fn a_chart_that_lacks_a_file_is_refused_by_its_name() {
+    let crds = crds::ours().into_iter().map(|crd| format!("files/crds/{}.yaml", crd.name()));
+    for file in crds.chain(["files/monitoring/alerts.yaml".into(), "files/monitoring/dashboard.json".into()]) {
+        let chart = Scratch::ours();
+        fs::remove_file(Path::new(chart.path()).join(&file)).unwrap();
+        let error = render_with_monitoring(&chart).map(drop).unwrap_err();
+        assert!(error.contains(&format!("the chart lacks {file}")), "{error}");
     }
 }
 
@@ -68,12 +104,12 @@ fn the_arguments_and_the_configuration_that_the_chart_renders_start_the_controll
     };
     let file = checkout::scratch_path();
     let own_ports = "\nmetricsAddr: 127.0.0.1:0\nprobeAddr: 127.0.0.1:0";
-    std::fs::write(&file, find("ConfigMap").text("/data/configuration.yaml").to_owned() + own_ports).unwrap();
+    fs::write(&file, find("ConfigMap").text("/data/configuration.yaml").to_owned() + own_ports).unwrap();
     let arguments = find("Deployment").items("/spec/template/spec/containers/0/args").iter();
     let flags = arguments.map(|argument| argument.as_str().unwrap().split_once('=').unwrap());
     let launch = flags.fold(s.launch(Daemon::RayCluster), |launch, (name, value)| launch.flag(name, value));
     s.run(launch.flag("--config", file.to_str().unwrap()));
-    std::fs::remove_file(file).unwrap();
+    fs::remove_file(file).unwrap();
     s.apply(&manifest::cluster("ray", 1));
     s.until_ready(CLUSTER, "ray", 1);
     let worker = s.pods("worker").remove(0);
@@ -127,7 +163,7 @@ fn installing_over_other_crds_and_uninstalling_by_either_means_leave_fleets_runn
 fn the_vllm_example_comes_up_with_simulated_pods_and_keeps_its_command() {
     let s = Scenario::start();
     let engines = s.engines();
-    let example = std::fs::read_to_string(checkout::path("deploy/examples/vllm-fleet.yaml")).unwrap();
+    let example = fs::read_to_string(checkout::path("deploy/examples/vllm-fleet.yaml")).unwrap();
     let example = example.replace("metricsPort: 8000", &format!("metricsPort: {}", engines.port()));
     assert!(s.kubectl().attempt(&["apply", "-f", "-"], &example).succeeded);
     s.until_ready(FLEET, "vllm", 1);
