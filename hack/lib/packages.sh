@@ -4,6 +4,8 @@
 conda_packages() {
   printf '%s\n' kubernetes-{server,node,client}=1.34 etcd=3.4 coredns openssl shellcheck
   printf '%s\n' kubernetes-helm=4.2 prometheus curl actionlint
+  # The version of the language that Argo CD's interpreter implements.
+  printf '%s\n' lua=5.1
   # The images' Python, so that pip picks their wheels.
   printf '%s\n' python=3.11 pip
   if [[ -n $(sources -name '*.py') ]]; then printf '%s\n' ruff mypy; fi
