@@ -2,11 +2,13 @@
 
 use std::env;
 
-const VARIABLES: [(&str, &str); 4] = [
+const VARIABLES: [(&str, &str); 6] = [
     ("RAYFLEET_UPSTREAM", "has_upstream"),
     ("RAYFLEET_KUBERAY", "has_kuberay"),
     ("RAYFLEET_KUBERAY_1_2", "has_kuberay_1_2"),
     ("RAYFLEET_AIBRIX", "has_aibrix"),
+    ("RAYFLEET_KUEUE", "has_kueue"),
+    ("RAYFLEET_INFERENCE_POOL_CRD", "has_inference_pool_crd"),
 ];
 
 fn main() {
