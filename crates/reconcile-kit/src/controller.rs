@@ -117,7 +117,7 @@ pub struct Gauge {
     pub name: &'static str,
     /// Its help text.
     pub help: &'static str,
-    /// The labels beside the object's `namespace` and `name`.
+    /// The labels beside the object's `namespace` and `name`. A `name` among them replaces the object's.
     pub labels: Vec<(&'static str, String)>,
     /// The value.
     pub value: f64,

@@ -7,6 +7,7 @@ mod compat;
 mod deadlock;
 mod disruption;
 mod drain;
+mod gauges;
 pub mod model;
 mod ownership;
 mod reconcile;
@@ -35,7 +36,7 @@ use ray_api::limits::Limits;
 use ray_api::replica_set::FullStatus;
 use reconcile_kit::daemon::{self, Flags, Handle, Identity};
 use reconcile_kit::runtime::Runtime;
-use reconcile_kit::{Cache, Context, Controller, Failure, Meta, Object, Plan, Projection, Source, Uid, Watch};
+use reconcile_kit::{Cache, Context, Controller, Failure, Gauge, Meta, Object, Plan, Projection, Source, Uid, Watch};
 
 const IDENTITY: Identity = Identity {
     name: "replicaset-controller",
@@ -134,5 +135,9 @@ impl Controller for ReplicaSetController {
 
     fn status_can_be_deferred(&self, set: &Object<ReplicaSet>, status: &FullStatus) -> bool {
         status::can_be_deferred(set, status)
+    }
+
+    fn gauges(&self, set: &Object<ReplicaSet>, cache: &Cache, now: Timestamp) -> Vec<Gauge> {
+        gauges::of(set, cache, &self.scrapes.borrow(), now)
     }
 }

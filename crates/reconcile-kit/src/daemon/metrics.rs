@@ -98,7 +98,10 @@ fn of_objects<C: Controller>(runtime: &Runtime<C>) -> impl Iterator<Item = Metri
     let mut families = BTreeMap::<_, MetricFamily>::new();
     for object in cache.all::<C::Primary>() {
         for Gauge { name, help, labels, value } in runtime.controller().gauges(object, &cache, now) {
-            let own = [("namespace", object.meta.namespace.to_string()), ("name", object.meta.name.to_string())];
+            let mut own = vec![("namespace", object.meta.namespace.to_string())];
+            if labels.iter().all(|(key, _)| *key != "name") {
+                own.push(("name", object.meta.name.to_string()));
+            }
             let pairs = own.into_iter().chain(labels).map(|(key, value)| {
                 let mut pair = proto::LabelPair::default();
                 pair.set_name(key.into());

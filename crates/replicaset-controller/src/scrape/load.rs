@@ -45,6 +45,22 @@ impl Counts {
     }
 }
 
+/// How busy a whole server is, for autoscalers.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Usage {
+    /// Requests that it is working on.
+    pub running: Reading,
+    /// Requests in its queue.
+    pub waiting: Reading,
+    /// The part of its KV cache that is in use, in millionths. It is the mean over its engines.
+    pub kv_cache: Reading,
+}
+
+impl Usage {
+    /// The value of `kv_cache` when the cache is full.
+    pub(crate) const FULL_KV_CACHE: f64 = 1e6;
+}
+
 /// The name under which a whole server is looked up beside its engines.
 pub(crate) const WHOLE_SERVER: &str = "";
 
@@ -57,6 +73,8 @@ pub struct Load {
     pub engines: BTreeMap<String, Counts>,
     /// Whether it has been put to sleep or paused, so that it may hold requests and give no token.
     pub is_asleep: bool,
+    /// How busy it is.
+    pub usage: Usage,
 }
 
 impl Load {

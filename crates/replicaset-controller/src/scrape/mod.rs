@@ -14,7 +14,7 @@ mod target;
 mod token_check;
 
 pub(crate) use load::WHOLE_SERVER;
-pub use load::{Counts, Load, Reading};
+pub use load::{Counts, Load, Reading, Usage};
 pub(crate) use poller::run;
 pub use schedule::{Due, Scrapes};
 pub use state::ScrapeError;

@@ -1,6 +1,6 @@
 //! Reads a model server's load from Prometheus' text format, piece by piece.
 
-use super::load::{Counts, Load, Reading};
+use super::load::{Counts, Load, Reading, Usage};
 
 /// Far more than any sample's line. A longer one is skipped.
 const MAX_LINE: usize = 16 << 10;
@@ -12,17 +12,39 @@ const MAX_TOKENS: f64 = (1_u64 << 53) as f64;
 
 /// Ray Serve LLM exports vLLM's series under the second.
 const PREFIXES: [&str; 3] = ["vllm", "ray_vllm", "sglang"];
-/// vLLM's names, and then SGLang's.
-const REQUESTS: [&str; 5] =
-    ["num_requests_running", "num_requests_waiting", "num_requests_swapped", "num_running_reqs", "num_queue_reqs"];
-/// SGLang counts the first two only as a request ends, and the last as it runs.
-const TOKENS: [&str; 3] = ["prompt_tokens_total", "generation_tokens_total", "realtime_tokens_total"];
-const SLEEP_STATE: &str = "engine_sleep_state";
+
+/// What a series measures.
+#[derive(Clone, Copy)]
+enum Series {
+    Running,
+    Waiting,
+    Tokens,
+    KvCache,
+    SleepState,
+}
+
+impl Series {
+    /// Each arm has vLLM's names, and then SGLang's.
+    fn named(name: &str) -> Option<Self> {
+        match name {
+            "num_requests_running" | "num_running_reqs" => Some(Self::Running),
+            "num_requests_waiting" | "num_requests_swapped" | "num_queue_reqs" => Some(Self::Waiting),
+            // SGLang counts the first two only as a request ends, and the last as it runs.
+            "prompt_tokens_total" | "generation_tokens_total" | "realtime_tokens_total" => Some(Self::Tokens),
+            // The second is the former name of the first. All are fractions of 1.
+            "kv_cache_usage_perc" | "gpu_cache_usage_perc" | "token_usage" => Some(Self::KvCache),
+            "engine_sleep_state" => Some(Self::SleepState),
+            _ => None,
+        }
+    }
+}
 
 #[derive(Default)]
 pub(super) struct Parser {
     line: Vec<u8>,
+    /// Until the end, its `usage.kv_cache` is a sum of `kv_cache_samples` values.
     load: Load,
+    kv_cache_samples: i64,
 }
 
 impl Parser {
@@ -41,6 +63,9 @@ impl Parser {
         if self.load.engines.len() == 1 {
             self.load.engines.clear();
         }
+        if let Reading::Value(sum) = &mut self.load.usage.kv_cache {
+            *sum /= self.kv_cache_samples;
+        }
         self.load
     }
 
@@ -50,6 +75,7 @@ impl Parser {
             && let Some(sample) = Sample::parse(line)
         {
             add(&mut self.load, &sample);
+            self.kv_cache_samples += i64::from(matches!(sample.series, Series::KvCache));
         }
         self.line.clear();
     }
@@ -57,13 +83,26 @@ impl Parser {
 
 fn add(load: &mut Load, sample: &Sample<'_>) {
     let mut counts = Counts::default();
-    if REQUESTS.contains(&sample.name) {
-        counts.requests = sample.reading(f64::MAX);
-    } else if TOKENS.contains(&sample.name) {
-        counts.tokens = sample.reading(MAX_TOKENS);
-    } else {
-        load.is_asleep |= sample.label("sleep_state") == Some("awake") && sample.value == Some(0.0);
-        return;
+    match sample.series {
+        // SGLang exports a total with an empty priority, and then the same requests again for each priority.
+        Series::Running | Series::Waiting if sample.label("priority").is_some_and(|it| !it.is_empty()) => return,
+        Series::Running => {
+            counts.requests = sample.reading(f64::MAX);
+            load.usage.running.add(counts.requests);
+        }
+        Series::Waiting => {
+            counts.requests = sample.reading(f64::MAX);
+            load.usage.waiting.add(counts.requests);
+        }
+        Series::Tokens => counts.tokens = sample.reading(MAX_TOKENS),
+        Series::KvCache => {
+            load.usage.kv_cache.add(sample.kv_cache_reading());
+            return;
+        }
+        Series::SleepState => {
+            load.is_asleep |= sample.label("sleep_state") == Some("awake") && sample.value == Some(0.0);
+            return;
+        }
     }
     let add_to = |sum: &mut Counts| {
         sum.requests.add(counts.requests);
@@ -80,8 +119,7 @@ fn add(load: &mut Load, sample: &Sample<'_>) {
 
 /// One line of a series that we read.
 struct Sample<'a> {
-    /// Without its server's prefix.
-    name: &'a str,
+    series: Series,
     /// The values are still escaped.
     labels: Vec<(&'a str, &'a str)>,
     /// None if the line is malformed.
@@ -93,9 +131,7 @@ impl<'a> Sample<'a> {
         // Some exporters turn the prefix's colon into an underscore.
         let line = PREFIXES.iter().find_map(|prefix| line.strip_prefix(prefix))?.strip_prefix([':', '_'])?;
         let (name, rest) = line.split_at(line.find(['{', ' ', '\t'])?);
-        if !REQUESTS.contains(&name) && !TOKENS.contains(&name) && name != SLEEP_STATE {
-            return None;
-        }
+        let series = Series::named(name)?;
         let mut labels = Vec::new();
         let rest = match rest.trim_start().strip_prefix('{') {
             Some(inside) => read_labels(inside, &mut labels),
@@ -103,7 +139,7 @@ impl<'a> Sample<'a> {
         };
         // A timestamp or an exemplar may follow the value.
         let value = rest.and_then(|rest| rest.split_whitespace().next()?.parse().ok());
-        Some(Self { name, labels, value })
+        Some(Self { series, labels, value })
     }
 
     fn label(&self, key: &str) -> Option<&'a str> {
@@ -113,6 +149,13 @@ impl<'a> Sample<'a> {
     fn reading(&self, limit: f64) -> Reading {
         match self.value {
             Some(value) if (0.0..limit).contains(&value) => Reading::Value(value.ceil() as i64),
+            _ => Reading::Unreadable,
+        }
+    }
+
+    fn kv_cache_reading(&self) -> Reading {
+        match self.value {
+            Some(part) if (0.0..=1.0).contains(&part) => Reading::Value((part * Usage::FULL_KV_CACHE).round() as i64),
             _ => Reading::Unreadable,
         }
     }
@@ -217,6 +260,29 @@ mod tests {
                 assert_eq!(read(text, piece), expected, "{text:.80}");
             }
         }
+    }
+
+    #[test]
+    fn running_and_waiting_requests_are_told_apart_and_the_kv_cache_is_a_mean() {
+        let engines = "vllm:kv_cache_usage_perc{engine=\"0\"} 1\nvllm:kv_cache_usage_perc{engine=\"1\"} 0.5";
+        let both_names = "vllm:gpu_cache_usage_perc 0.25\nvllm:kv_cache_usage_perc 0.25";
+        let sglang = "sglang:num_running_reqs{priority=\"\"} 5\nsglang:num_running_reqs{priority=\"1\"} 5\n\
+            sglang:num_queue_reqs{priority=\"\"} 2\nsglang:num_queue_reqs{priority=\"None\"} 2\n\
+            sglang:token_usage{priority=\"\"} 0.28\nsglang:swa_token_usage 0.1";
+        for (text, expected) in [
+            (include_str!("captured/vllm-0.11.0-idle.txt"), [Value(0), Value(0), Value(0)]),
+            (include_str!("captured/vllm-0.11.0-busy.txt"), [Value(4), Value(2), Value(4122)]),
+            (engines, [Absent, Absent, Value(750_000)]),
+            (both_names, [Absent, Absent, Value(250_000)]),
+            (sglang, [Value(5), Value(2), Value(280_000)]),
+            ("vllm:num_requests_waiting 1\nvllm:num_requests_swapped 2", [Absent, Value(3), Absent]),
+            ("vllm:num_requests_running 1\nvllm:kv_cache_usage_perc NaN", [Value(1), Absent, Unreadable]),
+            ("vllm:num_requests_running -1\nvllm:kv_cache_usage_perc 40", [Unreadable, Absent, Unreadable]),
+        ] {
+            let Usage { running, waiting, kv_cache } = load(text, 7).usage;
+            assert_eq!([running, waiting, kv_cache], expected, "{text:.80}");
+        }
+        assert_eq!(read(sglang, 7).0, Value(7));
     }
 
     #[test]

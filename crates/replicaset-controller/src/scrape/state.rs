@@ -7,7 +7,7 @@ use ray_api::conditions::Cause;
 use reconcile_kit::Cached;
 use reconcile_kit::conditions::after;
 
-use super::load::{Load, Reading};
+use super::load::{Load, Reading, Usage};
 use super::token_check::TokenCheckState;
 use crate::model::Pod;
 
@@ -15,6 +15,8 @@ use crate::model::Pod;
 const SETTLE_SECONDS: i64 = 5;
 /// Scrapes must fail for this long before anything is made of it.
 const FAILURE_SECONDS: i64 = 15;
+/// A scrape is out of date once two more should have ended.
+const FRESH_SECONDS: i64 = 15;
 
 /// One run of a model server, at one port. A restart of any of the head's containers makes it another.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -151,6 +153,13 @@ impl ScrapeState {
     /// Whether the server itself failed the last scrape.
     pub(crate) fn is_down(&self) -> bool {
         matches!(self.last_error, Some(ScrapeError::Down(_)))
+    }
+
+    /// What the last scrape showed, if it is recent. Nothing in it is known if that scrape failed.
+    pub(crate) fn fresh_usage(&self, now: Timestamp) -> Option<Usage> {
+        // The clock may have been set back.
+        let age = now.duration_since(self.last_scrape).abs();
+        if age.as_secs() < FRESH_SECONDS { Some(self.load.usage) } else { None }
     }
 
     pub(crate) fn is_drained(&self) -> bool {
