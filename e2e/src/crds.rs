@@ -47,7 +47,9 @@ pub fn foreign() -> Vec<Value> {
     let mut crds = ours();
     for crd in &mut crds {
         strip_rules(crd);
-        for (part, field) in [("spec", "repair"), ("status", "repair"), ("status", "terminatingReplicas")] {
+        for (part, field) in
+            [("spec", "repair"), ("status", "repair"), ("status", "terminatingReplicas"), ("status", "selector")]
+        {
             let at = format!("/spec/versions/0/schema/openAPIV3Schema/properties/{part}/properties");
             crd.pointer_mut(&at).and_then(Value::as_object_mut).unwrap().remove(field);
         }

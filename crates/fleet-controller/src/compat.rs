@@ -24,6 +24,12 @@ pub(crate) fn progressing_message_names(status: &FleetStatus, replica_set: &str)
     status.conditions.iter().any(|condition| condition.kind == PROGRESSING && condition.message.contains(&quoted))
 }
 
+/// Whether the API server might drop a fleet's `status.selector`, so that every reconcile would write it again. A spec
+/// that cannot be read does not show whose CRD is installed.
+pub(crate) fn may_drop_selector(fleet: &Fleet) -> bool {
+    fleet.has_foreign_crd() || fleet.spec.is_err()
+}
+
 /// Whether a ReplicaSet that lacks available clusters has nothing in `status.rollout`.
 pub(crate) fn lacks_report(set: &ReplicaSet) -> bool {
     set.status.rollout.last_progress_time.is_none()

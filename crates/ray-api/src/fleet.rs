@@ -106,6 +106,9 @@ pub struct FleetStatus {
     /// Selects the fleet's head pods, for autoscalers.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub scaling_target_selector: String,
+    /// The same as scalingTargetSelector, under the name that AIBrix's PodAutoscaler reads.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub selector: String,
     /// Available, Progressing, and any trouble.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub conditions: Vec<FleetCondition>,
