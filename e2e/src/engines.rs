@@ -16,6 +16,8 @@ use crate::{Object, Scenario, eventually};
 
 /// The pods of one scenario that can have an engine.
 const PODS: u32 = 48;
+/// An engine runs this many requests, which fill half of its KV cache. Any others wait.
+const MAX_RUNNING: u32 = 8;
 
 /// What an engine does when it is scraped.
 #[derive(Clone, Debug)]
@@ -163,8 +165,7 @@ fn respond(mut stream: TcpStream, state: &Mutex<State>) -> std::io::Result<()> {
         lines.for_each(drop);
         return Ok(());
     }
-    let metrics =
-        |requests| format!("vllm:num_requests_running {requests}.0\nvllm:generation_tokens_total {tokens}.0\n");
+    let metrics = |requests| metrics_text(requests, tokens);
     match answer {
         Answer::Working(requests) | Answer::Stuck(requests) => {
             write!(stream, "HTTP/1.0 200 OK\r\n\r\n{}", metrics(requests))
@@ -188,4 +189,15 @@ fn respond(mut stream: TcpStream, state: &Mutex<State>) -> std::io::Result<()> {
             std::iter::repeat(comment.as_bytes()).try_for_each(|bytes| stream.write_all(bytes))
         }
     }
+}
+
+fn metrics_text(requests: u32, tokens: u32) -> String {
+    let running = requests.min(MAX_RUNNING);
+    let series = [
+        ("num_requests_running", f64::from(running)),
+        ("num_requests_waiting", f64::from(requests - running)),
+        ("kv_cache_usage_perc", f64::from(running) / f64::from(2 * MAX_RUNNING)),
+        ("generation_tokens_total", f64::from(tokens)),
+    ];
+    series.map(|(name, value)| format!("# TYPE vllm:{name} gauge\nvllm:{name} {value:?}\n")).concat()
 }

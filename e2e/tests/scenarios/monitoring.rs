@@ -29,7 +29,9 @@ fn every_query_of_the_dashboard_and_every_name_in_the_alerts_finds_series_which_
         json!({"job_name": controller.daemon().binary(), "static_configs": [{"targets": [controller.metrics_address()]}]})
     });
     let prometheus = Prometheus::start(s.plane(), jobs.collect());
-    s.apply(&manifest::fleet("llm", 2).with("/spec/repair/graceSeconds", 0));
+    let engines = s.engines();
+    let serving = json!({"metricsPort": engines.port(), "drainSeconds": 1});
+    s.apply(&crate::serving::fleet(2, serving).with("/spec/repair/graceSeconds", 0));
     s.until_ready(FLEET, "llm", 2);
     s.kubelet().rule(Pods::all().name(s.pods("worker")[0].name()), Behaviour::OomKilled);
 
@@ -50,13 +52,13 @@ fn every_query_of_the_dashboard_and_every_name_in_the_alerts_finds_series_which_
             Ok(())
         });
     };
-    queries.iter().map(String::as_str).chain(values).for_each(until_found);
+    values.into_iter().for_each(until_found);
 
-    // One of the alerts is about a node that waits.
+    // An alert and a panel are about a node that waits.
     s.kubelet().rule(Pods::all(), Behaviour::Unschedulable("no room".into()));
     s.patch(FLEET, "llm", &json!({"spec": {"disruption": {"policy": "ReplaceFirst"}}}));
     s.kubectl().run(&["cordon", s.kubelet().node_name()]);
-    names.for_each(until_found);
+    queries.iter().map(String::as_str).chain(names).for_each(until_found);
 
     s.delete(FLEET, "llm", Cascade::Background);
     eventually("the series to go", || {
