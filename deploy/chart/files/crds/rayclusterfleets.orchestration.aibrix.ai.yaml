@@ -9320,6 +9320,9 @@ spec:
               scalingTargetSelector:
                 description: Selects the fleet's head pods, for autoscalers.
                 type: string
+              selector:
+                description: The same as scalingTargetSelector, under the name that AIBrix's PodAutoscaler reads.
+                type: string
               terminatingReplicas:
                 description: Deleted clusters that may still have pods. They count against the surge.
                 format: int32

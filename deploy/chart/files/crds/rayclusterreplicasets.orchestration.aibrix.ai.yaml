@@ -9306,6 +9306,10 @@ spec:
                           description: When the last pod to end had been created.
                           format: date-time
                           type: string
+                        lastRestart:
+                          description: When such a repair last began.
+                          format: date-time
+                          type: string
                         newestPod:
                           description: When its newest pod was created. A starting cluster's restarts count only since then.
                           format: date-time
@@ -9317,6 +9321,10 @@ spec:
                           description: Its generation when it was first seen fully ready. Absent if it has never been.
                           format: int64
                           type: integer
+                        restartUpTo:
+                          description: 'While it is repaired by restarting its pods: those created up to this time are the ones to go.'
+                          format: date-time
+                          type: string
                         restarts:
                           description: The highest restart count among its workers when it stopped being ready or, before that, last lacked room.
                           format: int32
@@ -9492,7 +9500,7 @@ spec:
                 format: int32
                 type: integer
               unplacedReplicas:
-                description: Starting clusters that are unschedulable, or refused by a quota.
+                description: Starting clusters that are unschedulable, refused by a quota, or queued.
                 format: int32
                 type: integer
             type: object
