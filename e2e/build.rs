@@ -2,10 +2,11 @@
 
 use std::env;
 
-const VARIABLES: [(&str, &str); 4] = [
+const VARIABLES: [(&str, &str); 5] = [
     ("RAYFLEET_UPSTREAM", "has_upstream"),
     ("RAYFLEET_KUBERAY", "has_kuberay"),
     ("RAYFLEET_KUBERAY_1_2", "has_kuberay_1_2"),
+    ("RAYFLEET_KEDA_CRD", "has_keda_crd"),
     ("RAYFLEET_AIBRIX", "has_aibrix"),
 ];
 

@@ -1,14 +1,15 @@
 //! Throwaway clusters, run by `hack/cluster`.
 
+use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::process;
+use std::process::{self, Child};
 use std::sync::{Arc, LazyLock};
 
 use serde_json::Value;
 
 use crate::checkout::{self, hack, scratch_path};
-use crate::{Client, Object, crds};
+use crate::{Client, Object, crds, runtime};
 
 const NODE_OPTION: &str = "--node";
 
@@ -126,6 +127,13 @@ impl ControlPlane {
     /// The administrator's kubeconfig.
     pub fn kubeconfig(&self) -> PathBuf {
         self.dir.join("kubeconfig")
+    }
+
+    /// Starts a daemon on the cluster's network, with its output piped.
+    pub(crate) fn spawn(&self, command: impl IntoIterator<Item = String>) -> Child {
+        let arguments = ["run".into(), text(&self.dir).into()].into_iter().chain(command);
+        let env = BTreeMap::from([("RAYFLEET_CACHE".into(), text(&checkout::cache()).into())]);
+        runtime::start(runtime::command(&checkout::path("hack/cluster"), arguments, &self.kubeconfig(), &env))
     }
 
     pub(crate) fn dir(&self) -> &Path {

@@ -47,6 +47,9 @@ kinds! {
     DEPLOYMENT = "apps/v1" "Deployment" "deployments" namespaced: true;
     NATIVE_REPLICA_SET = "apps/v1" "ReplicaSet" "replicasets" namespaced: true;
     HPA = "autoscaling/v2" "HorizontalPodAutoscaler" "horizontalpodautoscalers" namespaced: true;
+    SCALED_OBJECT = "keda.sh/v1alpha1" "ScaledObject" "scaledobjects" namespaced: true;
+    POD_AUTOSCALER = "autoscaling.aibrix.ai/v1alpha1" "PodAutoscaler" "podautoscalers" namespaced: true;
+    API_SERVICE = "apiregistration.k8s.io/v1" "APIService" "apiservices" namespaced: false;
     POD_METRICS = "metrics.k8s.io/v1beta1" "PodMetrics" "pods" namespaced: true;
     RAY_JOB = "ray.io/v1" "RayJob" "rayjobs" namespaced: true;
     RAY_SERVICE = "ray.io/v1" "RayService" "rayservices" namespaced: true;

@@ -44,6 +44,12 @@ impl Peer {
         Self::start(binary, plane, AIBRIX_FLAGS.map(String::from).into_iter().chain(flags.iter().cloned()), "fleet")
     }
 
+    /// AIBrix's PodAutoscaler controller alone.
+    pub fn aibrix_autoscaler(binary: &Path, plane: &ControlPlane) -> Self {
+        let flags = AIBRIX_FLAGS.into_iter().chain(["--controllers=pod-autoscaler-controller"]);
+        Self::start(binary, plane, flags.map(String::from), "podautoscaler")
+    }
+
     fn start(binary: &Path, plane: &ControlPlane, flags: impl Iterator<Item = String>, controller: &str) -> Self {
         let mut child = start(command(binary, flags, &plane.kubeconfig(), &BTreeMap::new()));
         let log = Log::default();

@@ -1,6 +1,5 @@
 //! A real Prometheus, on the network of a test cluster.
 
-use std::collections::BTreeMap;
 use std::fs;
 use std::net::TcpListener;
 use std::process::Child;
@@ -8,7 +7,6 @@ use std::process::Child;
 use anyhow::{Context, Result};
 use serde_json::{Value, json};
 
-use crate::runtime;
 use crate::{ControlPlane, Log, checkout, eventually};
 
 /// A running server. Dropping it kills it.
@@ -28,22 +26,22 @@ impl Prometheus {
         let cluster = plane.dir().display().to_string();
         // It does not say which port it got for 0.
         let address = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
-        let arguments = [
-            "run".into(),
-            cluster.clone(),
+        let mut child = plane.spawn([
             "prometheus".into(),
             format!("--config.file={}/config", dir.display()),
             format!("--storage.tsdb.path={}/data", dir.display()),
             format!("--web.listen-address={address}"),
-        ];
-        let env = BTreeMap::from([("RAYFLEET_CACHE".into(), checkout::cache().display().to_string())]);
-        let mut child =
-            runtime::start(runtime::command(&checkout::path("hack/cluster"), arguments, &plane.kubeconfig(), &env));
+        ]);
         let log = Log::default();
         log.capture(child.stderr.take().unwrap());
         let server = Self { child, cluster, url: format!("http://{address}") };
         eventually("Prometheus to listen", || server.query("up").with_context(|| log.tail(10)));
         server
+    }
+
+    /// Where it listens, on the cluster's network.
+    pub(crate) fn url(&self) -> &str {
+        &self.url
     }
 
     /// The series that an expression gives now.

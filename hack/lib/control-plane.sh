@@ -106,8 +106,10 @@ start_control_plane() {
     await kube-apiserver setup_kubectl wait --for condition=Established crd --all --timeout 5s
   fi
 
+  # An autoscaler's usual period of 15 s would be most of a test's time.
   daemon kube-controller-manager kube-controller-manager --kubeconfig pki/kube-controller-manager.kubeconfig \
     --secure-port 0 --leader-elect=false --controllers "$controllers" --kube-api-qps 500 --kube-api-burst 500 \
+    --horizontal-pod-autoscaler-sync-period 2s \
     --root-ca-file pki/ca.crt --service-account-private-key-file pki/api.key --flex-volume-plugin-dir "$dir/flex"
   if [[ $scheduler == true ]]; then
     daemon kube-scheduler kube-scheduler --kubeconfig pki/kube-scheduler.kubeconfig \

@@ -27,6 +27,7 @@ LOAD_SECONDS = 5
 DEFAULT_TOKENS = 16
 SECONDS_PER_TOKEN = 0.25
 SECONDS_FROM_FAILURE_TO_EXIT = 3
+REQUESTS_THAT_FILL_THE_KV_CACHE = 64
 
 
 class Shard:
@@ -76,6 +77,8 @@ class Handler(BaseHTTPRequestHandler):
         self.respond(200)
         self.send_line(f"vllm:num_requests_running {self.server.running}")
         self.send_line("vllm:num_requests_waiting 0")
+        kv_cache = min(1, self.server.running / REQUESTS_THAT_FILL_THE_KV_CACHE)
+        self.send_line(f"vllm:kv_cache_usage_perc {kv_cache}")
         self.send_line(f"vllm:generation_tokens_total {self.server.tokens}")
 
     def do_POST(self) -> None:

@@ -133,6 +133,13 @@ fn a_busy_fleet_loses_no_request_in_a_rollout_and_a_scale_down_with_serving_and_
 }
 
 #[test]
+fn an_autoscaler_moves_a_busy_fleet_up_and_down_through_a_rollout_and_no_request_is_lost() {
+    let mut s = start();
+    crate::autoscaling::follows_the_stand_ins_load_through_a_rollout(&mut s);
+    finish(&s, FLEET, "stand-in");
+}
+
+#[test]
 fn the_stand_in_stops_as_vllm_does() {
     crate::model_server::stops_as_vllm_does(&start(), "stand-in", "stand-in");
 }
