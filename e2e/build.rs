@@ -2,10 +2,11 @@
 
 use std::env;
 
-const VARIABLES: [(&str, &str); 6] = [
+const VARIABLES: [(&str, &str); 7] = [
     ("RAYFLEET_UPSTREAM", "has_upstream"),
     ("RAYFLEET_KUBERAY", "has_kuberay"),
     ("RAYFLEET_KUBERAY_1_2", "has_kuberay_1_2"),
+    ("RAYFLEET_KEDA_CRD", "has_keda_crd"),
     ("RAYFLEET_AIBRIX", "has_aibrix"),
     ("RAYFLEET_KUEUE", "has_kueue"),
     ("RAYFLEET_INFERENCE_POOL_CRD", "has_inference_pool_crd"),
