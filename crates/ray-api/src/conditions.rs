@@ -4,7 +4,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 
 /// The API server refused a write to a child. The message is its own.
 pub const REPLICA_FAILURE: &str = "ReplicaFailure";
-/// The object is refused, and what it runs is left alone. The message names the field and the fix.
+/// The object is refused, and what it runs is left alone unless it is suspended. The message names the field and the fix.
 pub const INVALID_SPEC: &str = "InvalidSpec";
 /// For tools that follow kstatus: the object has yet to reach its spec. A RayCluster says so by `Ready` instead.
 pub const RECONCILING: &str = "Reconciling";

@@ -18,7 +18,7 @@ pub const PREEMPTED: &str = "Preempted";
 pub const EVICTED: &str = "EvictedByKueue";
 /// The reason for a cluster under MultiKueue.
 pub const MULTIKUEUE_UNSUPPORTED: &str = "MultiKueueUnsupported";
-/// Condition on ReplicaSets and fleets: running clusters are older than the queue label, and not in that queue.
+/// Condition on ReplicaSets and fleets: running clusters are not counted by the queue that the label names.
 pub const CLUSTERS_OUTSIDE_QUEUE: &str = "ClustersOutsideQueue";
 
 /// Those of these labels that are among [`LABELS`].

@@ -19,6 +19,7 @@ pub mod ready;
 pub mod repair;
 pub mod replica_set;
 pub mod rollout;
+mod script;
 pub mod selector;
 pub mod serving;
 pub mod shared;

@@ -8,7 +8,7 @@ use std::borrow::Cow;
 use serde_json::Value;
 
 use crate::pod::Container;
-use crate::warnings::script::{Expansion, Script};
+use crate::script::{Expansion, Script};
 
 /// What reads the command before Ray does.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

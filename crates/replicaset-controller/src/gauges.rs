@@ -11,7 +11,7 @@ use crate::assess::Assessment;
 use crate::model::ReplicaSet;
 use crate::scrape::{Scrapes, Usage};
 use crate::snapshot::Snapshot;
-use crate::traffic;
+use crate::{revision_label, traffic};
 
 /// One model server whose load is known.
 struct Counted {
@@ -33,7 +33,7 @@ pub(crate) fn of(set: &Object<ReplicaSet>, cache: &Cache, scrapes: &Scrapes, now
     let serving: Vec<_> = snapshot.active.iter().filter(|it| traffic::may_be_serving(&snapshot, it)).collect();
     let counted: Vec<_> = serving.iter().filter_map(|assessed| count(assessed, now)).collect();
 
-    let revision = spec.template.metadata.labels.get(keys::TEMPLATE_HASH).cloned().unwrap_or_default();
+    let revision = revision_label::revision(spec).cloned().unwrap_or_default();
     let common = [("name", fleet_name(spec)), ("replicaset", set.meta.name.to_string()), ("revision", revision)];
     let mut gauges = Vec::new();
     let mut add = |name, help, state: Option<&str>, value: f64| {

@@ -10,7 +10,7 @@ use reconcile_kit::{NewObject, summarise};
 use serde_json::json;
 
 use crate::assess::Assessment;
-use crate::model::ReplicaSet;
+use crate::model::{ReplicaSet, Workload};
 use crate::snapshot::Snapshot;
 
 pub(crate) fn add_to(cluster: &mut NewObject, set: &ReplicaSet) {
@@ -28,6 +28,10 @@ pub(crate) fn is_queued_with_old_labels(assessed: &Assessment, set: &ReplicaSet)
 
 /// For the `ClustersOutsideQueue` condition.
 pub(crate) fn outside_queue(snapshot: &Snapshot<'_>, clusters: &[&Assessment]) -> Option<Cause> {
+    started_before_label(snapshot, clusters).or_else(|| unknown_to_kueue(snapshot, clusters))
+}
+
+fn started_before_label(snapshot: &Snapshot<'_>, clusters: &[&Assessment]) -> Option<Cause> {
     let queue = snapshot.set.kueue_labels.get(QUEUE_NAME)?;
     let is_outside = |assessed: &Assessment| {
         let cluster = &assessed.cluster.object;
@@ -38,8 +42,26 @@ pub(crate) fn outside_queue(snapshot: &Snapshot<'_>, clusters: &[&Assessment]) -
         return None;
     }
     let message = format!(
-        "the queue {queue:?} does not count {names}, which started before the label named it; the next rollout moves \
-         them there, and so does `kubectl rayfleet replace`"
+        "the queue {queue:?} does not count {names}, which started before the fleet had this queue label; the next \
+         rollout moves them there, and so does `kubectl rayfleet replace`"
     );
     Some(Cause::new("StartedBeforeLabel", message))
+}
+
+/// Kueue makes a Workload before it lets a cluster start, so a ready cluster without one is not its to manage.
+fn unknown_to_kueue(snapshot: &Snapshot<'_>, clusters: &[&Assessment]) -> Option<Cause> {
+    if !snapshot.cache.is_watching::<Workload>(&snapshot.set.meta.namespace) {
+        return None;
+    }
+    let is_unknown =
+        |it: &Assessment| it.is_ready() && it.cluster.is_managed_by_kueue() && it.cluster.workload.is_none();
+    let names = summarise(clusters.iter().filter(|it| is_unknown(it)).map(|it| it.name()));
+    if names.is_empty() {
+        return None;
+    }
+    let message = format!(
+        "Kueue has no Workload for {names}, so no quota applies; add ray.io/raycluster to integrations.frameworks in \
+         Kueue's configuration, and check that Kueue manages this namespace"
+    );
+    Some(Cause::new("NoWorkload", message))
 }

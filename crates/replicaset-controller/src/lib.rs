@@ -97,8 +97,8 @@ impl Controller for ReplicaSetController {
             Watch::of::<Pod>(),
             Watch::if_permitted::<Budget>(),
             Watch::if_permitted::<Node>().cluster_scoped(),
-            Watch::if_available::<Workload>(),
-            Watch::if_available::<LocalQueue>(),
+            Watch::best_effort::<Workload>(),
+            Watch::best_effort::<LocalQueue>(),
         ]
     }
 

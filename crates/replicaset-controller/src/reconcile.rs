@@ -55,11 +55,16 @@ pub(crate) fn reconcile(
     if !set.meta.is_terminating() || allowed == Allowed::DrainAll {
         plan.steps.extend(traffic::update_labels(&snapshot, &selection, error.is_none()));
     }
+    let mut revision_labels = None;
     if allowed == Allowed::Everything
         && let Ok(spec) = &set.spec
     {
         if let Some(repair) = &mut repair {
             repair.replace_broken(&snapshot, &selection.staying, &mut plan);
+        }
+        // The steps so far may change the same pods, and are more urgent.
+        if plan.steps.is_empty() {
+            revision_labels = Some(revision_label::add_where_missing(&snapshot, spec));
         }
         deadlock::resolve(&snapshot, spec.give_way_seconds, &selection.staying, &mut plan);
         scale::create_missing(&snapshot, spec, context, &mut plan);
@@ -68,13 +73,7 @@ pub(crate) fn reconcile(
     plan.push(budgets::update(&snapshot));
     let may_set_finalizers = !controller.namespaces_without_finalizers.iter().any(|name| *name == *set.meta.namespace);
     finalizers::update(&snapshot, may_set_finalizers, &mut plan);
-    // Last, as any other write is more urgent.
-    if allowed == Allowed::Everything
-        && plan.steps.is_empty()
-        && let Ok(spec) = &set.spec
-    {
-        plan.push(revision_label::add_where_missing(&snapshot, spec));
-    }
+    revision_labels.into_iter().for_each(|step| plan.push(step));
 
     let error = error.map(|error| error.cause);
     let unplaced = unplaced::assess(&snapshot, &selection.staying, &mut context.lookups, &mut plan);

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use crate::snapshot::Snapshot;
 
 /// None for a ReplicaSet that no fleet has made.
-fn revision(spec: &ReplicaSetSpec) -> Option<&String> {
+pub(crate) fn revision(spec: &ReplicaSetSpec) -> Option<&String> {
     spec.template.metadata.labels.get(keys::TEMPLATE_HASH)
 }
 

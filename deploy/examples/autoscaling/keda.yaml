@@ -21,7 +21,8 @@ spec:
         query: |
           sum(max by (replicaset, state) (rayfleet_fleet_requests{namespace="default",name="vllm"}))
             * sum(max by (replicaset, state) (rayfleet_fleet_model_servers{namespace="default",name="vllm"}))
-            / sum(max by (replicaset) (rayfleet_fleet_model_servers{namespace="default",name="vllm",state="counted"}))
+            / sum(max by (replicaset) (rayfleet_fleet_model_servers{namespace="default",name="vllm",state="counted"})
+              and on (replicaset) rayfleet_fleet_requests{namespace="default",name="vllm"})
         threshold: "32"
         # By default KEDA reads a missing series as no load, and scales down.
         ignoreNullValues: "false"
@@ -33,7 +34,8 @@ spec:
         query: |
           sum(max by (replicaset, state) (rayfleet_fleet_kv_cache_usage{namespace="default",name="vllm"}))
             * sum(max by (replicaset, state) (rayfleet_fleet_model_servers{namespace="default",name="vllm"}))
-            / sum(max by (replicaset) (rayfleet_fleet_model_servers{namespace="default",name="vllm",state="counted"}))
+            / sum(max by (replicaset) (rayfleet_fleet_model_servers{namespace="default",name="vllm",state="counted"})
+              and on (replicaset) rayfleet_fleet_kv_cache_usage{namespace="default",name="vllm"})
         threshold: "0.7"
         ignoreNullValues: "false"
   advanced:

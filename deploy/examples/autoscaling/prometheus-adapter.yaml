@@ -12,8 +12,10 @@ data:
           overrides:
             namespace: {resource: namespace}
         # The total over all revisions, with each server of unknown load taken to be as busy as the others.
+        # So is each server of a revision that lacks the series, which `and` leaves out of the divisor.
         # `max` is for a change of leader, when Prometheus may briefly hold the series of both.
         metricsQuery: |
           sum(max by (replicaset, state) (<<.Series>>{<<.LabelMatchers>>}))
             * sum(max by (replicaset, state) (rayfleet_fleet_model_servers{<<.LabelMatchers>>}))
-            / sum(max by (replicaset) (rayfleet_fleet_model_servers{<<.LabelMatchers>>,state="counted"}))
+            / sum(max by (replicaset) (rayfleet_fleet_model_servers{<<.LabelMatchers>>,state="counted"})
+              and on (replicaset) <<.Series>>{<<.LabelMatchers>>})

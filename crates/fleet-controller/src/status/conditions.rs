@@ -120,7 +120,7 @@ pub(super) fn timeout(editor: &Editor<'_>, unready: Option<&Cause>) -> Option<Ca
 }
 
 /// The cause for which the clusters are not ready, if no wait can end it.
-pub(super) fn unsupported(unready: Option<&Cause>) -> Option<&Cause> {
+pub(super) fn multikueue_cause(unready: Option<&Cause>) -> Option<&Cause> {
     unready.filter(|cause| cause.reason == MULTIKUEUE_UNSUPPORTED)
 }
 

@@ -59,7 +59,7 @@ pub(crate) fn of_fleet(
         conditions::set_stalled_or_reconciling(
             state,
             rollout,
-            conditions::unsupported(unready.as_ref()).or(timeout.as_ref()).or(progress.long_wait.as_ref()),
+            conditions::multikueue_cause(unready.as_ref()).or(timeout.as_ref()).or(progress.long_wait.as_ref()),
             &mut editor,
         );
         plan.events.extend(events::timed_out(fleet, timeout));

@@ -1,9 +1,9 @@
 //! Commands with which Ray and the model server never both run.
 
 use super::Warning;
-use super::script::{self, Expansion, Script};
 use crate::keys::{OVERWRITE_COMMAND, RAY_START_VARIABLE};
 use crate::pod::{ACCELERATORS, Container, is_gpu};
+use crate::script::{self, Expansion, Script};
 use crate::start_params::{self, Reader};
 use crate::validate::{CheckedCluster, CheckedGroup};
 

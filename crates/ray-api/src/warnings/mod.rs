@@ -8,7 +8,6 @@ mod disruption;
 mod kueue;
 mod params;
 mod probes;
-pub(crate) mod script;
 mod sidecar;
 
 use std::fmt;

@@ -1,8 +1,8 @@
 //! A pod whose first container is not the one that was meant to run Ray.
 
 use super::Warning;
-use super::script::Script;
 use crate::pod::{Container, is_gpu};
+use crate::script::Script;
 use crate::validate::CheckedGroup;
 
 const RAY_CONTAINER_NAMES: [&str; 4] = ["ray", "ray-head", "ray-worker", "ray-node"];

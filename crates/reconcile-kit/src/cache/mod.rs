@@ -25,7 +25,7 @@ pub(crate) enum Need {
     Always,
     IfInstalled,
     IfPermitted,
-    IfAvailable,
+    BestEffort,
 }
 
 impl Watch {
@@ -46,8 +46,8 @@ impl Watch {
 
     /// A watch that counts as empty while its kind cannot be listed, for whatever cause. It is for the kinds of another
     /// project, whose outage must not stop this controller.
-    pub fn if_available<T: Projection>() -> Self {
-        Self { need: Need::IfAvailable, ..Self::of::<T>() }
+    pub fn best_effort<T: Projection>() -> Self {
+        Self { need: Need::BestEffort, ..Self::of::<T>() }
     }
 
     /// For a kind that has no namespaces. Its objects are found in the namespace "".

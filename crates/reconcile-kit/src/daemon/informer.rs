@@ -89,7 +89,7 @@ pub(super) async fn run(
     let config = watcher::Config { label_selector: spec.source.label.map(Into::into), ..Default::default() };
     let mut delays = Delays::up_to(LONGEST_DELAY);
     let mut last_trouble = String::new();
-    let mut is_done_without = false;
+    let mut is_reported_absent = false;
     let deliver_absence = || [Change::ListBegun, Change::ListEnded, Change::Absent].into_iter().for_each(&deliver);
     loop {
         let mut events = pin!(watcher::watcher(api.clone(), config.clone().page_size(PAGE)));
@@ -100,15 +100,15 @@ pub(super) async fn run(
             } else {
                 Ok(events.next().await)
             };
-            if next.is_err() && need == Need::IfAvailable && !is_done_without {
+            if next.is_err() && need == Need::BestEffort && !is_reported_absent {
                 deliver_absence();
-                is_done_without = true;
+                is_reported_absent = true;
             }
             let Ok(Some(next)) = next else { break };
             let error = match next {
                 Ok(event) => {
                     listing = matches!(event, Event::Init | Event::InitApply(_));
-                    is_done_without &= !matches!(event, Event::InitDone);
+                    is_reported_absent &= !matches!(event, Event::InitDone);
                     if matches!(event, Event::Apply(_) | Event::Delete(_)) {
                         delays.reset();
                         last_trouble.clear();
@@ -126,21 +126,21 @@ pub(super) async fn run(
                 tokio::time::sleep(ABSENCE_RECHECK).await;
                 break;
             }
-            // Otherwise the watcher resumes where it was, and what is held stays good enough to plan on.
+            // After any other error the watcher resumes where it was, and what is held stays good enough to plan on.
             let lost = matches!(code, 403 | 404) || listing;
             let can_do_without = match need {
                 // While it is forbidden, another error is no reason to stop the work that goes on without it.
-                Need::IfPermitted => code == 403 || is_done_without,
-                Need::IfAvailable => lost,
+                Need::IfPermitted => code == 403 || is_reported_absent,
+                Need::BestEffort => lost,
                 Need::Always | Need::IfInstalled => false,
             };
             if can_do_without {
                 // Only once, as a list has every object reconciled.
-                if !is_done_without {
+                if !is_reported_absent {
                     log_absence(kind, code, &error);
                     deliver_absence();
                 }
-                is_done_without = true;
+                is_reported_absent = true;
                 tokio::time::sleep(OPTIONAL_RECHECK).await;
                 break;
             }

@@ -145,8 +145,8 @@ fn check(inputs: &Inputs<'_>, record: &mut Health, repair: &Repair, now: Timesta
     }
 }
 
-/// None unless a repair has deleted all the cluster's pods to restart them. The cluster then counts as a new one, and is
-/// not judged until the old pods have gone.
+/// Once a repair has deleted all the cluster's pods to restart them, this resets `record` to that of a new cluster. It
+/// gives a verdict only while those pods terminate, when no other check applies.
 fn check_restart(cluster: &ClusterState, record: &mut Health, now: Timestamp) -> Option<Verdict> {
     record.restart_up_to.as_ref()?;
     if cluster.pods_to_restart().any(|pod| !pod.meta.is_terminating()) {

@@ -172,7 +172,7 @@ impl Assessment {
     }
 
     pub(crate) fn is_untried_by_kueue(&self) -> bool {
-        self.cluster.workload.as_ref().is_some_and(|workload| workload.is_untried())
+        self.cluster.workload.as_ref().is_some_and(|workload| workload.has_no_pending_reason())
     }
 
     pub(crate) fn gave_way(&self) -> bool {

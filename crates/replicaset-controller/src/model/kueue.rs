@@ -109,7 +109,7 @@ fn admission(spec: &WorkloadSpec, status: &WorkloadStatus) -> Admission {
 
 impl Workload {
     /// Whether it waits, and Kueue has not said why.
-    pub(crate) fn is_untried(&self) -> bool {
+    pub(crate) fn has_no_pending_reason(&self) -> bool {
         matches!(&self.admission, Admission::Pending(why) if why.is_empty())
     }
 }

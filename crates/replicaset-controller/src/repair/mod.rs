@@ -2,7 +2,7 @@
 //!
 //! One reconcile marks a cluster for replacement in the status, where the field is called `condemned`, and a later one
 //! deletes it. The counts and times that set the pace are stored in that same write, so no crash can lose them.
-//! A cluster that Kueue has admitted is restarted instead: see `restart.rs`.
+//! A cluster in a queue of Kueue is restarted instead: see `restart.rs`.
 
 mod pacing;
 mod restart;
@@ -79,7 +79,7 @@ impl RepairPlan {
         }
         for (assessed, broken) in broken {
             if self.record.clusters.get(assessed.cluster.uid()).is_some_and(|health| health.condemned) {
-                plan.once_stored(was_marked(assessed), |plan| plan.push(delete(snapshot, assessed, broken)));
+                plan.once_stored(was_marked(assessed), |plan| plan.push(restart_or_delete(snapshot, assessed, broken)));
             }
         }
     }
@@ -87,14 +87,15 @@ impl RepairPlan {
     fn mark_for_replacement(&mut self, batch: &[Candidate<'_>], now: Timestamp) {
         let record = &mut self.record;
         for Candidate { assessed, broken, .. } in batch {
+            suspects::record_failure(record, assessed, now);
+            let restarts_pods = restart::should_restart_pods(assessed, record);
             let health = record.clusters.entry(assessed.cluster.uid().into()).or_default();
             (health.condemned, health.restart_up_to) = (true, None);
-            if restart::is_worth_trying(assessed) {
+            if restarts_pods {
                 restart::mark(health, assessed, now);
             }
             let count = record.counts.entry(conditions::valid_reason(&broken.cause.reason)).or_default();
             *count = count.saturating_add(1);
-            suspects::record_failure(record, assessed, now);
             record.last_reason.clone_from(&broken.cause.reason);
             record.last_message = conditions::valid_message(&describe(assessed, broken));
         }
@@ -118,7 +119,7 @@ impl RepairPlan {
 }
 
 /// The pods are read from the API server first: a watch that has fallen silent may be hiding that they have healed.
-fn delete(snapshot: &Snapshot<'_>, assessed: &Assessment, broken: &Broken) -> Step {
+fn restart_or_delete(snapshot: &Snapshot<'_>, assessed: &Assessment, broken: &Broken) -> Step {
     let confirm = Pod::confirm(assessed.name(), &snapshot.set.meta, snapshot.cache);
     if assessed.health_record().restart_up_to.is_some() {
         let note = format!("Restarting all pods of RayCluster {}, which keeps its quota", assessed.name());

@@ -1,20 +1,25 @@
-//! Repairs a cluster that Kueue has admitted by deleting all its pods, which its operator then makes again.
+//! Repairs a cluster in a queue of Kueue by deleting all its pods, which its operator then makes again.
 //!
 //! Deleting the cluster itself would free its quota, and the replacement would queue behind whatever waits for that.
 //! The mark for replacement stores `restartUpTo`, the creation time of the newest pod, so that no crash of this controller
 //! can lead it to delete the new pods too.
 
 use jiff::Timestamp;
-use ray_api::repair::Health;
+use ray_api::repair::{Health, RepairStatus, SuspectNode};
 use reconcile_kit::{Action, conditions};
 
+use super::suspects;
 use crate::assess::Assessment;
 
-/// A cluster that has not come up since its last restart is replaced. Only a new one can avoid the suspected nodes.
-pub(super) fn is_worth_trying(assessed: &Assessment) -> bool {
+/// Otherwise the cluster is replaced. `repairs` must already count this failure against its nodes.
+pub(super) fn should_restart_pods(assessed: &Assessment, repairs: &RepairStatus) -> bool {
     let (cluster, record) = (&assessed.cluster, assessed.health_record());
-    let last_one_failed = record.last_restart.is_some() && record.ready.is_none();
-    cluster.is_managed_by_kueue() && cluster.object.gets_a_new_head && !last_one_failed
+    let gets_new_pods = cluster.object.gets_a_new_head && cluster.object.operator_error.is_none();
+    // Only a new cluster can avoid the suspected nodes.
+    let last_restart_failed = record.last_restart.is_some() && record.ready.is_none();
+    let is_repeat_suspect = |node: &&str| repairs.suspect_nodes.get(*node).is_some_and(SuspectNode::recurs);
+    let has_a_bad_node = suspects::nodes_of(assessed).iter().any(is_repeat_suspect);
+    cluster.is_managed_by_kueue() && gets_new_pods && !last_restart_failed && !has_a_bad_node
 }
 
 pub(super) fn mark(record: &mut Health, assessed: &Assessment, now: Timestamp) {

@@ -68,7 +68,7 @@ pub(crate) fn cause(record: &RepairStatus) -> Option<Cause> {
     let (_, first) = ranked.first().filter(|(_, first)| first.recurs())?;
     let tied = ranked.iter().filter(|(_, suspect)| suspect.failures == first.failures);
     let mut message = format!(
-        "{} broken clusters each had a pod on node {}; look at its GPUs, and cordon it if it is faulty. New clusters \
+        "{} times, a cluster has broken with a pod on node {}; look at its GPUs, and cordon it if it is faulty. New clusters \
          prefer other nodes until {:.0}",
         first.failures,
         summarise(tied.map(|(node, _)| node.as_str())),

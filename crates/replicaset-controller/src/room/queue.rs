@@ -10,7 +10,7 @@ pub(super) fn admits(waiting: &ClusterState, leaving: &ClusterState, cache: &Cac
     let Some(workload) = &waiting.workload else { return Err("the new cluster's Workload cannot be read".into()) };
     // Kueue tries an untried Workload again only once quota comes free, so waiting for its word would never end.
     let lacks_only_quota = matches!(&workload.admission, Admission::Pending(why) if waits_for_quota_in_use(why));
-    if !lacks_only_quota && !workload.is_untried() {
+    if !lacks_only_quota && !workload.has_no_pending_reason() {
         return Err("Kueue does not say that quota in use is all that the new cluster waits for".into());
     }
     let Some(cluster_queue) = cluster_queue_of(workload, cache) else {

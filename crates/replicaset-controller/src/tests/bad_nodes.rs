@@ -87,7 +87,7 @@ fn replacements_avoid_the_suspects_for_six_hours_and_the_one_that_recurs_is_name
 
     world.fails_on("s-b", 4000, ["spare", "bad"]);
     assert_eq!(world.avoided(), ["bad spare good", "bad"]);
-    assert!(world.message("NodeSuspected").starts_with("2 broken clusters each had a pod on node bad;"));
+    assert!(world.message("NodeSuspected").starts_with("2 times, a cluster has broken with a pod on node bad;"));
 
     world.bench.now = at(4999 + 6 * 3600);
     assert_eq!((world.avoided(), world.condition("NodeSuspected")), (vec![], String::new()));

@@ -163,7 +163,8 @@ fn a_repair_restarts_the_old_pods_of_an_admitted_cluster_and_never_the_new_ones(
     assert_eq!(world.ready(), 1);
 
     // It is its own replacement, so a second restart backs off.
-    world.pod("s-a", "worker", merged(unready(), created_at(5070)));
+    let on_another_node = merged(created_at(5070), json!({"spec": {"nodeName": "another"}}));
+    world.pod("s-a", "worker", merged(unready(), on_another_node));
     assert_eq!([8000, 8060, 8070].map(|second| world.pods_deleted_at(second).len()), [0, 0, 2]);
 }
 
@@ -181,4 +182,43 @@ fn a_cluster_that_a_restart_does_not_bring_up_is_replaced() {
     assert_eq!((world.pods_deleted_at(5061).len(), world.reconcile().wake), (0, Some(at(5150))));
     assert_eq!([5150, 5180].map(|second| world.deleted_at(second).len()), [0, 1]);
     assert_eq!(world.condition("ClustersBroken"), "True TerminationStuck");
+}
+
+#[test]
+fn a_cluster_that_would_get_no_new_pods_is_replaced_and_not_restarted() {
+    let mut world = World::new(json!({}));
+    world.add("s-a", in_queue(false));
+    assert_eq!(world.pods_deleted_at(1000), NONE);
+    world
+        .cluster("s-a", merged(in_queue(false), reporting(&[("InvalidSpec", "True", "InvalidRayClusterSpec", "bad")])));
+    world.pod("s-a", "worker", unready());
+    assert_eq!([5000, 5060].map(|second| world.deleted_at(second).len()), [0, 1]);
+}
+
+#[test]
+fn a_cluster_that_breaks_twice_on_one_node_is_replaced_although_it_came_up_in_between() {
+    let on = |node: &str, second| merged(json!({"spec": {"nodeName": node}}), created_at(second));
+    for (second_node, expected) in [("bad", 1), ("other", 0)] {
+        let mut world = World::new(json!({}));
+        world.add("s-a", in_queue(false));
+        assert_eq!(world.pods_deleted_at(1000), NONE);
+        world.pod("s-a", "worker", merged(unready(), on("bad", 0)));
+        assert_eq!([5000, 5060].map(|second| world.pods_deleted_at(second).len()), [0, 2]);
+        ["head", "worker"].into_iter().for_each(|role| world.pod("s-a", role, on(second_node, 5070)));
+        assert_eq!(world.pods_deleted_at(7000), NONE);
+        world.pod("s-a", "worker", merged(unready(), on(second_node, 5070)));
+        let deleted = [8000, 8060, 8070].map(|second| world.deleted_at(second).len());
+        assert_eq!(deleted, [0, 0, expected], "{second_node}");
+    }
+}
+
+#[test]
+fn a_cluster_that_runs_with_a_queue_label_and_no_workload_is_reported() {
+    let mut world = World::new(json!({}));
+    world.add("s-a", in_queue(false));
+    world.reconcile();
+    assert_eq!(world.condition("ClustersOutsideQueue"), "True NoWorkload");
+    world.workload("s-a", admitted("cq"));
+    world.reconcile();
+    assert_eq!(world.condition("ClustersOutsideQueue"), "");
 }

@@ -1,5 +1,6 @@
-//! A rough reading of a container's shell script. Quoting is ignored, which is close enough for a warning, and for
-//! telling how it runs the start command.
+//! A rough reading of a container's shell script. Quoting is ignored.
+//!
+//! Warnings use it, and so does `start_params.rs`. A change here can therefore change the command of new pods.
 
 use crate::keys::RAY_START_VARIABLE;
 use crate::pod::Container;
@@ -30,7 +31,7 @@ pub(crate) enum Expansion {
 }
 
 /// The words that follow a leading `bash -c`, or all of them if there is none.
-pub(super) fn after_shell(words: &[String]) -> &[String] {
+pub(crate) fn after_shell(words: &[String]) -> &[String] {
     let is_shell = words.first().is_some_and(|program| matches!(program.rsplit('/').next(), Some("sh" | "bash")));
     if !is_shell {
         return words;
@@ -62,23 +63,23 @@ impl Script {
         script
     }
 
-    pub(super) fn starts_ray(&self) -> bool {
+    pub(crate) fn starts_ray(&self) -> bool {
         self.commands.iter().any(Command::starts_ray)
     }
 
     /// Whether the first thing that it does, preparations aside, is to run a model server in the foreground.
-    pub(super) fn serves_before_ray(&self) -> bool {
+    pub(crate) fn serves_before_ray(&self) -> bool {
         let first = self.commands.iter().find(|command| !command.is_preparation());
         first.is_some_and(|command| command.is_server() && !command.in_background)
     }
 
     /// Whether it runs a model server, and waits for it.
-    pub(super) fn ends_only_with_server(&self) -> bool {
+    pub(crate) fn ends_only_with_server(&self) -> bool {
         let waits = self.commands.iter().any(|command| command.text == "wait");
         self.commands.iter().any(|command| command.is_server() && (waits || !command.in_background))
     }
 
-    pub(super) fn blocks_before_server(&self) -> bool {
+    pub(crate) fn blocks_before_server(&self) -> bool {
         let mut rest = self.commands.iter().skip_while(|command| command.in_background || !command.blocks_on_ray());
         !self.has_structure && rest.any(Command::is_server)
     }
@@ -118,6 +119,7 @@ impl Command {
         let Some((before, _)) = self.text.split_once(RAY_START_VARIABLE) else { return false };
         // The kubelet pastes $(VARIABLE) into the script.
         let is_pasted = before == "$(";
+        // As in `bash -lc "$VARIABLE"`.
         let is_shell_argument =
             before.trim_end_matches(['"', '$', '{', '(']).ends_with("c ") && before.contains("sh -");
         self.text.starts_with("eval ") || is_pasted || is_shell_argument
