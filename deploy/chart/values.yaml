@@ -20,6 +20,8 @@ crds:
   fleet: true
   # False leaves it to KubeRay, or to kubectl.
   rayCluster: true
+  # RayJob and RayCronJob, only with rayjob.enabled. False leaves them to KubeRay, or to kubectl.
+  rayJob: true
 
 fleet: &controller
   enabled: true
@@ -63,6 +65,14 @@ raycluster:
   ignoreRayJobsAndRayServices: false
   # Fields of KubeRay's Configuration file, such as headSidecarContainers.
   configuration: {}
+
+# Serves RayJobs, and with the feature gate RayCronJob that kind too. It gets raycluster's featureGates, batchScheduler and
+# env, and by default its image and its lease.namespace.
+rayjob:
+  <<: *controller
+  enabled: false
+  # Calls Ray through the API server, for where a network policy keeps the controller from the heads.
+  useKubernetesProxy: false
 
 monitoring:
   # These two need the Prometheus Operator's CRDs.

@@ -94,3 +94,15 @@ tests:
             exp_annotations: {summary: No replica of gone is working. Its /readyz and its log say why.}
           - exp_labels: {job: fine, namespace: other, severity: critical}
             exp_annotations: {summary: No replica of fine is working. Its /readyz and its log say why.}
+
+  - name: a job that nothing serves, at once and until it goes
+    interval: 1m
+    input_series:
+      - {series: 'rayfleet_unserved_object{namespace="a",name="train",kind="RayJob"}', values: 1 1 stale}
+    alert_rule_test:
+      - alertname: RayFleetObjectNotServed
+        eval_time: 0m
+        exp_alerts:
+          - exp_labels: {namespace: a, name: train, kind: RayJob, severity: warning}
+            exp_annotations: {summary: No controller serves RayJob a/train. Its event NotServed says what to do.}
+      - {alertname: RayFleetObjectNotServed, eval_time: 3m}

@@ -33,6 +33,11 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: Node {{ $labels.waiting_node }} has waited over an hour for fleet {{ $labels.namespace }}/{{ $labels.name }}. Its condition ClustersOutgoing says why.
+      - alert: RayFleetObjectNotServed
+        expr: max by (namespace, name, kind) (rayfleet_unserved_object) == 1
+        labels: {severity: warning}
+        annotations:
+          summary: No controller serves {{ $labels.kind }} {{ $labels.namespace }}/{{ $labels.name }}. Its event NotServed says what to do.
       # The range remembers a controller whose pods have all gone.
       - alert: RayFleetNoLeader
         expr: |

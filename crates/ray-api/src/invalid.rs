@@ -25,4 +25,14 @@ impl Invalid {
     pub(crate) fn under(self, prefix: &str) -> Self {
         Self { field: format!("{prefix}.{}", self.field), ..self }
     }
+
+    /// The same refusal, for a spec that is the field `path` of another.
+    pub(crate) fn spec_at(self, path: &str) -> Self {
+        Self { field: spec_at(&self.field, path), ..self }
+    }
+}
+
+/// Where a field is, when its `spec` is the field `path` of another. A field of `metadata` stays where it is.
+pub(crate) fn spec_at(field: &str, path: &str) -> String {
+    field.strip_prefix("spec").map_or_else(|| field.into(), |rest| format!("{path}{rest}"))
 }

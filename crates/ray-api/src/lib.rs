@@ -1,14 +1,16 @@
-//! The RayClusterFleet, RayClusterReplicaSet and RayCluster APIs: types, CRDs, validation, names and what
-//! "ready" means. Nothing here does I/O.
+//! The RayClusterFleet, RayClusterReplicaSet, RayCluster, RayJob and RayCronJob APIs: types, CRDs, validation, names
+//! and what "ready" means. Nothing here does I/O.
 
 pub mod annotations;
 pub mod cluster;
 pub mod conditions;
 pub mod crd;
+pub mod cron_job;
 pub mod disruption;
 pub mod fleet;
 pub mod footprint;
 pub mod identity;
+pub mod job;
 pub mod keys;
 pub mod kueue;
 pub mod limits;
@@ -19,6 +21,8 @@ pub mod ready;
 pub mod repair;
 pub mod replica_set;
 pub mod rollout;
+#[cfg(feature = "cron")]
+pub mod schedule;
 mod script;
 pub mod selector;
 pub mod serving;
@@ -37,7 +41,7 @@ mod install;
 mod invalid;
 mod object;
 
-pub use object::{RayCluster, RayClusterFleet, RayClusterReplicaSet};
+pub use object::{RayCluster, RayClusterFleet, RayClusterReplicaSet, RayCronJob, RayJob};
 
 /// Labels, annotations and the other string maps of the API.
 pub type StringMap = std::collections::BTreeMap<String, String>;

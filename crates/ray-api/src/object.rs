@@ -1,4 +1,4 @@
-//! The three kinds as whole objects.
+//! The kinds as whole objects.
 
 use k8s_openapi::NamespaceResourceScope;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
@@ -6,7 +6,9 @@ use serde::ser::SerializeStruct;
 use serde::{Deserialize, Serialize, Serializer};
 
 use crate::cluster::{ClusterSpec, ClusterStatus};
+use crate::cron_job::{CronJobSpec, CronJobStatus};
 use crate::fleet::{FleetSpec, FleetStatus};
+use crate::job::{JobSpec, JobStatus};
 use crate::replica_set::{ReplicaSetSpec, ReplicaSetStatus};
 
 macro_rules! kind {
@@ -74,4 +76,14 @@ kind! {
 kind! {
     /// One Ray head and its workers.
     RayCluster(ClusterSpec, ClusterStatus) in "ray.io" / "v1" as "rayclusters"
+}
+
+kind! {
+    /// Runs a command on a Ray cluster.
+    RayJob(JobSpec, JobStatus) in "ray.io" / "v1" as "rayjobs"
+}
+
+kind! {
+    /// Creates RayJobs on a schedule.
+    RayCronJob(CronJobSpec, CronJobStatus) in "ray.io" / "v1" as "raycronjobs"
 }

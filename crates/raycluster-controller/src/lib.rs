@@ -1,6 +1,5 @@
 //! Runs the pods and Services of each RayCluster.
 
-mod gang;
 mod gauges;
 pub mod observed;
 mod packed;
@@ -10,17 +9,17 @@ pub mod settings;
 mod spec_hash;
 #[cfg(test)]
 mod tests;
-mod totals;
+pub mod unserved;
 
 use std::process::ExitCode;
 
 use jiff::Timestamp;
-use observed::{Account, Binding, Cluster, HeadService, Ingress, Job, PeerService, Pod, RayJob, RayService};
+use observed::{Account, Binding, Cluster, HeadService, Ingress, Job, PeerService, Pod};
 use observed::{PluginsGroup, Role, Route, ServeService, VolcanoGroup};
 use ray_api::cluster::ClusterStatus;
 use reconcile_kit::daemon::{self, Identity};
 use reconcile_kit::hash::Fingerprint;
-use reconcile_kit::{Cache, Context, Controller, Failure, Gauge, Meta, Object, Plan, Source, Uid, Watch, summarise};
+use reconcile_kit::{Cache, Context, Controller, Failure, Gauge, Meta, Object, Plan, Source, Uid, Watch};
 use serde_json::Value;
 use settings::{Scheduler, Settings};
 
@@ -29,15 +28,17 @@ const IDENTITY: Identity = Identity {
     version: env!("CARGO_PKG_VERSION"),
     reporter: "raycluster-controller",
     // KubeRay's, so that the two never work at once.
-    lease: "ray-operator-leader",
-    rival: Some("KubeRay"),
+    lease: ray_kit::KUBERAY_LEASE,
+    rival: Some(ray_kit::KUBERAY),
     install: ray_api::crd::how_to_install,
 };
 
 /// Reads the command line and the environment, and runs the controller that `adjust` gives until it is stopped.
 pub fn run(adjust: fn(ClusterController) -> ClusterController) -> ExitCode {
     match settings::load() {
-        Ok((flags, settings)) => daemon::run(&IDENTITY, &flags, adjust(ClusterController::new(settings))),
+        Ok((flags, settings)) => {
+            daemon::run_with_handle(&IDENTITY, &flags, adjust(ClusterController::new(settings)), unserved::warn)
+        }
         Err(problem) => daemon::refuse(&IDENTITY, &problem),
     }
 }
@@ -81,9 +82,7 @@ impl Controller for ClusterController {
         if !self.settings.ingress_on_openshift {
             watches.push(Watch::if_installed::<Route>());
         }
-        if !self.settings.ignore_jobs_and_services {
-            watches.extend([Watch::if_installed::<RayJob>(), Watch::if_installed::<RayService>()]);
-        }
+        watches.extend(unserved::watches(&self.settings));
         watches
     }
 
@@ -112,18 +111,11 @@ impl Controller for ClusterController {
     }
 
     fn startup_blocker(&self, cache: &Cache) -> Option<String> {
-        let describe = |kind, meta: &Meta| format!("{kind} {}/{}", meta.namespace, meta.name);
-        let jobs = cache.all::<RayJob>().map(|job| describe("RayJob", &job.meta));
-        let found: Vec<_> =
-            jobs.chain(cache.all::<RayService>().map(|service| describe("RayService", &service.meta))).collect();
-        (!found.is_empty()).then(|| {
-            format!(
-                "found {}, which only KubeRay serves, and it cannot run beside this controller; keep KubeRay and run \
-                 just fleet-controller and replicaset-controller over it, or pass --ignore-rayjobs-and-rayservices \
-                 to leave them unserved",
-                summarise(found.iter().map(String::as_str))
-            )
-        })
+        unserved::startup_blocker(cache)
+    }
+
+    fn other_gauges(&self, cache: &Cache) -> Vec<Gauge> {
+        unserved::gauges(cache)
     }
 
     fn gauges(&self, cluster: &Object<Cluster>, _: &Cache, _: Timestamp) -> Vec<Gauge> {

@@ -1,13 +1,11 @@
 //! What the cache keeps of each kind.
 
-use std::collections::BTreeMap;
-
 use k8s_openapi::api::core::v1::{self as core, ServicePort};
 use k8s_openapi::api::{batch, networking, rbac};
 use ray_api::cluster::{ClusterSpec, ClusterStatus};
 use ray_api::pod::{self, PodState};
-use ray_api::quantity::Quantity;
 use ray_api::{RayCluster, StringMap, keys};
+use ray_kit::gang::{self, GangSpec};
 use reconcile_kit::{Kind, Projection, RawObject, Source};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -150,14 +148,6 @@ pub struct ServiceSpec {
     pub(crate) selector: StringMap,
 }
 
-/// The size of a gang.
-#[derive(Debug, Default, Serialize, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct GangSpec {
-    pub(crate) min_member: i32,
-    pub(crate) min_resources: BTreeMap<String, Quantity>,
-}
-
 macro_rules! converged {
     ($($(#[$doc:meta])* $name:ident = $spec:ty, $watch:literal, $source:expr;)*) => {$(
         $(#[$doc])*
@@ -176,10 +166,6 @@ macro_rules! converged {
 
 const SERVICE: Kind = Kind::of::<core::Service>();
 
-const fn pod_group(api_version: &'static str) -> Source {
-    Kind { api_version, name: "PodGroup", plural: "podgroups" }.all()
-}
-
 converged! {
     /// The Service in front of a head.
     HeadService = ServiceSpec, 0, SERVICE.labelled(keys::CLUSTER);
@@ -190,9 +176,9 @@ converged! {
     /// The dashboard's Ingress.
     Ingress = Value, 0, Kind::of::<networking::v1::Ingress>().labelled(keys::CLUSTER);
     /// Volcano's gang.
-    VolcanoGroup = GangSpec, 0, pod_group("scheduling.volcano.sh/v1beta1");
+    VolcanoGroup = GangSpec, 0, gang::VOLCANO_GROUP;
     /// The gang of scheduler-plugins.
-    PluginsGroup = GangSpec, 1, pod_group("scheduling.x-k8s.io/v1alpha1");
+    PluginsGroup = GangSpec, 1, gang::PLUGINS_GROUP;
 }
 
 macro_rules! existence_only {
@@ -218,10 +204,6 @@ existence_only! {
     Role = Kind::of::<rbac::v1::Role>().labelled(keys::CLUSTER);
     /// An OpenShift Route. That the kind exists shows that this is OpenShift.
     Route = Kind { api_version: "route.openshift.io/v1", name: "Route", plural: "routes" }.labelled(keys::CLUSTER);
-    /// One of KubeRay's RayJobs.
-    RayJob = Kind { api_version: "ray.io/v1", name: "RayJob", plural: "rayjobs" }.all();
-    /// One of KubeRay's RayServices.
-    RayService = Kind { api_version: "ray.io/v1", name: "RayService", plural: "rayservices" }.all();
 }
 
 /// The autoscaler's RoleBinding.

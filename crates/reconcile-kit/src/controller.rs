@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use serde::Serialize;
 
-use crate::{Cache, Failure, Lookups, Meta, Names, Object, Plan, Projection, Source, Uid, Watch};
+use crate::{Cache, Calls, Failure, Lookups, Meta, Names, Object, Plan, Projection, Source, Uid, Watch};
 
 /// All that a plan may depend on beside the cache.
 #[derive(Debug, Default)]
@@ -18,6 +18,8 @@ pub struct Context {
     pub has_acted: bool,
     /// Lists that are not watched.
     pub lookups: Lookups,
+    /// HTTP calls to pods.
+    pub calls: Calls,
 }
 
 impl Context {
@@ -74,6 +76,11 @@ pub trait Controller: 'static {
 
     /// The series that describe one object. They are read at each scrape, and so go when it does.
     fn gauges(&self, _object: &Object<Self::Primary>, _cache: &Cache, _now: Timestamp) -> Vec<Gauge> {
+        Vec::new()
+    }
+
+    /// The series that describe no object of the primary kind. They have only the labels that they name.
+    fn other_gauges(&self, _cache: &Cache) -> Vec<Gauge> {
         Vec::new()
     }
 

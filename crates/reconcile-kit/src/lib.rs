@@ -11,6 +11,7 @@ pub mod testing;
 
 mod action;
 mod cache;
+mod calls;
 mod controller;
 mod deprecated;
 mod lookups;
@@ -22,6 +23,7 @@ mod source;
 
 pub use action::{Action, NewObject, Patch, Target};
 pub use cache::{Cache, Change, Watch};
+pub use calls::{Answer, Call, Calls, Response, Token};
 pub use controller::{Context, Controller, Gauge};
 #[expect(deprecated)]
 pub use deprecated::{Held, engine};

@@ -34,9 +34,8 @@ impl Names {
         let pool = self.pools.entry(prefix.into()).or_default();
         loop {
             let Some(name) = pool.unconfirmed.get(pool.offered) else {
-                let suffix = hash::spell(format!("{}/{prefix}/{}", self.seed, pool.drawn).as_bytes(), ALPHABET, 5);
+                let name = draw(&self.seed, prefix, pool.drawn);
                 pool.drawn += 1;
-                let name = format!("{prefix}{suffix}");
                 if !pool.unconfirmed.contains(&name) {
                     pool.unconfirmed.push(name);
                 }
@@ -49,6 +48,13 @@ impl Names {
                 return name.clone();
             }
         }
+    }
+
+    /// `prefix` and five characters, for a name that is stored in the owner before anything is created under it. Each
+    /// version of the owner gives another.
+    pub fn fresh(&self, prefix: &str, taken: impl Fn(&str) -> bool) -> String {
+        let mut names = (0..).map(|drawn| draw(&self.seed, prefix, drawn));
+        names.find(|name| !taken(name)).unwrap_or_default()
     }
 
     pub(crate) fn begin_reconcile(&mut self, owner: &Meta) {
@@ -65,6 +71,10 @@ impl Names {
     pub(crate) fn mark_exists(&mut self, name: &str) {
         self.pools.values_mut().for_each(|pool| pool.unconfirmed.retain(|other| other != name));
     }
+}
+
+fn draw(seed: &str, prefix: &str, drawn: u64) -> String {
+    format!("{prefix}{}", hash::spell(format!("{seed}/{prefix}/{drawn}").as_bytes(), ALPHABET, 5))
 }
 
 #[cfg(test)]

@@ -20,6 +20,9 @@ pub struct Plan<Status> {
     pub status: Option<Status>,
     /// Events that go with that status. They are recorded only if it is written, and so are not repeated.
     pub events: Vec<Event>,
+    /// Events about something that lasts, and that the status does not record. Each is recorded when a plan first has
+    /// it.
+    pub notices: Vec<Event>,
     /// When to plan again if nothing happens.
     pub wake: Option<Timestamp>,
     /// How many children it looked at. The more, the longer the next reconcile waits to gather their changes.
@@ -30,7 +33,8 @@ pub struct Plan<Status> {
 
 impl<Status> Default for Plan<Status> {
     fn default() -> Self {
-        Self { steps: Vec::new(), status: None, events: Vec::new(), wake: None, children: 0, waits_for_status: false }
+        let (steps, events, notices) = Default::default();
+        Self { steps, status: None, events, notices, wake: None, children: 0, waits_for_status: false }
     }
 }
 

@@ -4,9 +4,8 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use crate::runtime::Error;
-use crate::{
-    Action, Cache, Cached, Change, Context, Controller, NewObject, Patch, Plan, Projection, Query, RawObject, Watch,
-};
+use crate::{Action, Cache, Cached, Call, Change, Context, Controller, NewObject, Patch, Plan, Projection, Query};
+use crate::{RawObject, Response, Watch};
 
 /// A controller and a cache to fill by hand. All objects are in the namespace `ns`.
 pub struct Bench<C> {
@@ -66,14 +65,30 @@ impl<C: Controller> Bench<C> {
 
     /// The plan for the object of this name, with its status as it would be written if nothing failed.
     pub fn plan(&self, name: &str) -> Option<Plan<C::Status>> {
+        self.plan_with_calls(name, |_| None)
+    }
+
+    /// The same, once `answer` has been given each call that the plan makes. None leaves a call in flight.
+    pub fn plan_with_calls(
+        &self,
+        name: &str,
+        mut answer: impl FnMut(&Call) -> Option<Result<Response, String>>,
+    ) -> Option<Plan<C::Status>> {
         let object: &Cached<C::Primary> = self.cache.named("ns", name)?;
         let mut context = Context { now: self.now, has_acted: self.has_acted, ..Context::default() };
         let mut plan = loop {
             context.names.begin_reconcile(&object.meta);
+            context.calls.begin_plan(self.now);
             let plan = self.controller.plan(object, &self.cache, &mut context);
-            let due = context.lookups.take_due(self.now);
-            if due.is_empty() {
+            context.calls.end_plan();
+            let (due, calls) = (context.lookups.take_due(self.now), context.calls.take_due(self.now));
+            if due.is_empty() && calls.is_empty() {
                 break plan;
+            }
+            for call in calls {
+                if let Some(result) = answer(&call) {
+                    context.calls.end(&call, result, self.now);
+                }
             }
             for query in due {
                 let forbidden = Error { code: 403, reason: String::new(), message: String::new() };

@@ -53,3 +53,26 @@ adopting an object needs delete on it. After a write with no clear answer, a con
 {{- end }}
 - {group: events.k8s.io, resources: [events], verbs: [create]}
 {{- end }}
+
+{{- define "rayfleet.rules.rayjob" -}}
+- {group: ray.io, resources: [rayjobs], verbs: [get, list, watch, create, patch, delete]}
+- {group: ray.io, resources: [raycronjobs], verbs: [get, list, watch]}
+- {group: ray.io, resources: [rayjobs/status, raycronjobs/status], verbs: [patch]}
+- {group: ray.io, resources: [rayjobs/finalizers, raycronjobs/finalizers], verbs: [update]}
+- {group: ray.io, resources: [rayclusters], verbs: [get, list, watch, create, patch, delete]}
+- {group: batch, resources: [jobs], verbs: [get, list, watch, create, patch, delete]}
+- {group: "", resources: [pods], verbs: [get, list, watch]}
+- {group: "", resources: [services], verbs: [get, list, watch, create, patch]}
+{{- /* Only the token of a cluster that asks for one. */}}
+- {group: "", resources: [secrets], verbs: [get]}
+{{- /* Only while a submitter has no pod: why that was refused. */}}
+- {group: "", resources: [events], verbs: [list]}
+- {group: coordination.k8s.io, resources: [leases], names: [ray-operator-leader], verbs: [list]}
+{{- if .values.useKubernetesProxy }}
+- {group: "", resources: [pods/proxy], verbs: [get, create]}
+{{- end }}
+{{- if eq (toString .values.batchScheduler) "volcano" }}
+- {group: scheduling.volcano.sh, resources: [podgroups], verbs: [get, list, watch, create, patch]}
+{{- end }}
+- {group: events.k8s.io, resources: [events], verbs: [create]}
+{{- end }}

@@ -40,6 +40,9 @@ spec:
         - name: controller
           image: "{{ default (printf "%s/%s-controller" $all.image.registry .key) .values.image.repository }}:{{ default .root.Chart.AppVersion .values.image.tag }}"
           imagePullPolicy: {{ $all.image.pullPolicy }}
+          {{- if eq .key "rayjob" }}
+          command: [/rayjob-controller]
+          {{- end }}
           args:
             - --log-level={{ .values.logLevel }}
             {{- with .values.lease.name }}
@@ -54,8 +57,14 @@ spec:
             {{- if $all.dryRun }}
             - --dry-run
             {{- end }}
-            {{- if eq .key "raycluster" }}
+            {{- if has .key (list "raycluster" "rayjob") }}
             - --enable-metrics=true
+            {{- end }}
+            {{- if and (eq .key "raycluster") ($all.rayjob).enabled }}
+            - --rayjobs-are-served=true
+            {{- end }}
+            {{- if .values.useKubernetesProxy }}
+            - --use-kubernetes-proxy=true
             {{- end }}
             {{- with .values.featureGates }}
             - --feature-gates={{ range $at, $gate := . }}{{ if $at }},{{ end }}{{ $gate.name }}={{ $gate.enabled }}{{ end }}

@@ -4,6 +4,8 @@
   "rayclusterfleets.orchestration.aibrix.ai" .Values.crds.fleet
   "rayclusterreplicasets.orchestration.aibrix.ai" .Values.crds.fleet
   "rayclusters.ray.io" .Values.crds.rayCluster
+  "rayjobs.ray.io" (and (.Values.rayjob).enabled .Values.crds.rayJob)
+  "raycronjobs.ray.io" (and (.Values.rayjob).enabled .Values.crds.rayJob)
 }}
 {{- range $name, $isEnabled := $enabled }}
 {{- if and $isEnabled (not $.Values.dryRun) }}

@@ -17,6 +17,10 @@ kind: ServiceAccount
 {{- if not .root.Values.dryRun }}
 {{- $leases := dict "group" "coordination.k8s.io" "resources" (list "leases") }}
 {{- $rules = list (merge (dict "verbs" (list "create")) $leases) (merge (dict "verbs" (list "get" "update") "names" (list .lease.name)) $leases) }}
+{{- if eq .key "rayjob" }}
+{{- /* KubeRay may be outside the watched namespaces. */}}
+{{- $rules = append $rules (merge (dict "verbs" (list "list") "names" (list "ray-operator-leader")) $leases) }}
+{{- end }}
 {{- /* Named after the Lease, so that Helm refuses a second release that would only ever stand by for the first. */}}
 {{- include "rayfleet.grant" (dict "to" . "name" (printf "rayfleet-lease-%s" .lease.name) "namespace" .lease.namespace "rules" $rules) }}
 {{- if eq .key "replicaset" }}

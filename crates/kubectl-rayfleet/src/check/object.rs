@@ -5,7 +5,7 @@ use kube_cel::{ErrorKind, Validator};
 use ray_api::limits::{self, Limits, MAX_SPEC_BYTES};
 use ray_api::validate::{self, Invalid};
 use ray_api::warnings::{self, Warning};
-use ray_api::{RayCluster, RayClusterFleet, RayClusterReplicaSet, crd};
+use ray_api::{RayCluster, RayClusterFleet, RayClusterReplicaSet, RayCronJob, RayJob, crd};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
@@ -13,7 +13,7 @@ use super::{metadata, schema};
 use crate::api::decode;
 
 pub(super) struct Checker {
-    crds: [Value; 3],
+    crds: [Value; 5],
     metadata: Value,
     validator: Validator,
     limits: Limits,
@@ -39,7 +39,7 @@ struct CrdRules {
 impl Checker {
     pub(super) fn new(limits: Limits) -> Self {
         Self {
-            crds: [crd::fleet(), crd::replica_set(), crd::cluster()],
+            crds: [crd::fleet(), crd::replica_set(), crd::cluster(), crd::job(), crd::cron_job()],
             metadata: metadata::schema(),
             validator: Validator::new(),
             limits,
@@ -139,6 +139,17 @@ fn controller_rules(kind: &str, object: &Value, limits: Limits) -> Result<Vec<Wa
             let spec = typed::<RayClusterReplicaSet>(object, "spec")?.spec;
             validate::replica_set(&spec).and(limits.replicas(spec.replicas())).and(limits.template(&spec.template))?;
             Ok(warnings::template(&spec.template))
+        }
+        "RayJob" => {
+            metadata.name.iter().try_for_each(|name| validate::job_name(name))?;
+            let spec = typed::<RayJob>(object, "spec")?.spec;
+            validate::job(&spec, &labels, &annotations, limits)?;
+            Ok(warnings::job(&spec, &annotations))
+        }
+        "RayCronJob" => {
+            metadata.name.iter().try_for_each(|name| validate::cron_job_name(name))?;
+            let (_, template) = validate::cron_job(&typed::<RayCronJob>(object, "spec")?.spec, limits)?;
+            Ok(warnings::cron_job(&template))
         }
         _ => {
             metadata.name.iter().try_for_each(|name| validate::cluster_name(name))?;

@@ -136,3 +136,29 @@ fn what_is_no_manifest_is_refused_in_one_line() {
         assert!(matches!(&problems[..], [line] if line.contains(expected)), "{problems:?}");
     }
 }
+
+#[test]
+fn a_job_gets_the_same_verdict_alone_and_as_the_template_of_a_cron_job() {
+    let example = ray_api::yaml::parse(include_str!("../../../../deploy/examples/cpu-job.yaml")).unwrap();
+    for (field, value, expected) in [
+        ("backoffLimit", json!(2), None),
+        ("backofLimit", json!(2), Some("backofLimit: is not a field here; write backoffLimit")),
+        ("submissionMode", json!("HttpMode"), Some("submissionMode: is \"HttpMode\"; write one of")),
+        ("shutdownAfterJobFinishes", json!(false), Some("ttlSecondsAfterFinished: ")),
+        ("runtimeEnvYAML", json!("- a list"), Some("runtimeEnvYAML: ")),
+        ("entrypoint", json!("pip install x && python train.py"), Some("entrypoint: ")),
+    ] {
+        let mut job = example.clone();
+        job["spec"][field] = value;
+        let mut cron_job = job.clone();
+        cron_job["kind"] = "RayCronJob".into();
+        cron_job["spec"] = json!({"schedule": "@daily", "jobTemplate": job["spec"]});
+        for (object, prefix) in [(job, "spec."), (cron_job, "spec.jobTemplate.")] {
+            let mut report = Report::default();
+            CHECKER.with(|checker| report.add(checker, "f", &object.to_string()));
+            let found = [lines(&report.problems), lines(&report.warnings)].concat();
+            assert_eq!((report.checked, found.len()), (1, usize::from(expected.is_some())), "{found:?}");
+            assert!(expected.is_none_or(|text| found[0].contains(&format!("{prefix}{text}"))), "{found:?}");
+        }
+    }
+}

@@ -13,6 +13,8 @@ const MAX_SELECTOR_TERMS: u32 = 64;
 const MAX_SELECTOR_VALUES: u32 = 64;
 const MAX_LABEL_VALUE: u32 = 63;
 const MAX_LABEL_KEY: u32 = 317;
+/// Each of four policies for each of three ends. One more would repeat another.
+const MAX_DELETION_RULES: u32 = 12;
 
 pub(super) fn for_fleet(schema: &mut Value) {
     replicated(schema);
@@ -94,6 +96,36 @@ pub(super) fn for_cluster(schema: &mut Value) {
     for fixed in ["managedBy", "gcsFaultToleranceOptions.backend"] {
         refuse_unless(field(spec, fixed), "self == oldSelf", "", "cannot be changed; create a new RayCluster instead");
     }
+}
+
+pub(super) fn for_job(schema: &mut Value) {
+    let spec = field(schema, "spec");
+    job(spec);
+    refuse_unless(field(spec, "managedBy"), "self == oldSelf", "", "cannot be changed; create a new RayJob instead");
+}
+
+pub(super) fn for_cron_job(schema: &mut Value) {
+    job(field(schema, "spec.jobTemplate"));
+}
+
+fn job(spec: &mut Value) {
+    groups(field(spec, "rayClusterSpec"));
+    let strategy = field(spec, "deletionStrategy");
+    refuse_unless(
+        strategy,
+        "has(self.deletionRules) ? !has(self.onSuccess) && !has(self.onFailure) : has(self.onSuccess) && has(self.onFailure)",
+        "",
+        "needs either deletionRules, or both onSuccess and onFailure",
+    );
+    let rules = field(strategy, "deletionRules");
+    rules["minItems"] = 1.into();
+    rules["maxItems"] = MAX_DELETION_RULES.into();
+    refuse_unless(
+        field(&mut rules["items"], "condition"),
+        "has(self.jobStatus) != has(self.jobDeploymentStatus)",
+        "",
+        "needs exactly one of jobStatus and jobDeploymentStatus",
+    );
 }
 
 fn selector(spec: &mut Value) {

@@ -15,12 +15,9 @@ pub(super) fn of_kind<Spec: JsonSchema, Status: JsonSchema>(description: &str) -
     let metadata = generator.subschema_for::<EmbeddedMeta>().to_value();
     let converter = Converter { definitions: generator.take_definitions(false), metadata };
     let mut status = converter.convert("status", status.as_value(), true);
-    status["properties"]["conditions"]["x-kubernetes-list-type"] = "map".into();
-    status["properties"]["conditions"]["x-kubernetes-list-map-keys"] = json!(["type"]);
-    // kstatus, by which Helm and Flux wait, takes an object with no `observedGeneration` for one that is ready. The API
-    // server fills these defaults in as it reads, so they cost no write. To a typed client, 0 is the same as absent.
-    status["default"] = json!({});
-    status["properties"]["observedGeneration"]["default"] = 0.into();
+    if status["properties"].get("conditions").is_some() {
+        describe_conditions(&mut status);
+    }
     json!({
         "description": description,
         "type": "object",
@@ -33,6 +30,15 @@ pub(super) fn of_kind<Spec: JsonSchema, Status: JsonSchema>(description: &str) -
             "status": status,
         },
     })
+}
+
+fn describe_conditions(status: &mut Value) {
+    status["properties"]["conditions"]["x-kubernetes-list-type"] = "map".into();
+    status["properties"]["conditions"]["x-kubernetes-list-map-keys"] = json!(["type"]);
+    // kstatus, by which Helm and Flux wait, takes an object with no `observedGeneration` for one that is ready. The API
+    // server fills these defaults in as it reads, so they cost no write. To a typed client, 0 is the same as absent.
+    status["default"] = json!({});
+    status["properties"]["observedGeneration"]["default"] = 0.into();
 }
 
 /// The schema with its pod templates left unchecked and no descriptions. Two whole versions of RayCluster would come
@@ -49,7 +55,9 @@ fn cut(schema: &mut Value) {
     schema.get_mut("items").into_iter().for_each(cut);
     for (field, property) in schema.get_mut("properties").and_then(Value::as_object_mut).into_iter().flatten() {
         match field.as_str() {
-            "template" => *property = json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true}),
+            "template" | "submitterPodTemplate" => {
+                *property = json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true})
+            }
             _ => cut(property),
         }
     }

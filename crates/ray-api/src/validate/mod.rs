@@ -3,11 +3,17 @@
 mod autoscaling;
 mod checked;
 mod cluster;
+#[cfg(feature = "cron")]
+mod cron_job;
 mod fault_tolerance;
+mod job;
 mod replicated;
 
 pub use checked::{CheckedCluster, CheckedGroup, GroupPath};
 pub use cluster::{cluster, cluster_name};
+#[cfg(feature = "cron")]
+pub use cron_job::{cron_job, cron_job_name};
+pub use job::{job, job_name};
 pub use replicated::{fleet, replica_set, serving};
 
 pub use crate::invalid::Invalid;

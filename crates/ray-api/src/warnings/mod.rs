@@ -5,6 +5,7 @@
 
 mod command;
 mod disruption;
+mod entrypoint;
 mod kueue;
 mod params;
 mod probes;
@@ -13,6 +14,8 @@ mod sidecar;
 use std::fmt;
 
 use crate::fleet::FleetSpec;
+use crate::invalid::spec_at;
+use crate::job::JobSpec;
 use crate::start_params::Reader;
 use crate::template::ClusterTemplate;
 use crate::validate::{self, CheckedCluster};
@@ -72,14 +75,32 @@ pub fn fleet(spec: &FleetSpec, labels: &StringMap) -> Vec<Warning> {
     warnings
 }
 
+/// The warnings about a RayJob that has these annotations.
+pub fn job(spec: &JobSpec, annotations: &StringMap) -> Vec<Warning> {
+    let mut warnings = Vec::new();
+    if let Some(Ok(cluster_spec)) = spec.ray_cluster_spec.as_ref().map(|spec| spec.view())
+        && let Ok(checked) = validate::cluster(&cluster_spec, &StringMap::new(), annotations)
+    {
+        warnings = at(cluster(&checked), "spec.rayClusterSpec");
+    }
+    warnings.extend(entrypoint::split_by_submitter(spec));
+    warnings
+}
+
+/// The warnings about the template of a RayCronJob.
+pub fn cron_job(template: &JobSpec) -> Vec<Warning> {
+    at(job(template, &StringMap::new()), "spec.jobTemplate")
+}
+
+/// The warnings, for a spec that is the field `path` of another.
+fn at(warnings: Vec<Warning>, path: &str) -> Vec<Warning> {
+    warnings.into_iter().map(|warning| Warning { field: spec_at(&warning.field, path), ..warning }).collect()
+}
+
 fn in_template(template: &ClusterTemplate, find: impl Fn(&CheckedCluster<'_>) -> Vec<Warning>) -> Vec<Warning> {
     let Some(Ok(spec)) = template.spec.as_ref().map(|spec| spec.view()) else { return Vec::new() };
     let Ok(checked) = validate::cluster(&spec, &template.metadata.labels, &template.metadata.annotations) else {
         return Vec::new();
     };
-    let mut warnings = find(&checked);
-    for warning in &mut warnings {
-        warning.field.insert_str(0, "spec.template.");
-    }
-    warnings
+    at(find(&checked), "spec.template.spec")
 }

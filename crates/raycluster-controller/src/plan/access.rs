@@ -5,13 +5,14 @@ use base64::engine::general_purpose::STANDARD;
 use k8s_openapi::api::core::v1::Secret;
 use ray_api::conditions::Cause;
 use ray_api::{keys, names};
+use ray_kit::auth::generated_secret;
 use reconcile_kit::{Action, Context, Kind, NewObject, Projection, Reasons, Step};
 use serde_json::{Value, json};
 
 use super::draft::Draft;
 use super::snapshot::Snapshot;
 use crate::observed::{Account, Binding, Role};
-use crate::pod::{Blueprint, generated_secret, map};
+use crate::pod::{Blueprint, map};
 
 const RBAC: &str = "rbac.authorization.k8s.io";
 

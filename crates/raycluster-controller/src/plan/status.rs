@@ -7,6 +7,7 @@ use ray_api::conditions::{Cause, INVALID_SPEC, REPLICA_FAILURE, STALLED};
 use ray_api::pod::{self, Role, is_gpu};
 use ray_api::quantity::Amount;
 use ray_api::ready::{self, Member, Needs, Readiness, Severity};
+use ray_kit::totals;
 use reconcile_kit::conditions::{self, Editor};
 use reconcile_kit::{Event, Failure, Object, Plan, summarise};
 
@@ -18,7 +19,6 @@ use super::suspend::Phase;
 use crate::observed::{Cluster, HeadService};
 use crate::pod::Blueprint;
 use crate::settings::Settings;
-use crate::totals;
 
 /// The stored status, but not ready for this cause.
 pub(super) fn unready(snapshot: &Snapshot<'_>, cause: &Cause) -> ClusterStatus {

@@ -4,12 +4,12 @@ use ray_api::cluster::{AuthMode, AutoscalerVersion, ClusterSpec, StorageBackend}
 use ray_api::conditions::Cause;
 use ray_api::limits::{self, MAX_SPEC_BYTES};
 use ray_api::{keys, validate, warnings};
+use ray_kit::gang::GANG_ENABLED;
 use reconcile_kit::Event;
 
 use super::draft::Draft;
 use super::snapshot::Snapshot;
 use crate::ClusterController;
-use crate::gang::GANG_ENABLED;
 use crate::observed::{HeadService, Route};
 use crate::pod::Blueprint;
 
@@ -42,7 +42,7 @@ pub(super) fn check<'a>(
         return Err(refuse(UNSUPPORTED, &problem));
     }
     let suspended = spec.worker_group_specs.iter().position(|group| group.suspend);
-    if !snapshot.settings.gates.group_suspension
+    if !snapshot.settings.gates.deletion_policy
         && let Some(index) = suspended
     {
         let problem = "needs the feature gate RayJobDeletionPolicy; switch that on, or remove it";

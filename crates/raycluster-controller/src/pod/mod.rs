@@ -13,12 +13,12 @@ mod wait_for_head;
 use ray_api::pod::{Container, ContainerPort, PodTemplate};
 use ray_api::validate::{CheckedCluster, CheckedGroup};
 use ray_api::{StringMap, keys, names};
+use ray_kit::gang;
 use reconcile_kit::{Meta, NewObject, Projection};
 use serde_json::json;
 
-pub(crate) use self::auth::generated_secret;
+use crate::ClusterController;
 use crate::observed::Pod;
-use crate::{ClusterController, gang};
 
 /// Stands where KubeRay puts its version.
 pub(crate) const OPERATOR: &str = concat!("rayfleet-", env!("CARGO_PKG_VERSION"));

@@ -3,10 +3,11 @@
 use ray_api::cluster::Credential;
 use ray_api::pod::{Container, EnvVar, Resources};
 use ray_api::{keys, names};
+use ray_kit::auth::TOKEN_VARIABLE;
 use reconcile_kit::{NewObject, Projection};
 use serde_json::json;
 
-use super::{Blueprint, Node, auth, env, map};
+use super::{Blueprint, Node, env, map};
 use crate::observed::Job;
 
 /// How long a deletion waits for the cleanup by default, and the Job runs at most.
@@ -62,7 +63,7 @@ impl Blueprint<'_> {
         pod.spec.service_account_name.clone_from(&head.rest.spec.service_account_name);
         pod.spec.containers.truncate(1);
         for ray in &mut pod.spec.containers {
-            ray.env.retain(|variable| ![auth::MODE, auth::TOKEN].contains(&variable.name.as_str()));
+            ray.env.retain(|variable| ![keys::AUTH_MODE_VARIABLE, TOKEN_VARIABLE].contains(&variable.name.as_str()));
             ray.env.extend([
                 EnvVar::new("RAY_redis_db_connect_retries", "120"),
                 EnvVar::new("RAY_redis_db_connect_wait_milliseconds", "500"),

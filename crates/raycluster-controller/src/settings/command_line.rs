@@ -26,10 +26,14 @@ pub(super) struct Arguments {
     #[arg(long, value_name = "BOOL", default_value_t = false, action = ArgAction::Set, num_args = 0..=1,
           default_missing_value = "true", value_parser = switch)]
     pub(super) enable_metrics: bool,
-    /// Work even if there are RayJobs or RayServices, which nothing then serves
+    /// Do not look for RayJobs or RayServices that nothing serves
     #[arg(long, value_name = "BOOL", default_value_t = false, action = ArgAction::Set, num_args = 0..=1,
           default_missing_value = "true", value_parser = switch)]
     pub(super) ignore_rayjobs_and_rayservices: bool,
+    /// Do not look for RayJobs, as rayjob-controller serves them
+    #[arg(long, value_name = "BOOL", default_value_t = false, action = ArgAction::Set, num_args = 0..=1,
+          default_missing_value = "true", value_parser = switch)]
+    pub(super) rayjobs_are_served: bool,
     #[command(flatten)]
     pub(super) limits: ray_api::limits::Limits,
     /// KubeRay's flags that have nothing to act on here

@@ -1,5 +1,7 @@
 //! KubeRay's environment switches.
 
+use ray_kit::environment::Environment;
+
 use super::Settings;
 
 pub(super) const HELP: &str = "\
@@ -16,7 +18,7 @@ Environment, with defaults:
   RAYCLUSTER_DEFAULT_REQUEUE_SECONDS_ENV=300  How often each cluster is looked at unprompted";
 
 pub(super) fn apply(read: impl Fn(&str) -> Option<String>, settings: &mut Settings) -> Result<(), String> {
-    let read = |name| read(name).filter(|value| !value.is_empty());
+    let environment = Environment(read);
     let mut webhooks = false;
     for (name, switch) in [
         ("ENABLE_INIT_CONTAINER_INJECTION", &mut settings.inject_init_container),
@@ -29,24 +31,15 @@ pub(super) fn apply(read: impl Fn(&str) -> Option<String>, settings: &mut Settin
         ("USE_INGRESS_ON_OPENSHIFT", &mut settings.ingress_on_openshift),
         ("ENABLE_WEBHOOKS", &mut webhooks),
     ] {
-        // KubeRay silently ignores 0 and 1, so reading them either way would surprise someone.
-        if let Some(value) = read(name) {
-            *switch = value.to_lowercase().parse().map_err(|_| format!("{name} is {value:?}; write true or false"))?;
-        }
+        environment.switch(name, switch)?;
     }
     if webhooks {
         return Err("ENABLE_WEBHOOKS is true, but no webhook is served: the CRD and the controller make its checks; \
                     unset it, and delete KubeRay's ValidatingWebhookConfiguration"
             .into());
     }
-    if let Some(domain) = read("CLUSTER_DOMAIN") {
-        settings.cluster_domain = domain;
-    }
-    let name = "RAYCLUSTER_DEFAULT_REQUEUE_SECONDS_ENV";
-    if let Some(value) = read(name) {
-        settings.resync_seconds = value.parse().map_err(|_| format!("{name} is {value:?}; write whole seconds"))?;
-    }
-    Ok(())
+    environment.text("CLUSTER_DOMAIN", &mut settings.cluster_domain);
+    environment.seconds("RAYCLUSTER_DEFAULT_REQUEUE_SECONDS_ENV", &mut settings.resync_seconds)
 }
 
 #[cfg(test)]

@@ -3,13 +3,13 @@
 mod command_line;
 mod config_file;
 mod environment;
-mod gates;
 
-use clap::{Parser, ValueEnum};
-pub use gates::Gates;
+use clap::Parser;
 use ray_api::StringMap;
 use ray_api::limits::Limits;
 use ray_api::pod::{Container, EnvVar};
+pub use ray_kit::gates::Gates;
+pub use ray_kit::scheduler::Scheduler;
 use reconcile_kit::daemon::Flags;
 
 /// The settings that plans depend on.
@@ -23,6 +23,8 @@ pub struct Settings {
     pub cluster_metrics: bool,
     /// `--ignore-rayjobs-and-rayservices`.
     pub ignore_jobs_and_services: bool,
+    /// `--rayjobs-are-served`.
+    pub jobs_are_served: bool,
     /// How large an object may be.
     pub limits: Limits,
     /// What the configuration file adds to every pod.
@@ -56,6 +58,7 @@ impl Default for Settings {
             scheduler: None,
             cluster_metrics: false,
             ignore_jobs_and_services: false,
+            jobs_are_served: false,
             limits: Limits::default(),
             additions: Additions::default(),
             cluster_domain: "cluster.local".into(),
@@ -87,39 +90,6 @@ pub struct Additions {
     pub annotations: StringMap,
 }
 
-/// A scheduler that places gangs.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
-pub enum Scheduler {
-    /// Volcano
-    Volcano,
-    /// Apache YuniKorn
-    #[value(name = "yunikorn")]
-    YuniKorn,
-    /// NVIDIA's KAI Scheduler
-    #[value(name = "kai-scheduler")]
-    Kai,
-    /// Coscheduling, from scheduler-plugins
-    #[value(name = "scheduler-plugins")]
-    Plugins,
-}
-
-impl Scheduler {
-    /// Reads `--batch-scheduler` together with the older `--enable-batch-scheduler`.
-    fn choose(name: &str, volcano: bool) -> Result<Option<Self>, String> {
-        match (name, volcano) {
-            ("", volcano) => Ok(volcano.then_some(Self::Volcano)),
-            (_, true) => {
-                Err("--enable-batch-scheduler means volcano, and excludes --batch-scheduler; remove it".into())
-            }
-            (name, false) => Self::from_str(name, false).map(Some).map_err(|_| {
-                format!(
-                    "--batch-scheduler: {name:?} is unknown; use volcano, yunikorn, kai-scheduler or scheduler-plugins"
-                )
-            }),
-        }
-    }
-}
-
 /// Reads this process's arguments and environment. A mistake in the arguments ends it.
 pub(crate) fn load() -> Result<(Flags, Settings), String> {
     let mut arguments = command_line::Arguments::parse();
@@ -134,6 +104,7 @@ pub(crate) fn load() -> Result<(Flags, Settings), String> {
         scheduler: Scheduler::choose(&arguments.batch_scheduler, arguments.enable_batch_scheduler)?,
         cluster_metrics: arguments.enable_metrics,
         ignore_jobs_and_services: arguments.ignore_rayjobs_and_rayservices,
+        jobs_are_served: arguments.rayjobs_are_served,
         limits: arguments.limits,
         additions,
         ..Settings::default()

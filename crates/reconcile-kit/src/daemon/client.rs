@@ -12,10 +12,12 @@ use kube_client::client::Body;
 use kube_client::config::{KubeConfigOptions, Kubeconfig};
 use kube_client::core::params::{DeleteParams, GetParams, ListParams, Patch, PatchParams, PostParams, VersionMatch};
 use serde::Deserialize;
+use serde::de::DeserializeOwned;
 
 use super::metrics::Metrics;
 use super::throttle::Throttle;
 use super::{Flags, Identity};
+use crate::Kind;
 use crate::runtime::{Error, Request, Verb};
 
 /// A little over the 30 s that an admission webhook may take.
@@ -67,6 +69,19 @@ impl Client {
             (200..300, body) => Ok(body),
             (code, body) => Err(refusal(code, &body)),
         }
+    }
+
+    /// Reads one whole object.
+    pub(super) async fn get<K>(&self, namespace: &str, name: &str) -> Result<K, Error>
+    where
+        K: k8s_openapi::Resource + DeserializeOwned,
+    {
+        let (namespace, name) = (namespace.into(), name.into());
+        let request = Request { verb: Verb::Get, kind: Kind::of::<K>(), namespace, name, body: Vec::new() };
+        self.throttle.admit().await;
+        let body = self.send(&request, Detail::Whole).await?;
+        // The decoder's own error could quote a Secret.
+        serde_json::from_slice(&body).map_err(|_| Error::unanswered("the API server's answer cannot be read"))
     }
 
     async fn exchange(&self, request: &Request, detail: Detail) -> Result<(u16, Vec<u8>), Error> {
@@ -168,7 +183,7 @@ mod tests {
     use super::*;
 
     fn uri(verb: Verb, name: &str) -> Option<String> {
-        let kind = crate::Kind::of::<Secret>();
+        let kind = Kind::of::<Secret>();
         let request = Request { verb, kind, namespace: "a".into(), name: name.into(), body: Vec::new() };
         without_body(&request).ok().map(|message| message.uri().to_string())
     }

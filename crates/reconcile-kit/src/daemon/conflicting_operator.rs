@@ -15,6 +15,8 @@ use crate::conditions::after;
 use crate::runtime::{Error, Request, Verb};
 
 const LOOK_EVERY: Duration = Duration::from_secs(5);
+/// For a process that stands by, as this check is all that keeps it from working beside the other operator.
+const STANDBY_LOOKS_EVERY: Duration = Duration::from_secs(1);
 /// In the name under which each of our processes holds a Lease.
 pub(super) const OUR_MARK: &str = "_rayfleet-";
 
@@ -23,6 +25,8 @@ pub(super) struct ConflictingOperatorCheck<'a> {
     /// The other operator's name.
     pub(super) operator: &'static str,
     pub(super) operators_lease: &'static str,
+    /// Whether the other operator is expected, as this process cannot share its Lease.
+    pub(super) stands_by: bool,
     pub(super) own_lease_namespace: String,
     pub(super) own_lease: String,
     /// The watched namespaces, or none for all.
@@ -47,16 +51,22 @@ impl ConflictingOperatorCheck<'_> {
             if self.finding.borrow().is_some() == present {
                 return;
             }
-            tokio::time::sleep(LOOK_EVERY).await;
+            tokio::time::sleep(if self.stands_by { STANDBY_LOOKS_EVERY } else { LOOK_EVERY }).await;
         }
+    }
+
+    /// The finding, if it is something that the user has to put right.
+    pub(super) fn misconfiguration(&self) -> Option<String> {
+        if self.stands_by { None } else { self.finding.borrow().clone() }
     }
 
     async fn look(&self) -> Result<Option<String>, Error> {
         let leases = match self.leases("").await? {
             Some(leases) => leases,
             None => {
-                let lists =
-                    futures::future::try_join_all(self.namespaces.iter().map(|namespace| self.leases(namespace)));
+                let beside_own_lease = self.stands_by.then_some(&self.own_lease_namespace);
+                let namespaces = self.namespaces.iter().chain(beside_own_lease);
+                let lists = futures::future::try_join_all(namespaces.map(|namespace| self.leases(namespace)));
                 lists.await?.into_iter().flatten().flatten().collect()
             }
         };
@@ -68,10 +78,13 @@ impl ConflictingOperatorCheck<'_> {
             let is_own_lease = namespace == self.own_lease_namespace && name == self.own_lease;
             let is_foreign = !holder.is_empty() && !holder.contains(OUR_MARK) && !is_own_lease;
             if is_foreign && end > Some(Timestamp::now()) && self.may_overlap(&namespace, &holder).await? {
+                let holds = format!("{operator} holds the Lease {namespace}/{name} as {holder}");
+                if self.stands_by {
+                    return Ok(Some(format!("{holds}; standing by until it stops")));
+                }
                 return Ok(Some(format!(
-                    "{operator} holds the Lease {namespace}/{name} as {holder}, and may serve the same clusters; stop \
-                     it, or stand by for it with --leader-election-namespace={namespace}, or give each its own \
-                     --watch-namespace"
+                    "{holds}, and may serve the same clusters; stop it, or stand by for it with \
+                     --leader-election-namespace={namespace}, or give each its own --watch-namespace"
                 )));
             }
         }

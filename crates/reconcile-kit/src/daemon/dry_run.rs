@@ -4,15 +4,15 @@ use std::collections::{BTreeMap, HashMap};
 
 use jiff::Timestamp;
 
-use super::manager::Manager;
-use crate::{Controller, Uid};
+use super::control_loop::ControlLoop;
+use crate::{Controller, Projection, Uid};
 
-impl<C: Controller> Manager<'_, C> {
+impl<C: Controller> ControlLoop<'_, C> {
     /// Returns at shutdown.
     pub(super) async fn dry_run_loop(&self) {
         let mut told = HashMap::<Uid, Vec<(&str, String)>>::new();
         let (mut summary, mut blocker) = (None, None);
-        while !self.stopping.get() {
+        while !self.shared.stopping.get() {
             let now = Timestamp::now();
             while let Some((uid, _)) = self.runtime.take(now) {
                 let before = told.remove(&uid).unwrap_or_default();
@@ -34,7 +34,7 @@ impl<C: Controller> Manager<'_, C> {
                 }
                 let totals = summarise(&told);
                 if summary.as_ref() != Some(&totals) {
-                    tracing::info!(objects = told.len(), "dry run: {totals}");
+                    tracing::info!(kind = C::Primary::SOURCE.kind.name, objects = told.len(), "dry run: {totals}");
                 }
                 (summary, blocker) = (Some(totals), found);
             }

@@ -6,29 +6,32 @@ use tokio::sync::Semaphore;
 use super::client::{Client, Detail};
 use super::events::Recorder;
 use super::lease::Term;
+use super::secrets::Secrets;
 use crate::runtime::{ApiClient, Error, MAX_IN_FLIGHT, Request};
 use crate::{Event, Kind, Meta};
 
 /// A 429 says that nothing was done, so the request can be repeated. After this many it counts as a failure.
 const ATTEMPTS: usize = 5;
+pub(super) const NO_LEASE: &str = "this controller no longer holds its lease";
 
 pub(super) struct FencedClient {
     pub(super) client: Client,
     pub(super) recorder: Recorder,
     pub(super) term: Term,
+    pub(super) secrets: Secrets,
     in_flight: Semaphore,
 }
 
 impl FencedClient {
     pub(super) fn new(client: Client, recorder: Recorder, term: Term) -> Self {
-        Self { client, recorder, term, in_flight: Semaphore::new(MAX_IN_FLIGHT) }
+        Self { client, recorder, term, secrets: Secrets::default(), in_flight: Semaphore::new(MAX_IN_FLIGHT) }
     }
 
     async fn attempt(&self, request: &Request) -> Result<Vec<u8>, Error> {
         self.client.throttle.admit().await;
         // Checked last, as the process may have been frozen since the plan was made.
         if !self.term.is_current() {
-            return Err(Error::unanswered("this controller no longer holds its lease"));
+            return Err(Error::unanswered(NO_LEASE));
         }
         self.client.send(request, Detail::Metadata).await
     }

@@ -11,7 +11,7 @@ use prometheus::{
 
 use super::Identity;
 use crate::runtime::{Outcome, Runtime};
-use crate::{Controller, Gauge};
+use crate::{Controller, Gauge, Source};
 
 const SECONDS: [f64; 10] = [0.001, 0.005, 0.025, 0.1, 0.25, 1.0, 2.5, 10.0, 30.0, 120.0];
 
@@ -78,54 +78,71 @@ impl Metrics {
         self.requests.with_label_values(&[verb, resource, &code.to_string()]).inc();
     }
 
-    pub(super) fn render<C: Controller>(&self, runtime: &Runtime<C>) -> prometheus::Result<String> {
-        self.depth.set(i64::try_from(runtime.depth()).unwrap_or(i64::MAX));
+    /// Adds what one controller has to say.
+    pub(super) fn read<C: Controller>(&self, runtime: &Runtime<C>, readings: &mut Readings) {
+        let (cache, now) = (runtime.cache(), jiff::Timestamp::now());
+        readings.depth += runtime.depth();
+        readings.cached.extend(cache.sizes());
+        // A standby's series would count every object twice.
+        if self.leader.get() != 1 {
+            return;
+        }
+        for object in cache.all::<C::Primary>() {
+            for mut gauge in runtime.controller().gauges(object, &cache, now) {
+                if gauge.labels.iter().all(|(key, _)| *key != "name") {
+                    gauge.labels.insert(0, ("name", object.meta.name.to_string()));
+                }
+                gauge.labels.insert(0, ("namespace", object.meta.namespace.to_string()));
+                readings.add(gauge);
+            }
+        }
+        runtime.controller().other_gauges(&cache).into_iter().for_each(|gauge| readings.add(gauge));
+    }
+
+    pub(super) fn render(&self, readings: Readings) -> prometheus::Result<String> {
+        self.depth.set(i64::try_from(readings.depth).unwrap_or(i64::MAX));
         self.cached.reset();
-        for (source, size) in runtime.cache().sizes() {
+        for (source, size) in readings.cached {
             self.cached.with_label_values(&[source.kind.plural]).add(i64::try_from(size).unwrap_or(i64::MAX));
         }
         let mut families = self.registry.gather();
-        // A standby's series would count every object twice.
-        if self.leader.get() == 1 {
-            families.extend(of_objects(runtime));
-        }
+        families.extend(readings.families.into_values());
         TextEncoder::new().encode_to_string(&families)
     }
 }
 
-fn of_objects<C: Controller>(runtime: &Runtime<C>) -> impl Iterator<Item = MetricFamily> {
-    let (cache, now) = (runtime.cache(), jiff::Timestamp::now());
-    let mut families = BTreeMap::<_, MetricFamily>::new();
-    for object in cache.all::<C::Primary>() {
-        for Gauge { name, help, labels, value } in runtime.controller().gauges(object, &cache, now) {
-            let mut own = vec![("namespace", object.meta.namespace.to_string())];
-            if labels.iter().all(|(key, _)| *key != "name") {
-                own.push(("name", object.meta.name.to_string()));
-            }
-            let pairs = own.into_iter().chain(labels).map(|(key, value)| {
-                let mut pair = proto::LabelPair::default();
-                pair.set_name(key.into());
-                pair.set_value(value);
-                pair
-            });
-            let (family, mut metric) = (families.entry(name).or_default(), proto::Metric::from_label(pairs.collect()));
-            if name.ends_with("_total") {
-                let mut counter = proto::Counter::default();
-                counter.set_value(value);
-                metric.set_counter(counter);
-                family.set_field_type(proto::MetricType::COUNTER);
-            } else {
-                let mut gauge = proto::Gauge::default();
-                gauge.set_value(value);
-                metric.set_gauge(gauge);
-                family.set_field_type(proto::MetricType::GAUGE);
-            }
-            family.set_name(name.into());
-            family.set_help(help.into());
-            family.mut_metric().push(metric);
+/// What is read from the controllers for one scrape.
+#[derive(Default)]
+pub(super) struct Readings {
+    depth: usize,
+    cached: Vec<(Source, usize)>,
+    families: BTreeMap<&'static str, MetricFamily>,
+}
+
+impl Readings {
+    fn add(&mut self, Gauge { name, help, labels, value }: Gauge) {
+        let pairs = labels.into_iter().map(|(key, value)| {
+            let mut pair = proto::LabelPair::default();
+            pair.set_name(key.into());
+            pair.set_value(value);
+            pair
+        });
+        let (family, mut metric) = (self.families.entry(name).or_default(), proto::Metric::from_label(pairs.collect()));
+        if name.ends_with("_total") {
+            let mut counter = proto::Counter::default();
+            counter.set_value(value);
+            metric.set_counter(counter);
+            family.set_field_type(proto::MetricType::COUNTER);
+        } else {
+            let mut gauge = proto::Gauge::default();
+            gauge.set_value(value);
+            metric.set_gauge(gauge);
+            family.set_field_type(proto::MetricType::GAUGE);
         }
+        family.set_name(name.into());
+        family.set_help(help.into());
+        family.mut_metric().push(metric);
     }
-    families.into_values()
 }
 
 fn add<M: Collector + Clone + 'static>(registry: &Registry, metric: prometheus::Result<M>) -> prometheus::Result<M> {

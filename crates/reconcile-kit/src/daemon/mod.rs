@@ -1,7 +1,9 @@
 //! The process around a controller: flags, log, HTTP routes, watches, leader election and shutdown.
 
+mod caller;
 mod client;
 mod conflicting_operator;
+mod control_loop;
 mod dry_run;
 mod events;
 mod fenced_client;
@@ -14,13 +16,17 @@ mod manager;
 mod metrics;
 mod observer;
 mod routes;
+mod secrets;
 mod throttle;
 
 use std::process::ExitCode;
 use std::rc::Rc;
 
+use caller::Caller;
+pub use caller::Route;
 use client::Client;
 use conflicting_operator::ConflictingOperatorCheck;
+use control_loop::{AnyLoop, ControlLoop, Shared};
 use events::Recorder;
 use fenced_client::FencedClient;
 pub use flags::{Address, Flags, LogFormat, namespace, switch};
@@ -29,6 +35,7 @@ use lease::{Elector, Term};
 use manager::Manager;
 use metrics::Metrics;
 pub use observer::Handle;
+pub use secrets::SecretError;
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::runtime::Runtime;
@@ -57,14 +64,43 @@ pub fn run_with_handle<C: Controller>(
     controller: C,
     observer: impl AsyncFn(&Runtime<C>, &Handle<'_>),
 ) -> ExitCode {
-    let threads = tokio::runtime::Builder::new_current_thread().enable_all().build();
-    let outcome = logging::start(flags).and(threads.map_err(|error| error.to_string())).and_then(|threads| {
-        let outcome = threads.block_on(serve(identity, flags, controller, observer));
-        // A name lookup may hang, and must not hold up the exit.
-        threads.shutdown_background();
-        outcome
-    });
-    outcome.map_or_else(|problem| refuse(identity, &problem), |()| ExitCode::SUCCESS)
+    Daemon::new(identity, flags).run(controller, None::<C>, observer)
+}
+
+/// A process, for what the functions above do not offer.
+pub struct Daemon<'a> {
+    /// Its names.
+    pub identity: &'a Identity,
+    /// Its flags.
+    pub flags: &'a Flags,
+    /// The Lease of [`Identity::rival`]. If that is not [`Identity::lease`], the process stands by while it is held.
+    pub rival_lease: &'static str,
+    /// How the calls of its plans reach their pods.
+    pub route: Route,
+}
+
+impl<'a> Daemon<'a> {
+    /// The process that [`run`] runs.
+    pub fn new(identity: &'a Identity, flags: &'a Flags) -> Self {
+        Self { identity, flags, rival_lease: identity.lease, route: Route::Direct }
+    }
+
+    /// As [`run_with_handle`], with a `second` controller under the same Lease.
+    pub fn run<C: Controller>(
+        &self,
+        controller: C,
+        second: Option<impl Controller>,
+        observer: impl AsyncFn(&Runtime<C>, &Handle<'_>),
+    ) -> ExitCode {
+        let threads = tokio::runtime::Builder::new_current_thread().enable_all().build();
+        let outcome = logging::start(self.flags).and(threads.map_err(|error| error.to_string())).and_then(|threads| {
+            let outcome = threads.block_on(serve(self, controller, second, observer));
+            // A name lookup may hang, and must not hold up the exit.
+            threads.shutdown_background();
+            outcome
+        });
+        outcome.map_or_else(|problem| refuse(self.identity, &problem), |()| ExitCode::SUCCESS)
+    }
 }
 
 /// Reports settings that cannot work.
@@ -74,9 +110,9 @@ pub fn refuse(identity: &Identity, problem: &str) -> ExitCode {
 }
 
 async fn serve<C: Controller>(
-    identity: &Identity,
-    flags: &Flags,
+    &Daemon { identity, flags, rival_lease, route }: &Daemon<'_>,
     controller: C,
+    second: Option<impl Controller>,
     observer: impl AsyncFn(&Runtime<C>, &Handle<'_>),
 ) -> Result<(), String> {
     let listen = |kind| signal(kind).map_err(|error| format!("cannot handle signals: {error}"));
@@ -116,26 +152,29 @@ async fn serve<C: Controller>(
     let conflict_check = identity.rival.zip(elector.as_ref()).map(|(rival, elector)| ConflictingOperatorCheck {
         client: &fenced.client,
         operator: rival,
-        operators_lease: identity.lease,
+        operators_lease: rival_lease,
+        stands_by: rival_lease != identity.lease,
         own_lease_namespace: elector.namespace.clone(),
         own_lease: elector.name.clone(),
         namespaces: &namespaces,
         finding: Default::default(),
     });
-    let runtime = Runtime::new(controller, &namespaces);
-    let manager = Manager {
+    let shared = Shared {
         identity,
-        relists: runtime.informers().iter().map(|_| Default::default()).collect(),
-        runtime: &runtime,
         fenced: &fenced,
+        caller: Caller::new(&fenced, route),
         metrics: &metrics,
-        elector,
-        conflict_check,
         dry_run: flags.dry_run,
         concurrency: usize::try_from(flags.reconcile_concurrency).unwrap_or(usize::MAX),
-        changed: Default::default(),
         stopping: false.into(),
     };
+    let first = ControlLoop::new(&shared, controller, &namespaces);
+    let second = second.map(|second| ControlLoop::new(&shared, second, &namespaces));
+    let mut loops: Vec<&dyn AnyLoop> = vec![&first];
+    if let Some(second) = &second {
+        loops.push(second);
+    }
+    let manager = Manager { shared: &shared, loops, elector, conflict_check };
     let stop = async {
         tokio::select! {
             _ = terminate.recv() => {}
@@ -143,11 +182,11 @@ async fn serve<C: Controller>(
         }
     };
     let wake = |uid| {
-        runtime.wake(uid, jiff::Timestamp::now());
-        manager.changed.notify_one();
+        first.runtime.wake(uid, jiff::Timestamp::now());
+        first.notify();
     };
-    let handle = Handle { wake: &wake, client: &fenced.client };
-    manager.run(questions, stop, async || observer(&runtime, &handle).await).await;
+    let handle = Handle { wake: &wake, fenced: &fenced };
+    manager.run(questions, stop, async || observer(&first.runtime, &handle).await).await;
     Ok(())
 }
 

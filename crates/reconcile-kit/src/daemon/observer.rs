@@ -1,15 +1,17 @@
 //! What a daemon lends to an observer of things that no watch shows.
 
+use http::HeaderValue;
 use serde::de::DeserializeOwned;
 
-use super::client::{Client, Detail};
-use crate::runtime::{Error, Request, Verb};
-use crate::{Kind, Uid};
+use super::fenced_client::FencedClient;
+use super::secrets::SecretError;
+use crate::runtime::Error;
+use crate::{Event, Kind, Meta, Uid};
 
 /// An observer's way to the queue and to the API server.
 pub struct Handle<'a> {
     pub(super) wake: &'a dyn Fn(Uid),
-    pub(super) client: &'a Client,
+    pub(super) fenced: &'a FencedClient,
 }
 
 impl Handle<'_> {
@@ -24,11 +26,16 @@ impl Handle<'_> {
         namespace: &str,
         name: &str,
     ) -> Result<K, Error> {
-        let (namespace, name) = (namespace.into(), name.into());
-        let request = Request { verb: Verb::Get, kind: Kind::of::<K>(), namespace, name, body: Vec::new() };
-        self.client.throttle.admit().await;
-        let body = self.client.send(&request, Detail::Whole).await?;
-        // The decoder's own error could quote a Secret.
-        serde_json::from_slice(&body).map_err(|_| Error::unanswered("the API server's answer cannot be read"))
+        self.fenced.client.get(namespace, name).await
+    }
+
+    /// `Bearer` and the token under a Secret's key, as the value of a header. It is kept for a few seconds.
+    pub async fn bearer(&self, namespace: &str, name: &str, key: &str) -> Result<HeaderValue, SecretError> {
+        self.fenced.secrets.bearer(&self.fenced.client, namespace, name, key).await
+    }
+
+    /// Records an event on any object.
+    pub fn record(&self, kind: Kind, object: &Meta, event: Event) {
+        self.fenced.recorder.record(kind, object, event);
     }
 }

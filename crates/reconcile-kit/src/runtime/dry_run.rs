@@ -2,20 +2,21 @@
 
 use serde_json::Value;
 
-use crate::{Action, Patch, Plan, Step};
+use crate::{Action, Call, Patch, Plan, Step};
 
 /// One line for each thing that the plan does, with its verb. No line holds a value from a spec or a pod.
-pub(super) fn describe<Status>(plan: &Plan<Status>) -> Vec<(&'static str, String)> {
+pub(super) fn describe<Status>(plan: &Plan<Status>, calls: &[Call]) -> Vec<(&'static str, String)> {
     let of_step = |step: &Step| {
         let writes =
             step.actions.iter().filter(|action| !matches!(action, Action::Rehearse(..)) && action.verbs().0 != "read");
         writes.flat_map(of_action).collect::<Vec<_>>()
     };
     // What follows the colon can quote a value.
-    let warnings = plan.events.iter().filter(|event| event.warning);
+    let warnings = plan.events.iter().chain(&plan.notices).filter(|event| event.warning);
     let warnings = warnings
         .map(|event| ("warn", format!("{}: {}", event.reason, event.note.split(": ").next().unwrap_or_default())));
-    plan.steps.iter().flat_map(of_step).chain(warnings).collect()
+    let calls = calls.iter().map(|call| ("call", format!("{call:?}")));
+    plan.steps.iter().flat_map(of_step).chain(calls).chain(warnings).collect()
 }
 
 fn of_action(action: &Action) -> Vec<(&'static str, String)> {

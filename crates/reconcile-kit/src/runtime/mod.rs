@@ -1,6 +1,7 @@
 //! Runs a controller's reconciles: observe, plan, apply. It reaches the world only through an [`ApiClient`].
 
 mod api_client;
+mod calls;
 mod dry_run;
 mod executor;
 mod expectation;
@@ -14,6 +15,7 @@ use std::cell::{Ref, RefCell};
 use std::collections::{BTreeSet, HashMap};
 
 pub use api_client::{ApiClient, Error, Request, Verb};
+pub use calls::Outgoing;
 use jiff::Timestamp;
 use object_state::ObjectState;
 use queue::Queue;
@@ -53,6 +55,7 @@ pub struct Runtime<C> {
     queue: RefCell<Queue>,
     states: RefCell<HashMap<Uid, ObjectState>>,
     relists: RefCell<BTreeSet<usize>>,
+    calls: RefCell<calls::AllCalls>,
 }
 
 impl<C: Controller> Runtime<C> {
@@ -60,7 +63,8 @@ impl<C: Controller> Runtime<C> {
     pub fn new(controller: C, namespaces: &[String]) -> Self {
         let watches = std::iter::once(Watch::of::<C::Primary>()).chain(controller.watches()).collect();
         let cache = Cache::new(watches, namespaces).into();
-        Self { controller, cache, queue: RefCell::default(), states: RefCell::default(), relists: RefCell::default() }
+        let (queue, states, relists, calls) = Default::default();
+        Self { controller, cache, queue, states, relists, calls }
     }
 
     /// The controller.
@@ -93,6 +97,7 @@ impl<C: Controller> Runtime<C> {
         if listed {
             // A list does not say what vanished.
             self.states.borrow_mut().retain(|uid, _| cache.get::<C::Primary>(uid).is_some());
+            self.calls.borrow_mut().by_object.retain(|uid, _| cache.get::<C::Primary>(uid).is_some());
             queue.retain(|uid| cache.get::<C::Primary>(uid).is_some());
             cache.all::<C::Primary>().for_each(|object| queue.add(object.meta.uid.clone(), now));
         }
@@ -105,6 +110,7 @@ impl<C: Controller> Runtime<C> {
                 queue.add(meta.uid, now);
             } else {
                 self.states.borrow_mut().remove(&meta.uid);
+                self.calls.borrow_mut().by_object.remove(&meta.uid);
                 queue.forget(&meta.uid);
             }
         }
@@ -141,10 +147,11 @@ impl<C: Controller> Runtime<C> {
             let mut context = Context { now, ..Context::default() };
             // The same names each time, so that a repeated plan reads the same.
             context.names.begin_reconcile(&Meta { version: 0, ..object.meta.clone() });
-            (object.meta.clone(), self.controller.plan(object, &cache, &mut context))
+            let plan = self.controller.plan(object, &cache, &mut context);
+            (object.meta.clone(), plan.wake, dry_run::describe(&plan, &context.calls.take_due(now)))
         });
-        self.queue.borrow_mut().finish(uid, planned.as_ref().and_then(|(_, plan)| plan.wake), now);
-        planned.map(|(meta, plan)| (meta, dry_run::describe(&plan)))
+        self.queue.borrow_mut().finish(uid, planned.as_ref().and_then(|(_, wake, _)| *wake), now);
+        planned.map(|(meta, _, lines)| (meta, lines))
     }
 
     /// When [`Self::take`] will next have something, if nothing happens before.
@@ -173,6 +180,7 @@ impl<C: Controller> Runtime<C> {
     pub fn reset_and_relist(&self) {
         self.queue.take();
         self.states.take();
+        self.calls.take();
         let mut cache = self.cache.borrow_mut();
         cache.informers.iter_mut().for_each(crate::cache::Informer::await_list);
         self.relists.replace((0..cache.informers.len()).collect());

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use super::expectation::Expectations;
 use crate::hash::Fingerprint;
 use crate::retry::Delays;
-use crate::{Failure, Lookups, Names, Source, Step};
+use crate::{Event, Failure, Lookups, Names, Source, Step};
 
 /// Short enough that a raised quota takes effect within half a minute.
 const LONGEST_DELAY: Duration = Duration::from_secs(15);
@@ -27,6 +27,8 @@ pub(super) struct ObjectState {
     pub(super) status_left_since: Option<Timestamp>,
     /// The last generation for which a step wrote something.
     pub(super) acted: Option<i64>,
+    /// The notices of the last plan.
+    pub(super) notices: Vec<Event>,
     pub(super) backoff: Option<Box<Backoff>>,
 }
 

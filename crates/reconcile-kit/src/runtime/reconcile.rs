@@ -69,13 +69,15 @@ impl<C: Controller, P: ApiClient> Executor<'_, C, P> {
             return Ok((Outcome::Waiting, None));
         }
         let started = self.client.now();
-        let Plan { steps, status, events, wake, children, waits_for_status } = self.plan(started)?;
+        let Plan { steps, status, events, notices, wake, children, waits_for_status } = self.plan(started)?;
         self.runtime.queue.borrow_mut().space_out(&meta.uid, children, started);
         let progress = self.apply(&steps, started).await;
 
         if progress.writes > 0 {
             self.state.borrow_mut().acted = Some(meta.generation);
         }
+
+        self.record_new(notices);
 
         let now = self.client.now();
         let mut outcome = if progress.stale { Outcome::Waiting } else { Outcome::Success };
@@ -105,6 +107,10 @@ impl<C: Controller, P: ApiClient> Executor<'_, C, P> {
                 }
             }
         }
+        // A plan that rested on something untrue must not act on a pod either.
+        if !progress.stale {
+            self.runtime.calls.borrow_mut().release(meta, now);
+        }
         if self.refresh_lookups().await {
             again = Some(now);
         }
@@ -129,11 +135,26 @@ impl<C: Controller, P: ApiClient> Executor<'_, C, P> {
         let mut state = self.state.borrow_mut();
         let has_acted = state.acted == Some(self.object.meta.generation);
         let (names, lookups) = (std::mem::take(&mut state.names), std::mem::take(&mut state.lookups));
-        let mut context = Context { now, names, entropy, has_acted, lookups };
-        context.names.begin_reconcile(&self.object.meta);
-        let plan = self.runtime.controller.plan(&self.object, &self.runtime.cache(), &mut context);
+        let (meta, mut all_calls) = (&self.object.meta, self.runtime.calls.borrow_mut());
+        let calls = all_calls.by_object.remove(&meta.uid).unwrap_or_default();
+        let mut context = Context { now, names, entropy, has_acted, lookups, calls };
+        context.names.begin_reconcile(meta);
+        context.calls.begin_plan(now);
+        let mut plan = self.runtime.controller.plan(&self.object, &self.runtime.cache(), &mut context);
+        if let Some(next_call) = context.calls.end_plan() {
+            plan.wake_at(next_call);
+        }
+        if !context.calls.is_empty() {
+            all_calls.by_object.insert(meta.uid.clone(), context.calls);
+        }
         (state.names, state.lookups) = (context.names, context.lookups);
         Ok(plan)
+    }
+
+    fn record_new(&self, notices: Vec<Event>) {
+        let mut state = self.state.borrow_mut();
+        notices.iter().filter(|notice| !state.notices.contains(notice)).for_each(|notice| self.record(notice.clone()));
+        state.notices = notices;
     }
 
     /// Fetches what the plan has looked up, unless the last answer will still do. Gives whether it fetched anything.

@@ -11,7 +11,7 @@ use reconcile_kit::daemon::Handle;
 use reconcile_kit::runtime::Runtime;
 use tokio::time::{MissedTickBehavior, interval};
 
-use super::api_keys::ApiKeys;
+use super::api_keys;
 use super::request::{self, HttpClient};
 use super::schedule::Scrapes;
 use super::target::Target;
@@ -24,7 +24,7 @@ const MAX_IN_FLIGHT: usize = 128;
 /// Runs for as long as this process leads, and wakes a ReplicaSet when an answer may change its plan.
 pub(crate) async fn run(runtime: &Runtime<impl Controller>, states: &RefCell<Scrapes>, daemon: &Handle<'_>) {
     states.take();
-    let (client, keys) = (&request::client(), &ApiKeys::new(daemon));
+    let client = &request::client();
     let (mut scrapes, mut checks) = (FuturesUnordered::new(), FuturesUnordered::new());
     let (mut to_scrape, mut to_check) = (Vec::new().into_iter(), Vec::new().into_iter());
     let mut ticks = interval(TICK);
@@ -57,18 +57,18 @@ pub(crate) async fn run(runtime: &Runtime<impl Controller>, states: &RefCell<Scr
         for target in to_check.by_ref().take(MAX_IN_FLIGHT - checks.len()) {
             states.borrow_mut().begin_check(&target);
             checks.push(async move {
-                let outcome = check(client, keys, &target).await;
+                let outcome = check(client, daemon, &target).await;
                 (target, outcome)
             });
         }
     }
 }
 
-async fn check(client: &HttpClient, keys: &ApiKeys<'_>, target: &Target) -> CheckOutcome {
+async fn check(client: &HttpClient, daemon: &Handle<'_>, target: &Target) -> CheckOutcome {
     let settings = target.token_check.clone().unwrap_or_default();
     let mut authorization = None;
     if let Some(secret) = &settings.api_key_secret_ref {
-        match keys.authorization(&target.namespace, secret).await {
+        match api_keys::authorization(daemon, &target.namespace, secret).await {
             Ok(header) => authorization = Some(header),
             Err(why) => return CheckOutcome::Rejected(why),
         }

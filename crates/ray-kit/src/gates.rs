@@ -2,15 +2,13 @@
 
 use reconcile_kit::daemon::switch;
 
-/// Gates of other kinds, or of features that are refused whatever the gate says.
-const WITHOUT_EFFECT: [&str; 7] = [
+/// Gates of RayService, or of features that are refused whatever the gate says.
+const WITHOUT_EFFECT: [&str; 5] = [
     "RayServiceIncrementalUpgrade",
     "RayClusterNetworkPolicy",
     "RayClusterMTLS",
     "RayClusterHistoryServer",
     "GCSFaultToleranceEmbeddedStorage",
-    "RayCronJob",
-    "SidecarSubmitterRestart",
 ];
 
 /// The gates that change what is done.
@@ -18,17 +16,28 @@ const WITHOUT_EFFECT: [&str; 7] = [
 pub struct Gates {
     /// `RayClusterStatusConditions`: status has conditions, and suspension goes through them.
     pub conditions: bool,
-    /// `RayJobDeletionPolicy`: a worker group may be suspended.
-    pub group_suspension: bool,
+    /// `RayJobDeletionPolicy`: a RayJob may have a `deletionStrategy`, and a worker group may be suspended.
+    pub deletion_policy: bool,
     /// `RayMultiHostIndexing`: workers are numbered, and the hosts of a replica live and die together.
     pub indexing: bool,
     /// `KubernetesWAS`: clusters that ask for gang scheduling mean Kubernetes' own.
     pub workload_scheduling: bool,
+    /// `RayCronJob`: that kind is served.
+    pub cron_jobs: bool,
+    /// `SidecarSubmitterRestart`: a submitter in the head is restarted when it fails.
+    pub sidecar_restart: bool,
 }
 
 impl Default for Gates {
     fn default() -> Self {
-        Self { conditions: true, group_suspension: true, indexing: true, workload_scheduling: false }
+        Self {
+            conditions: true,
+            deletion_policy: true,
+            indexing: true,
+            workload_scheduling: false,
+            cron_jobs: false,
+            sidecar_restart: false,
+        }
     }
 }
 
@@ -38,9 +47,11 @@ impl Gates {
         let mut gates = Self::default();
         let mut known = [
             ("RayClusterStatusConditions", &mut gates.conditions),
-            ("RayJobDeletionPolicy", &mut gates.group_suspension),
+            ("RayJobDeletionPolicy", &mut gates.deletion_policy),
             ("RayMultiHostIndexing", &mut gates.indexing),
             ("KubernetesWAS", &mut gates.workload_scheduling),
+            ("RayCronJob", &mut gates.cron_jobs),
+            ("SidecarSubmitterRestart", &mut gates.sidecar_restart),
         ];
         for entry in text.split(',').map(str::trim).filter(|entry| !entry.is_empty()) {
             let (name, value) = entry.split_once('=').map_or((entry, ""), |(name, value)| (name.trim(), value.trim()));
@@ -62,7 +73,7 @@ mod tests {
 
     #[test]
     fn every_gate_of_kuberay_is_accepted_and_no_other() {
-        let gates = Gates::parse("RayCronJob=true, RayClusterStatusConditions=false,");
+        let gates = Gates::parse("RayClusterMTLS=true, RayClusterStatusConditions=false,");
         assert_eq!(gates, Ok(Gates { conditions: false, ..Gates::default() }));
         assert!(Gates::parse("RayClusterConditions=true").unwrap_err().contains("RayClusterConditions is unknown"));
         assert!(Gates::parse("RayCronJob").unwrap_err().contains("RayCronJob=true"));
