@@ -14,14 +14,14 @@ use crate::{Api, Daemon, Object, chart, checkout, manifest};
 /// The release's namespace for a controller that watches them all.
 const SYSTEM: &str = "rayfleet-system";
 
-/// Applies the chart's RBAC for these values of `--watch-namespace` and `--batch-scheduler`. Gives a token.
-pub(crate) fn grant(api: &Api, daemon: Daemon, namespaces: &str, scheduler: &str) -> String {
+/// Applies the chart's RBAC for this value of `--watch-namespace`, and these other values of the chart. Gives a token.
+pub(crate) fn grant(api: &Api, daemon: Daemon, namespaces: &str, values: &Value) -> String {
     let watched: Vec<_> = namespaces.split(',').filter(|name| !name.is_empty()).collect();
     let home = watched.first().copied().unwrap_or(SYSTEM);
     if watched.is_empty() {
         api.apply(&manifest::object(NAMESPACE, SYSTEM, json!({})));
     }
-    let template = rendered(!watched.is_empty(), scheduler);
+    let template = rendered(!watched.is_empty(), values);
     for namespace in if watched.is_empty() { vec![""] } else { watched } {
         let objects: Vec<Value> =
             serde_json::from_str(&template.replace("the-home", home).replace("the-watched", namespace)).unwrap();
@@ -32,16 +32,17 @@ pub(crate) fn grant(api: &Api, daemon: Daemon, namespaces: &str, scheduler: &str
     api.within(home).token(&format!("rayfleet-{daemon}"))
 }
 
-fn rendered(namespaced: bool, scheduler: &str) -> String {
+fn rendered(namespaced: bool, values: &Value) -> String {
     static RENDERED: LazyLock<Mutex<HashMap<(bool, String), String>>> = LazyLock::new(Mutex::default);
     let render = || {
         let watched = Vec::from_iter(namespaced.then_some("the-watched"));
-        let values = json!({"watchNamespaces": watched, "raycluster": {"batchScheduler": scheduler}, "crds": {"fleet": false, "rayCluster": false}});
+        let crds = json!({"fleet": false, "rayCluster": false, "rayJob": false});
+        let values = values.with("/watchNamespaces", watched).with("/crds", crds);
         let mut objects = chart::render("the-home", &values).unwrap();
         objects.retain(|object| Kind::of(object) == SERVICE_ACCOUNT || object.text("/apiVersion").starts_with("rbac."));
         json!(objects).to_string()
     };
-    RENDERED.lock().entry((namespaced, scheduler.into())).or_insert_with(render).clone()
+    RENDERED.lock().entry((namespaced, values.to_string())).or_insert_with(render).clone()
 }
 
 /// Writes a kubeconfig beside `admin`, with this token and optionally another server.

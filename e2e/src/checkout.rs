@@ -53,6 +53,7 @@ pub fn read_yaml(file: &Path) -> Value {
 pub fn read_folder(folder: &Path) -> Vec<(String, Value)> {
     let entries = fs::read_dir(folder).unwrap_or_else(|error| panic!("{}: {error}", folder.display()));
     let mut files: Vec<_> = entries.map(|entry| entry.unwrap().path()).collect();
+    files.retain(|file| file.is_file());
     files.sort();
     files.iter().map(|file| (file.file_name().unwrap().to_string_lossy().into_owned(), read_yaml(file))).collect()
 }

@@ -24,7 +24,7 @@ impl ControlPlane {
     /// The control plane that the whole test process shares, with our CRDs and [`crds::stand_ins`].
     pub fn shared() -> Arc<Self> {
         static SHARED: LazyLock<Arc<ControlPlane>> =
-            LazyLock::new(|| ControlPlane::private(&[crds::ours(), crds::stand_ins()].concat()));
+            LazyLock::new(|| ControlPlane::private(&[crds::stand_ins(), crds::ours(), crds::ours_for_jobs()].concat()));
         SHARED.clone()
     }
 
@@ -37,8 +37,9 @@ impl ControlPlane {
 
     /// A third shared one, with KubeRay's and AIBrix's CRDs in place of ours.
     pub fn foreign() -> Arc<Self> {
-        static FOREIGN: LazyLock<Arc<ControlPlane>> =
-            LazyLock::new(|| ControlPlane::private(&[crds::foreign(), crds::stand_ins()].concat()));
+        static FOREIGN: LazyLock<Arc<ControlPlane>> = LazyLock::new(|| {
+            ControlPlane::private(&[crds::stand_ins(), crds::foreign(), crds::foreign_for_jobs()].concat())
+        });
         FOREIGN.clone()
     }
 
@@ -54,7 +55,7 @@ impl ControlPlane {
         Self::up(Some(crds), Some("--scheduler"))
     }
 
-    /// A control plane for the caller alone, with just these CRDs. Each costs seconds of both cores.
+    /// A control plane for the caller alone, with just these CRDs, and the last of any that share a name. Each costs seconds of both cores.
     pub fn private(crds: &[Value]) -> Arc<Self> {
         Self::up_with(crds, None)
     }
@@ -86,7 +87,7 @@ impl ControlPlane {
     /// A cluster with a real node, our CRDs and these images of `hack/image`.
     pub fn with_images(images: &[&str]) -> Arc<Self> {
         let archives: Vec<_> = images.iter().map(|image| must(hack("image", &[image]))).collect();
-        let plane = Self::up(Some(&checkout::path("deploy/crds")), Some(NODE_OPTION));
+        let plane = Self::up_with(&[crds::ours(), crds::ours_for_jobs()].concat(), Some(NODE_OPTION));
         archives.iter().for_each(|archive| plane.load(archive));
         plane
     }

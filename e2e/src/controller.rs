@@ -10,13 +10,14 @@ use std::thread::{self, JoinHandle};
 
 use anyhow::{Context, Result, ensure};
 use rustix::process::{Pid, Signal, kill_process};
+use serde_json::json;
 
-use crate::kind::{CLUSTER, FLEET, Kind, POD, REPLICA_SET};
+use crate::kind::{CLUSTER, FLEET, Kind, POD, RAY_JOB, REPLICA_SET};
 use crate::runtime::{command, start};
 use crate::wait::PATIENCE;
 use crate::{Api, ControlPlane, Log, Metrics, Proxy, access, checkout, eventually};
 
-/// One of the three controllers.
+/// One of the controllers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Daemon {
     /// fleet-controller.
@@ -25,10 +26,12 @@ pub enum Daemon {
     ReplicaSet,
     /// raycluster-controller.
     RayCluster,
+    /// rayjob-controller.
+    RayJob,
 }
 
 impl Daemon {
-    /// From the top of the chain down.
+    /// The three of a default install, from the top of the chain down.
     pub const ALL: [Self; 3] = [Self::Fleet, Self::ReplicaSet, Self::RayCluster];
 
     /// The binary's name.
@@ -37,6 +40,7 @@ impl Daemon {
             Self::Fleet => "fleet-controller",
             Self::ReplicaSet => "replicaset-controller",
             Self::RayCluster => "raycluster-controller",
+            Self::RayJob => "rayjob-controller",
         }
     }
 
@@ -46,6 +50,7 @@ impl Daemon {
             Self::Fleet => "rayfleet-fleet-controller",
             Self::ReplicaSet => "rayfleet-replicaset-controller",
             Self::RayCluster => "ray-operator-leader",
+            Self::RayJob => "rayfleet-rayjob-controller",
         }
     }
 
@@ -55,6 +60,7 @@ impl Daemon {
             Self::Fleet => FLEET,
             Self::ReplicaSet => REPLICA_SET,
             Self::RayCluster => CLUSTER,
+            Self::RayJob => RAY_JOB,
         }
     }
 
@@ -62,7 +68,7 @@ impl Daemon {
     pub fn child(self) -> Kind {
         match self {
             Self::Fleet => REPLICA_SET,
-            Self::ReplicaSet => CLUSTER,
+            Self::ReplicaSet | Self::RayJob => CLUSTER,
             Self::RayCluster => POD,
         }
     }
@@ -96,13 +102,19 @@ impl Launch {
     pub fn new(daemon: Daemon, plane: &ControlPlane) -> Self {
         let binary = checkout::binary(daemon.binary());
         let (server, flags, env) = Default::default();
-        // It scrapes pods, which only the node's network reaches.
-        let network = (plane.has_node() && daemon == Daemon::ReplicaSet).then(|| plane.dir().display().to_string());
+        // These call pods, which only the node's network reaches.
+        let calls_pods = matches!(daemon, Daemon::ReplicaSet | Daemon::RayJob);
+        let network = (plane.has_node() && calls_pods).then(|| plane.dir().display().to_string());
         Self { daemon, binary, api: Api::new(plane), kubeconfig: plane.kubeconfig(), server, network, flags, env }
             .flag("--metrics-addr", "127.0.0.1:0")
             .flag("--health-probe-bind-address", "127.0.0.1:0")
             .flag("--enable-leader-election", "false")
             .flag("--log-stdout-encoder", "json")
+    }
+
+    /// Which controller this starts.
+    pub fn daemon(&self) -> Daemon {
+        self.daemon
     }
 
     /// Sets a flag, in place of any earlier value.
@@ -144,7 +156,11 @@ impl Launch {
 
     pub(crate) fn granted(mut self) -> Self {
         let flag = |name| self.flags.get(name).map_or("", String::as_str);
-        let token = access::grant(&self.api, self.daemon, flag("--watch-namespace"), flag("--batch-scheduler"));
+        let values = json!({
+            "raycluster": {"batchScheduler": flag("--batch-scheduler")},
+            "rayjob": {"enabled": true, "useKubernetesProxy": flag("--use-kubernetes-proxy") == "true"},
+        });
+        let token = access::grant(&self.api, self.daemon, flag("--watch-namespace"), &values);
         self.kubeconfig = access::kubeconfig(&self.kubeconfig, &token, self.server.as_deref());
         self
     }

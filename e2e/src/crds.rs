@@ -15,6 +15,21 @@ pub fn ours() -> Vec<Value> {
     read(&checkout::path("deploy/crds"))
 }
 
+/// The CRDs in `deploy/crds/rayjob`.
+pub fn ours_for_jobs() -> Vec<Value> {
+    read(&checkout::path("deploy/crds/rayjob"))
+}
+
+/// KubeRay's CRDs of jobs and services from `RAYFLEET_UPSTREAM`. Without it, those of ours less their rules.
+pub fn foreign_for_jobs() -> Vec<Value> {
+    if let Some(upstream) = checkout::variable("RAYFLEET_UPSTREAM") {
+        return read(&upstream.join("crds-jobs-and-services"));
+    }
+    let mut crds = ours_for_jobs();
+    crds.iter_mut().for_each(strip_rules);
+    crds
+}
+
 /// The CRDs in a folder, one to a file.
 pub fn read(folder: &Path) -> Vec<Value> {
     checkout::read_folder(folder).into_iter().map(|(_, crd)| crd).collect()

@@ -52,6 +52,7 @@ kinds! {
     API_SERVICE = "apiregistration.k8s.io/v1" "APIService" "apiservices" namespaced: false;
     POD_METRICS = "metrics.k8s.io/v1beta1" "PodMetrics" "pods" namespaced: true;
     RAY_JOB = "ray.io/v1" "RayJob" "rayjobs" namespaced: true;
+    RAY_CRON_JOB = "ray.io/v1" "RayCronJob" "raycronjobs" namespaced: true;
     RAY_SERVICE = "ray.io/v1" "RayService" "rayservices" namespaced: true;
     ROUTE = "route.openshift.io/v1" "Route" "routes" namespaced: true;
     VOLCANO_GROUP = "scheduling.volcano.sh/v1beta1" "PodGroup" "podgroups" namespaced: true;

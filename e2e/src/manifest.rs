@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::Object;
-use crate::kind::{CLUSTER, FLEET, Kind, POD, QUOTA, REPLICA_SET};
+use crate::kind::{CLUSTER, FLEET, Kind, POD, QUOTA, RAY_JOB, REPLICA_SET};
 
 /// The image of every container here. Only a simulated kubelet can run it.
 pub const IMAGE: &str = "example.invalid/ray:1";
@@ -33,7 +33,13 @@ pub fn cluster(name: &str, workers: i64) -> Value {
     object(CLUSTER, name, json!({"spec": cluster_spec(workers)}))
 }
 
-/// Any of our three kinds. The replicas of a RayCluster are its workers.
+/// A RayJob in this submission mode, on a cluster with a head and a worker.
+pub fn job(name: &str, mode: &str, entrypoint: &str) -> Value {
+    let spec = json!({"submissionMode": mode, "entrypoint": entrypoint, "rayClusterSpec": cluster_spec(1)});
+    object(RAY_JOB, name, json!({"spec": spec}))
+}
+
+/// Any of the three kinds that have replicas. The replicas of a RayCluster are its workers.
 pub fn replicated(kind: Kind, name: &str, replicas: i64) -> Value {
     if kind == CLUSTER {
         return cluster(name, replicas);

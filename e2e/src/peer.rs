@@ -9,7 +9,7 @@ use anyhow::{Context, ensure};
 use rustix::process::{Pid, Signal, kill_process};
 
 use crate::runtime::{command, start};
-use crate::{ControlPlane, Log, eventually};
+use crate::{ControlPlane, Dashboards, Log, eventually};
 
 /// No ports and no election.
 pub(crate) const KUBERAY_FLAGS: [&str; 3] =
@@ -31,27 +31,36 @@ pub struct Peer {
 impl Peer {
     /// KubeRay's operator, with no election unless `flags` say otherwise. Returns once it works on RayClusters.
     pub fn kuberay(binary: &Path, plane: &ControlPlane, flags: &[String]) -> Self {
-        Self::start(
-            binary,
-            plane,
-            KUBERAY_FLAGS.map(String::from).into_iter().chain(flags.iter().cloned()),
-            "raycluster",
-        )
+        Self::start(binary, plane, &KUBERAY_FLAGS, flags, &BTreeMap::new(), "raycluster")
+    }
+
+    /// The same, with its calls to Ray sent to these dashboards. Returns once it works on RayJobs.
+    pub fn kuberay_for_jobs(binary: &Path, plane: &ControlPlane, flags: &[String], dashboards: &Dashboards) -> Self {
+        let env = BTreeMap::from([("HTTP_PROXY".into(), dashboards.as_proxy())]);
+        Self::start(binary, plane, &KUBERAY_FLAGS, flags, &env, "rayjob")
     }
 
     /// AIBrix's fleet and ReplicaSet controllers. They serve all namespaces.
     pub fn aibrix(binary: &Path, plane: &ControlPlane, flags: &[String]) -> Self {
-        Self::start(binary, plane, AIBRIX_FLAGS.map(String::from).into_iter().chain(flags.iter().cloned()), "fleet")
+        Self::start(binary, plane, &AIBRIX_FLAGS, flags, &BTreeMap::new(), "fleet")
     }
 
     /// AIBrix's PodAutoscaler controller alone.
     pub fn aibrix_autoscaler(binary: &Path, plane: &ControlPlane) -> Self {
-        let flags = AIBRIX_FLAGS.into_iter().chain(["--controllers=pod-autoscaler-controller"]);
-        Self::start(binary, plane, flags.map(String::from), "podautoscaler")
+        let flags = ["--controllers=pod-autoscaler-controller".into()];
+        Self::start(binary, plane, &AIBRIX_FLAGS, &flags, &BTreeMap::new(), "podautoscaler")
     }
 
-    fn start(binary: &Path, plane: &ControlPlane, flags: impl Iterator<Item = String>, controller: &str) -> Self {
-        let mut child = start(command(binary, flags, &plane.kubeconfig(), &BTreeMap::new()));
+    fn start(
+        binary: &Path,
+        plane: &ControlPlane,
+        usual_flags: &[&str],
+        flags: &[String],
+        env: &BTreeMap<String, String>,
+        controller: &str,
+    ) -> Self {
+        let flags = usual_flags.iter().map(|flag| flag.to_string()).chain(flags.iter().cloned());
+        let mut child = start(command(binary, flags, &plane.kubeconfig(), env));
         let log = Log::default();
         log.capture(child.stdout.take().unwrap());
         log.capture(child.stderr.take().unwrap());

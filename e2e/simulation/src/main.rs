@@ -8,6 +8,7 @@ mod api;
 mod at_rest;
 mod bounds;
 mod images;
+mod jobs;
 mod maintenance;
 mod mischief;
 mod nodes;
@@ -120,6 +121,15 @@ mod tests {
     fn the_invariants_hold_in_a_queue() {
         let everything = "submit-job submit-urgent-job end-jobs raise-quota restart replace-in-place crash edit";
         assert_invariants_hold(Story::Queue, 600, everything);
+    }
+
+    #[test]
+    fn a_job_runs_at_most_once_and_leaks_nothing() {
+        let everything = "head-restart head-loss submitter-loss cluster-loss outage suspend delete crash lag lie \
+                          retry Complete Failed";
+        assert_invariants_hold(Story::Jobs, 1000, everything);
+        let (_, found) = search(0..20_000, Setting { story: Story::Jobs, mutant: Some(Mutant::Sessions) }, 1);
+        assert!(found.values().any(|violation| violation.contains("twice")), "{found:?}");
     }
 
     #[test]

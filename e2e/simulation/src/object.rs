@@ -19,10 +19,12 @@ pub enum Kind {
     Node,
     Workload,
     LocalQueue,
+    RayJob,
+    Job,
 }
 
 impl Kind {
-    pub const ALL: [Self; 9] = [
+    pub const ALL: [Self; 11] = [
         Self::Fleet,
         Self::Set,
         Self::Cluster,
@@ -32,6 +34,8 @@ impl Kind {
         Self::Node,
         Self::Workload,
         Self::LocalQueue,
+        Self::RayJob,
+        Self::Job,
     ];
 
     /// None for a kind of which the simulation has no objects.
@@ -46,6 +50,8 @@ impl Kind {
             "nodes",
             "workloads",
             "localqueues",
+            "rayjobs",
+            "jobs",
         ];
         plurals.iter().position(|plural| *plural == kind.plural).map(|at| Self::ALL[at])
     }

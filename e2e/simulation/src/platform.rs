@@ -139,11 +139,14 @@ impl Platform {
         free.min_by_key(|name| pod.spec.text.matches(&format!(r#""values":["{name}"]"#)).count())
     }
 
-    /// Carries out a controller's request, with the quota's admission and the lookups of nodes and events.
+    /// Carries out a controller's request, with the quota's admission and the lookups of nodes, clusters and events.
     pub fn serve(&self, api: &mut Api, request: &Request) -> Result<String, Error> {
         if let Verb::Select { fields, .. } = &request.verb {
-            let node = fields.strip_prefix("metadata.name=");
-            let items = node.map(|name| json!({"spec": {"unschedulable": self.cordoned.contains(name)}}));
+            let mut name = fields.strip_prefix("metadata.name=");
+            if Kind::of(request.kind) == Some(Kind::Cluster) {
+                name = name.filter(|name| api.named(Kind::Cluster, name).is_some());
+            }
+            let items = name.map(|name| json!({"spec": {"unschedulable": self.cordoned.contains(name)}}));
             return Ok(json!({"items": Vec::from_iter(items)}).to_string());
         }
         let creates_a_pod = request.verb == Verb::Create && Kind::of(request.kind) == Some(Kind::Pod);

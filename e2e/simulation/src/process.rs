@@ -8,8 +8,9 @@ use std::task::{Context, Poll, Waker};
 
 use clap::ValueEnum;
 use jiff::Timestamp;
-use reconcile_kit::runtime::{ApiClient, Error, Request, Runtime};
-use reconcile_kit::{Change, Controller, Event, Meta};
+use rayjob_controller::JobController;
+use reconcile_kit::runtime::{ApiClient, Error, Outgoing, Request, Runtime};
+use reconcile_kit::{Change, Controller, Event, Meta, Response};
 use replicaset_controller::ReplicaSetController;
 
 use crate::api::{self, Api};
@@ -26,6 +27,8 @@ pub enum Mutant {
     UidCheck,
     /// replicaset-controller sees a deleted cluster or pod as gone
     TerminatingCount,
+    /// A head that has restarted keeps its session's name
+    Sessions,
 }
 
 type Answer = Rc<Cell<Option<Result<Vec<u8>, Error>>>>;
@@ -135,6 +138,8 @@ pub struct Process {
     hides_deleted: bool,
     /// The same runtime, if it is the one that watches model servers.
     scraper: Option<Rc<Runtime<ReplicaSetController>>>,
+    /// The same runtime, if it is the one that calls Ray.
+    caller: Option<Rc<Runtime<JobController>>>,
 }
 
 fn runtime<C: Controller>(controller: C) -> Rc<Runtime<C>> {
@@ -143,10 +148,18 @@ fn runtime<C: Controller>(controller: C) -> Rc<Runtime<C>> {
 
 impl Process {
     pub fn start(which: usize, now: Timestamp, Setting { story, mutant }: Setting) -> Self {
-        let settings = raycluster_controller::settings::Settings { resync_seconds: 0, ..Default::default() };
+        let settings = raycluster_controller::settings::Settings {
+            resync_seconds: 0,
+            jobs_are_served: true,
+            ..Default::default()
+        };
         match which {
+            0 if story == Story::Jobs => {
+                let runtime = runtime(JobController::default());
+                Self { caller: Some(runtime.clone()), ..Self::new("rayjob", runtime, story, now) }
+            }
             0 => Self::new("fleet", runtime(fleet_controller::FleetController::default()), story, now),
-            1 => {
+            1 if story != Story::Jobs => {
                 let runtime = runtime(ReplicaSetController::default());
                 let hides_deleted = mutant == Some(Mutant::TerminatingCount);
                 Self { hides_deleted, scraper: Some(runtime.clone()), ..Self::new("replicaset", runtime, story, now) }
@@ -159,6 +172,7 @@ impl Process {
         let is_in_story = |kind: &Kind| match kind {
             Kind::Budget | Kind::Node => story == Story::Maintenance,
             Kind::Workload | Kind::LocalQueue => story == Story::Queue,
+            Kind::RayJob | Kind::Job => story == Story::Jobs,
             _ => true,
         };
         let mut feeds = Vec::new();
@@ -172,7 +186,7 @@ impl Process {
             }
         }
         let (wire, passes) = (Rc::default(), Vec::new());
-        Self { name, runtime, wire, feeds, passes, has_news: false, hides_deleted: false, scraper: None }
+        Self { name, runtime, wire, feeds, passes, has_news: false, hides_deleted: false, scraper: None, caller: None }
     }
 
     /// One tick of replicaset-controller's poller. Every answer comes at once.
@@ -195,6 +209,18 @@ impl Process {
         }
         self.has_news |= !with_news.is_empty();
         with_news.into_iter().for_each(|uid| runtime.wake(uid, now));
+    }
+
+    /// The calls to Ray that it has made since this was last asked.
+    pub fn take_calls(&self) -> Vec<Outgoing> {
+        self.caller.as_ref().map(|runtime| runtime.take_calls()).unwrap_or_default()
+    }
+
+    pub fn end_call(&mut self, call: &Outgoing, result: Result<Response, String>, now: Timestamp) {
+        if let Some(runtime) = &self.caller {
+            runtime.end_call(call, result, now);
+            self.has_news = true;
+        }
     }
 
     pub fn note(&mut self, change: &api::Change) {

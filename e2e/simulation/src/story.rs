@@ -13,7 +13,7 @@ use crate::object::Document;
 use crate::platform::{PLENTY, Platform};
 use crate::process::Mutant;
 use crate::world::{MAX_STEPS, Tally, World};
-use crate::{at_rest, images, maintenance, mischief, queue, rollouts, servers, user};
+use crate::{at_rest, images, jobs, maintenance, mischief, queue, rollouts, servers, user};
 
 /// Longer than any watch lags, and than a cluster takes to drain and terminate.
 const SETTLING_SECONDS: i64 = 300;
@@ -28,6 +28,8 @@ pub enum Story {
     Maintenance,
     /// The same in a queue of Kueue, which other tenants share
     Queue,
+    /// In place of a fleet, a RayJob whose heads, submitters and network fail
+    Jobs,
 }
 
 /// What all the seeds of a run have in common.
@@ -46,6 +48,7 @@ pub struct Outcome {
 pub fn run(seed: u64, setting: Setting, traced: bool) -> Outcome {
     let mut world = World::new(seed, setting, traced);
     world.fault_odds = world.rng.choice([None, Some(8), Some(25), Some(80)]).flatten();
+    let tell = if setting.story == Story::Jobs { jobs::tell } else { tell };
     let outcome = catch_unwind(AssertUnwindSafe(|| tell(&mut world))).unwrap_or_else(|_| Err("a panic".into()));
     world.tally.insert("slow-termination", world.nodes.slow_terminations);
     Outcome { violation: outcome.err(), tally: world.tally, trace: world.trace.unwrap_or_default() }

@@ -8,7 +8,7 @@ use crate::object::Kind;
 pub fn describe(Change { before, after, is_removal }: &Change) -> String {
     let (mut spec, mut status) = (after.spec.value().clone(), after.status.value().clone());
     spec.as_object_mut().unwrap().retain(|field, _| match after.kind {
-        Kind::Fleet => !["template", "selector"].contains(&field.as_str()),
+        Kind::Fleet | Kind::RayJob => !["template", "selector", "rayClusterSpec"].contains(&field.as_str()),
         _ => ["replicas", "replacementLimits", "suspend", "nodeName", "unschedulable", "taints"]
             .contains(&field.as_str()),
     });
@@ -24,6 +24,10 @@ pub fn describe(Change { before, after, is_removal }: &Change) -> String {
         "phase",
         "rollout",
         "disruption",
+        "jobDeploymentStatus",
+        "jobStatus",
+        "reason",
+        "message",
     ];
     status.as_object_mut().unwrap().retain(|field, _| shown.contains(&field.as_str()));
     let what = match before {

@@ -9,6 +9,7 @@ use reconcile_kit::runtime::{Error, Verb};
 
 use crate::api::{Api, Change};
 use crate::bounds::Judge;
+use crate::jobs::Jobs;
 use crate::mischief;
 use crate::nodes::Nodes;
 use crate::object::Kind;
@@ -36,11 +37,12 @@ pub struct World {
     pub nodes: Nodes,
     pub platform: Platform,
     pub queue: Queue,
+    pub jobs: Jobs,
     pub network: Network,
     /// When the model servers are next polled, and until when that goes on.
     next_poll: Timestamp,
     polls_until: Timestamp,
-    processes: [Process; 3],
+    processes: Vec<Process>,
     judge: Judge,
     pub rollouts: RolloutJudge,
     pub setting: Setting,
@@ -60,6 +62,7 @@ enum Move {
     Serve(usize),
     Poll,
     Admit,
+    Ray,
     Schedule,
     Kubelet,
     Collect,
@@ -69,8 +72,10 @@ impl World {
     pub fn new(seed: u64, setting: Setting, traced: bool) -> Self {
         let mut api = Api::default();
         api.now = after(Timestamp::UNIX_EPOCH, 86_400);
+        let controllers = if setting.story == Story::Jobs { 2 } else { 3 };
         Self {
-            processes: [0, 1, 2].map(|which| Process::start(which, api.now, setting)),
+            processes: (0..controllers).map(|which| Process::start(which, api.now, setting)).collect(),
+            jobs: Jobs::new(setting),
             fault_odds: None,
             rng: Rng::with_seed(seed),
             api,
@@ -139,7 +144,8 @@ impl World {
 
     fn timers(&self) -> impl Iterator<Item = Timestamp> {
         let held = self.processes.iter().flat_map(|process| &process.feeds).map(|feed| feed.held_until);
-        held.chain(self.processes.iter().filter_map(Process::timer)).chain(self.nodes.timer()).chain(self.poll_timer())
+        let others = [self.nodes.timer(), self.poll_timer(), self.jobs.timer()].into_iter().flatten();
+        held.chain(self.processes.iter().filter_map(Process::timer)).chain(others)
     }
 
     fn poll_timer(&self) -> Option<Timestamp> {
@@ -166,6 +172,7 @@ impl World {
         }
         moves.extend(self.nodes.timer().is_some_and(|due| due <= now).then_some(Move::Kubelet));
         moves.extend(self.poll_timer().is_some_and(|due| due <= now).then_some(Move::Poll));
+        moves.extend(self.jobs.timer().is_some_and(|due| due <= now).then_some(Move::Ray));
         moves.extend(self.queue.has_work.then_some(Move::Admit));
         moves.extend(self.platform.has_work.then_some(Move::Schedule));
         moves.extend(self.nodes.has_garbage.then_some(Move::Collect));
@@ -187,6 +194,16 @@ impl World {
                 self.queue.step(&mut self.api);
                 self.publish("kueue", None)?;
             }
+            Move::Ray => {
+                if let Some((call, result)) = self.jobs.step(&mut self.api, &mut self.rng) {
+                    if self.trace.is_some() {
+                        self.say("ray", &format!("{:?}: {result:?}", call.call));
+                    }
+                    self.processes[0].end_call(&call, result, self.api.now);
+                }
+                self.publish("ray", None)?;
+                self.jobs.check_runs()?;
+            }
             Move::Schedule => {
                 self.platform.schedule(&mut self.api, &mut self.rng);
                 self.publish("scheduler", None)?;
@@ -199,6 +216,9 @@ impl World {
                 self.nodes.collect(&mut self.api);
                 self.publish("collector", None)?;
             }
+        }
+        for call in self.processes[0].take_calls() {
+            self.jobs.send(call, self.api.now, &mut self.rng);
         }
         Ok(())
     }
@@ -256,13 +276,21 @@ impl World {
 
     pub fn restart(&mut self, which: usize) {
         self.processes[which] = Process::start(which, self.api.now, self.setting);
+        if which == 0 {
+            self.jobs.drop_answers();
+        }
         self.say(self.processes[which].name, "restarts");
     }
 
     /// Gives the seconds for which it lags.
     pub fn disturb_a_watch(&mut self) -> i64 {
-        let process = &mut self.processes[self.rng.choice([0, 1, 1, 2]).unwrap()];
-        let watches = process.feeds.len().min(if self.setting.story == Story::Rollouts { 3 } else { 5 });
+        let (processes, watches): (&[usize], _) = match self.setting.story {
+            Story::Rollouts => (&[0, 1, 1, 2], 3),
+            Story::Maintenance | Story::Queue => (&[0, 1, 1, 2], 5),
+            Story::Jobs => (&[0, 0, 0, 1], usize::MAX),
+        };
+        let process = &mut self.processes[*self.rng.choice(processes).unwrap()];
+        let watches = process.feeds.len().min(watches);
         let (name, position) = (process.name, self.rng.usize(..watches));
         let feed = &mut process.feeds[position];
         // The longest is beyond every time-out and grace.
@@ -291,20 +319,29 @@ impl World {
             if self.trace.is_some() {
                 self.say(by, &describe(&change));
             }
-            if self.processes.iter().any(|process| process.name == by) {
-                self.rollouts.check(&self.api, &change, &self.judge)?;
-                self.judge.check(&self.api, &change)?;
+            if self.setting.story == Story::Jobs {
+                self.jobs.note(&self.api, &change)?;
+            } else {
+                self.judge_fleet(by, &change)?;
             }
-            if change.makes_room() {
-                *self.tally.entry("replace-in-place").or_default() += 1;
-            }
-            self.rollouts.note(&self.api, &change);
             self.platform.note(&change);
-            self.queue.note(&change);
-            self.judge.note(&self.api, &change);
             self.nodes.note(&change, self.api.now, &mut self.rng);
             self.processes.iter_mut().for_each(|process| process.note(&change));
         }
+        Ok(())
+    }
+
+    fn judge_fleet(&mut self, by: &str, change: &Change) -> Result<(), String> {
+        if self.processes.iter().any(|process| process.name == by) {
+            self.rollouts.check(&self.api, change, &self.judge)?;
+            self.judge.check(&self.api, change)?;
+        }
+        if change.makes_room() {
+            *self.tally.entry("replace-in-place").or_default() += 1;
+        }
+        self.rollouts.note(&self.api, change);
+        self.queue.note(change);
+        self.judge.note(&self.api, change);
         Ok(())
     }
 

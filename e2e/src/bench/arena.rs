@@ -19,7 +19,7 @@ use crate::kind::{CHAIN, CLUSTER_ROLE_BINDING, Kind};
 use crate::kubelet::Kubelet;
 use crate::runtime::{Task, block_on};
 use crate::watch::{Change, follow};
-use crate::{Api, Client, ControlPlane, Object, access, manifest};
+use crate::{Api, Client, ControlPlane, Dashboards, Object, access, manifest};
 
 /// The user's requests in flight.
 const CONCURRENCY: usize = 16;
@@ -74,6 +74,12 @@ impl Arena {
             in_flight: Semaphore::new(CONCURRENCY),
             kubelets: kubelets.into(),
         }
+    }
+
+    /// Gives the workload's heads simulated dashboards.
+    pub(super) fn dashboards(&self) -> Dashboards {
+        self.kubelets[0].use_loopback();
+        Dashboards::start(&self.main)
     }
 
     /// Creates an object as a user would.

@@ -1,11 +1,12 @@
 //! Who is measured, and their processes.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::fs::{self, File};
 use std::path::PathBuf;
 use std::process::Child;
 use std::thread;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
 use clap::ValueEnum;
@@ -13,7 +14,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Options;
 use super::arena::Arena;
-use super::report::Figures;
+use super::report::{Figures, UNFINISHED};
 use crate::peer::{AIBRIX_FLAGS, KUBERAY_FLAGS};
 use crate::{Daemon, checkout, runtime};
 
@@ -44,19 +45,33 @@ impl Contender {
         matches!(self, Self::Peers | Self::Tuned)
     }
 
-    /// Each program's name, binary and flags. The floor needs ours, to show it what to write.
-    fn programs(self, options: &Options) -> Vec<(&'static str, PathBuf, Vec<&'static str>)> {
-        let Some((kuberay, aibrix)) = options.kuberay.clone().zip(options.aibrix.clone()).filter(|_| self.is_peer())
-        else {
-            let ours = |daemon: Daemon| (daemon.binary(), checkout::binary(daemon.binary()), KUBERAY_FLAGS.into());
-            return Daemon::ALL.map(ours).into();
+    /// The floor needs ours, to show it what to write.
+    fn programs(self, options: &Options) -> Vec<Program> {
+        let Some(kuberay) = options.kuberay.clone().filter(|_| self.is_peer()) else {
+            let ours = |daemon: Daemon, flags: &[_]| Program {
+                name: daemon.binary(),
+                binary: checkout::binary(daemon.binary()),
+                flags: [&KUBERAY_FLAGS, flags].concat(),
+            };
+            if options.jobs {
+                return vec![ours(Daemon::RayCluster, &["--rayjobs-are-served=true"]), ours(Daemon::RayJob, &[])];
+            }
+            return Daemon::ALL.map(|daemon| ours(daemon, &[])).into();
         };
         let flags = |own: &[_], tuned: &[_]| [own, if self == Self::Tuned { tuned } else { &[] }].concat();
-        vec![
-            ("kuberay", kuberay, flags(&KUBERAY_FLAGS, &TUNED_KUBERAY)),
-            ("aibrix", aibrix, flags(&AIBRIX_FLAGS, &TUNED_AIBRIX)),
-        ]
+        let mut programs =
+            vec![Program { name: "kuberay", binary: kuberay, flags: flags(&KUBERAY_FLAGS, &TUNED_KUBERAY) }];
+        if let Some(aibrix) = options.aibrix.clone().filter(|_| !options.jobs) {
+            programs.push(Program { name: "aibrix", binary: aibrix, flags: flags(&AIBRIX_FLAGS, &TUNED_AIBRIX) });
+        }
+        programs
     }
+}
+
+struct Program {
+    name: &'static str,
+    binary: PathBuf,
+    flags: Vec<&'static str>,
 }
 
 impl fmt::Display for Contender {
@@ -82,11 +97,19 @@ struct Process {
 
 impl Processes {
     pub(super) fn start(contender: Contender, arena: &Arena, options: &Options) -> Self {
-        let start = |(name, binary, flags): (_, PathBuf, Vec<&str>)| {
+        Self::start_with(contender, arena, options, &BTreeMap::new())
+    }
+
+    pub(super) fn start_with(
+        contender: Contender,
+        arena: &Arena,
+        options: &Options,
+        env: &BTreeMap<String, String>,
+    ) -> Self {
+        let start = |Program { name, binary, flags }| {
             let log = arena.plane.dir().join(format!("log/{name}.log"));
             let file = File::create(&log).unwrap();
-            let mut command =
-                runtime::command(&binary, flags.into_iter().map(String::from), &arena.kubeconfig, &Default::default());
+            let mut command = runtime::command(&binary, flags.into_iter().map(String::from), &arena.kubeconfig, env);
             command.stdout(file.try_clone().unwrap()).stderr(file);
             Process { name, child: runtime::start(command), log }
         };
@@ -100,6 +123,31 @@ impl Processes {
             bail!("{name} has ended; its last line was: {}", log.lines().last().unwrap_or_default());
         }
         Ok(())
+    }
+
+    /// Times `work`, and gives it up at the limit. Fails if one of them ends.
+    pub(super) fn timed<T>(
+        &self,
+        limit: Duration,
+        work: impl Future<Output = Result<T>>,
+    ) -> Result<(Figures, Option<T>)> {
+        let start = Instant::now();
+        let watchdog = async {
+            while start.elapsed() < limit {
+                tokio::time::sleep(Duration::from_secs(1)).await;
+                self.check()?;
+            }
+            anyhow::Ok(None)
+        };
+        let outcome = runtime::block_on(async {
+            tokio::select! {
+                done = work => done.map(Some),
+                given_up = watchdog => given_up,
+            }
+        })?;
+        let mut figures = Figures::from([("seconds".into(), start.elapsed().as_secs_f64())]);
+        figures.extend(outcome.is_none().then(|| (UNFINISHED.into(), 1.0)));
+        Ok((figures, outcome))
     }
 
     /// Waits until they have spent next to no time for half a second, as they do once they have started.

@@ -4,6 +4,7 @@ mod arena;
 mod chart;
 mod contender;
 mod floor;
+mod jobs;
 mod maintenance;
 mod pods;
 mod report;
@@ -30,7 +31,7 @@ use crate::{ControlPlane, crds};
 #[derive(Parser)]
 #[command(name = "hack/bench", bin_name = "hack/bench")]
 pub struct Options {
-    #[arg(long, value_name = "FILE", requires_all = ["aibrix", "peer_crds"])]
+    #[arg(long, value_name = "FILE", requires = "peer_crds")]
     kuberay: Option<PathBuf>,
     #[arg(long, value_name = "FILE", requires = "kuberay")]
     aibrix: Option<PathBuf>,
@@ -54,6 +55,8 @@ pub struct Options {
     reuse: bool,
     #[arg(long, conflicts_with_all = ["workloads", "contenders", "size", "idle", "limit", "out", "reuse"])]
     maintenance: bool,
+    #[arg(long, conflicts_with_all = ["workloads", "idle", "out", "reuse", "maintenance"])]
+    jobs: bool,
 }
 
 impl Options {
@@ -66,6 +69,7 @@ impl Options {
             ensure!(file.as_ref().is_none_or(|file| file.is_file()), "{flag}: no such file; give the built binary");
         }
         ensure!(self.peer_crds.as_ref().is_none_or(|folder| folder.is_dir()), "--peer-crds: no such folder");
+        ensure!(self.jobs || self.kuberay.is_some() == self.aibrix.is_some(), "--kuberay: fleets also need --aibrix");
         let wants_peers = self.contenders.iter().any(|contender| contender.is_peer());
         ensure!(
             self.kuberay.is_some() || !wants_peers,
@@ -78,12 +82,15 @@ impl Options {
         Ok(())
     }
 
+    fn has_chosen(&self, contender: Contender) -> bool {
+        match self.contenders.as_slice() {
+            [] => self.kuberay.is_some() || !contender.is_peer(),
+            chosen => chosen.contains(&contender),
+        }
+    }
+
     /// Every run, in order. The contenders take turns at going first.
     fn schedule(&self) -> Vec<Run> {
-        let is_chosen = |contender: &Contender| match self.contenders.as_slice() {
-            [] => self.kuberay.is_some() || !contender.is_peer(),
-            chosen => chosen.contains(contender),
-        };
         let mut runs = Vec::new();
         for round in 0..self.rounds {
             for workload in
@@ -91,7 +98,7 @@ impl Options {
             {
                 let mut contenders = Contender::ALL;
                 contenders.rotate_left(round % Contender::ALL.len());
-                for contender in contenders.into_iter().filter(is_chosen).filter(|it| workload.is_for(*it)) {
+                for contender in contenders.into_iter().filter(|it| self.has_chosen(*it) && workload.is_for(*it)) {
                     let run = |tenth| Run { workload, contender, tenth, round, size: self.size, ..Run::default() };
                     runs.push(run(false));
                     runs.extend((contender == Contender::Rayfleet && workload.has_tenth()).then(|| run(true)));
@@ -114,6 +121,9 @@ pub fn run(options: &Options) -> Result<String> {
     options.check()?;
     if options.maintenance {
         return maintenance::run(options);
+    }
+    if options.jobs {
+        return jobs::run(options);
     }
     let mut results = Results::open(options.out.as_deref(), options.size).context("--out")?;
     let mut schedule = options.schedule();

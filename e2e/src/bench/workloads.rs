@@ -15,10 +15,9 @@ use super::arena::{Arena, Made};
 use super::contender::{Contender, Processes};
 use super::floor::Floor;
 use super::pods::of_model;
-use super::report::{Figures, Run, UNFINISHED, median};
+use super::report::{Figures, Run, median};
 use super::shapes::{self, IMAGE, NEXT_IMAGE, PODS, WORKERS};
 use crate::kind::{CLUSTER, FLEET};
-use crate::runtime::block_on;
 use crate::{Api, Object};
 
 /// The image of the fleets aside, whose pods must not be counted with the workload's.
@@ -271,23 +270,7 @@ impl Trial<'_> {
 
     /// Gives up on `work` at the limit, and fails if a process ends meanwhile.
     fn timed<T>(&self, work: impl Future<Output = Result<T>>) -> Result<(Figures, Option<T>)> {
-        let start = Instant::now();
-        let watchdog = async {
-            while start.elapsed() < self.options.limit() {
-                tokio::time::sleep(Duration::from_secs(1)).await;
-                self.processes.check()?;
-            }
-            anyhow::Ok(None)
-        };
-        let outcome = block_on(async {
-            tokio::select! {
-                done = work => done.map(Some),
-                given_up = watchdog => given_up,
-            }
-        })?;
-        let mut figures = Figures::from([("seconds".into(), start.elapsed().as_secs_f64())]);
-        figures.extend(outcome.is_none().then(|| (UNFINISHED.into(), 1.0)));
-        Ok((figures, outcome))
+        self.processes.timed(self.options.limit(), work)
     }
 }
 

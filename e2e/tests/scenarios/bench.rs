@@ -40,3 +40,11 @@ fn a_tiny_benchmark_runs_every_workload_and_counts_the_requests() {
     assert!(bench("--size 2").2.contains("give --size 1"));
     fs::remove_dir_all(out).unwrap();
 }
+
+#[test]
+fn a_tiny_benchmark_of_jobs_finishes_the_healthy_ones() {
+    let arguments = "--jobs --size 2 --rounds 1 --limit 300".split(' ');
+    let output = Command::new(checkout::binary("bench")).args(arguments).output().unwrap();
+    let report = String::from_utf8_lossy(&output.stdout);
+    assert!(output.status.success() && report.contains("| rayfleet | ") && !report.contains("over"), "{output:?}");
+}

@@ -81,28 +81,6 @@ fn with_the_gate_off_there_are_no_conditions_and_suspension_still_works() {
 }
 
 #[test]
-fn ray_jobs_keep_the_controller_unready_and_idle_until_they_go_or_are_waved_through() {
-    let mut s = Scenario::without_controllers();
-    let job = manifest::object(kind::RAY_JOB, "train", json!({}));
-    s.apply(&job);
-    s.apply(&manifest::cluster("ray", 0));
-    let controller = s.run(s.launch(Daemon::RayCluster));
-    eventually("the controller to explain", || {
-        let (code, body) = controller.probe("/readyz");
-        ensure!(code == 503 && body.contains("/train") && body.contains("--ignore-rayjobs-and-rayservices"), "{body}");
-        Ok(())
-    });
-    assert_eq!(s.audit().writes(Daemon::RayCluster), [""; 0]);
-    s.delete(kind::RAY_JOB, "train", Cascade::Background);
-    s.until_ready(CLUSTER, "ray", 0);
-
-    s.apply(&job);
-    s.swap(Daemon::RayCluster, s.launch(Daemon::RayCluster).flag("--ignore-rayjobs-and-rayservices", "true"));
-    s.scale(CLUSTER, "ray", 1);
-    s.until_ready(CLUSTER, "ray", 1);
-}
-
-#[test]
 fn on_openshift_a_cluster_that_would_get_a_route_is_refused_unless_an_ingress_will_do() {
     let plane = ControlPlane::private(&[crds::ours(), vec![crds::stand_in(kind::ROUTE)]].concat());
     let mut s = Scenario::on(plane.clone());

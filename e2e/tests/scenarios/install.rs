@@ -109,6 +109,16 @@ fn each_controller_installs_is_scraped_upgrades_alone_and_survives_a_kill() {
     eprintln!("the scaling was complete {:.1?} after the kill", begun.elapsed());
     assert_eq!((history.ever(CLUSTER), history.ever(POD)), (200, 200));
 
+    // The chart brings the CRD, and the binary is in raycluster-controller's image.
+    values["rayjob"] = json!({"enabled": true});
+    helm(&values);
+    let jobs = Api::create_namespace(&plane, "jobs");
+    jobs.apply(
+        &checkout::read_yaml(&checkout::path("deploy/examples/cpu-job.yaml")).with("/spec/ttlSecondsAfterFinished", 0),
+    );
+    jobs.until_job("cpu-job", "Complete SUCCEEDED");
+    jobs.until_count(CLUSTER, 0);
+
     let before = s.all_uids();
     chart::helm(&plane.kubeconfig(), &["uninstall", "rayfleet", "--wait", "--namespace", system.namespace()], None)
         .unwrap();

@@ -1,5 +1,7 @@
 //! Real Ray on the real node. These need root, and run two at a time, so their CPU requests must stay small.
 
+mod jobs;
+
 use std::collections::BTreeSet;
 use std::fs;
 use std::time::Duration;

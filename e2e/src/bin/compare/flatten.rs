@@ -2,13 +2,16 @@
 
 use std::collections::BTreeMap;
 
-use e2e::kind::{CLUSTER, Kind, POD, SECRET};
+use e2e::kind::{CLUSTER, Kind, POD, RAY_JOB, SECRET};
 use e2e::prelude::*;
 
 pub type Fields = BTreeMap<String, String>;
 
-const BY_CHANCE: [&str; 12] = [
+const BY_CHANCE: [&str; 15] = [
     "uid",
+    "podIP",
+    "nodeName",
+    "startTime",
     "resourceVersion",
     "creationTimestamp",
     "managedFields",
@@ -22,7 +25,10 @@ const BY_CHANCE: [&str; 12] = [
     "ray.io/worker-group-replica-name",
 ];
 
-pub fn fields(kind: Kind, mut object: Value, cluster: &Value) -> Fields {
+/// `placeholders` pairs each text that differs from run to run with what stands for it.
+pub fn fields(kind: Kind, object: Value, placeholders: &[(String, &str)]) -> Fields {
+    let text = placeholders.iter().fold(object.to_string(), |text, (from, to)| text.replace(from, to));
+    let mut object: Value = serde_json::from_str(&text).unwrap();
     let mut name = object.name().to_owned();
     if kind == POD {
         let place = ["ray.io/group", "ray.io/worker-group-replica-index", "ray.io/replica-host-index"];
@@ -39,26 +45,30 @@ pub fn fields(kind: Kind, mut object: Value, cluster: &Value) -> Fields {
     } else if object["spec"]["clusterIP"].as_str().is_some_and(|address| address != "None") {
         object["spec"]["clusterIP"] = "allocated".into();
     }
-    if kind == CLUSTER {
+    if kind == CLUSTER || kind == RAY_JOB {
         // The spec is the input, which KubeRay respells as it adds a finalizer.
-        for input in ["/spec", "/metadata/generation", "/status/observedGeneration"] {
+        for input in [
+            "/spec",
+            "/metadata/generation",
+            "/status/observedGeneration",
+            "/status/rayClusterStatus/observedGeneration",
+        ] {
             object.pointer_mut(input).map(Value::take);
         }
     } else {
         object["status"].take();
     }
-    let object = serde_json::from_str(&object.to_string().replace(cluster.uid(), "CLUSTER-UID")).unwrap();
     let mut fields = Fields::new();
     walk(format!("{}[{name}]", kind.name), &object, &mut fields);
     fields
 }
 
-fn walk(path: String, value: &Value, fields: &mut Fields) {
+pub fn walk(path: String, value: &Value, fields: &mut Fields) {
     match value {
         Value::Null => {}
         Value::Object(object) if !object.is_empty() => {
             for (field, value) in object {
-                let is_random = BY_CHANCE.contains(&field.as_str()) && value != "CLUSTER-UID";
+                let is_random = BY_CHANCE.contains(&field.as_str()) && !value.text("").ends_with("-UID");
                 walk(format!("{path}.{field}"), &if is_random { json!("present") } else { value.clone() }, fields);
             }
         }

@@ -1,24 +1,25 @@
-//! Compares what raycluster-controller and KubeRay's operator make of the same manifests.
+//! Compares what our controllers and KubeRay's operator make of the same manifests.
 
 #![allow(clippy::unwrap_used, reason = "the harness fails by panicking")]
 
+mod clusters;
 mod expected;
 mod flatten;
+mod jobs;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::PathBuf;
+use std::fs;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
+use std::sync::Arc;
 
 use clap::Parser;
-use e2e::kind::*;
+use e2e::kind::{RAY_CRON_JOB, RAY_JOB};
 use e2e::prelude::*;
-use e2e::{Api, Launch, Peer, checkout, crds};
-use flatten::Fields;
+use e2e::{Launch, crds};
+use serde::Deserialize;
 
-const KINDS: [Kind; 10] =
-    [CLUSTER, POD, SERVICE, INGRESS, SERVICE_ACCOUNT, ROLE, ROLE_BINDING, SECRET, VOLCANO_GROUP, PLUGINS_GROUP];
-
-/// Gives each manifest to raycluster-controller and to KubeRay's operator, on a throwaway control plane each, and
+/// Gives each manifest to our controllers and to KubeRay's operator, on a throwaway control plane each, and
 /// prints how the objects that they create differ. Fails on a difference that docs/compatibility.md does not list.
 /// Run it through cargo, after `cargo build --workspace`.
 #[derive(Parser)]
@@ -26,27 +27,58 @@ const KINDS: [Kind; 10] =
 struct Args {
     /// KubeRay's operator
     peer: PathBuf,
-    /// A folder of files that each hold one RayCluster
+    /// A folder of files that each hold one RayCluster, RayJob or RayCronJob
     manifests: PathBuf,
-    /// Flags for both controllers, each as --name=value
+    /// Flags for both sides, each as --name=value
     #[arg(last = true)]
     flags: Vec<String>,
 }
 
+struct Comparison {
+    /// Ours and theirs.
+    planes: [Arc<ControlPlane>; 2],
+    peer: PathBuf,
+    flags: Vec<String>,
+}
+
+impl Comparison {
+    fn with_flags(&self, launch: Launch) -> Launch {
+        let flags = self.flags.iter().map(|flag| flag.split_once('=').unwrap_or((flag, "true")));
+        flags.fold(launch, |launch, (name, value)| launch.flag(name, value))
+    }
+
+    fn peer_flags(&self, namespace: &str) -> Vec<String> {
+        [&self.flags[..], &[format!("--watch-namespace={namespace}")]].concat()
+    }
+}
+
+/// Each file's name and its object of a Ray kind, in the order of the names.
+fn read_manifests(folder: &Path) -> BTreeMap<String, Value> {
+    let mut manifests = BTreeMap::new();
+    for entry in fs::read_dir(folder).unwrap().map(Result::unwrap) {
+        let text = fs::read_to_string(entry.path()).unwrap();
+        let mut objects = serde_yaml::Deserializer::from_str(&text).map(|it| Value::deserialize(it).unwrap());
+        let object = objects.find(|object| object.text("/apiVersion").starts_with("ray.io/"));
+        manifests.extend(object.map(|object| (entry.file_name().to_string_lossy().into_owned(), object)));
+    }
+    manifests
+}
+
 fn main() -> ExitCode {
-    let args = Args::parse();
-    let manifests = checkout::read_folder(&args.manifests);
-    let [ours, theirs] = [(); 2].map(|()| ControlPlane::private(&[crds::ours(), crds::stand_ins()].concat()));
-    let flags = args.flags.iter().map(|flag| flag.split_once('=').unwrap_or((flag, "true")));
-    let _controller =
-        flags.fold(Launch::new(Daemon::RayCluster, &ours), |launch, (name, value)| launch.flag(name, value)).start();
-    let _peer = Peer::kuberay(&args.peer, &theirs, &args.flags);
+    let Args { peer, manifests, flags } = Args::parse();
+    let manifests = read_manifests(&manifests);
+    let crds = [crds::stand_ins(), crds::ours(), crds::ours_for_jobs()].concat();
+    let comparison = Comparison { planes: [(); 2].map(|()| ControlPlane::private(&crds)), peer, flags };
 
     let (mut listed, mut unlisted) = (BTreeMap::<_, BTreeSet<_>>::new(), 0);
     let (mut refused, mut fields) = (Vec::new(), 0);
     for (number, (file, manifest)) in manifests.iter().enumerate() {
-        let apis = [&ours, &theirs].map(|plane| submit(plane, &format!("manifest-{number}"), manifest));
-        let [ours, theirs] = apis.map(|api| outcome(&api, manifest.name()));
+        eprintln!("compare: {file}");
+        let [ours, theirs] = match Kind::of(manifest) {
+            RAY_JOB => jobs::outcomes(&comparison, manifest),
+            RAY_CRON_JOB => jobs::cron_outcomes(&comparison, manifest),
+            _ => clusters::outcomes(&comparison, number, manifest),
+        };
         if ours.is_none() && theirs.is_none() {
             refused.push(file.as_str());
         }
@@ -71,46 +103,4 @@ fn main() -> ExitCode {
     println!("refused by both: {}", refused.join(", "));
     println!("{} manifests, {fields} fields compared, {unlisted} differences that are not listed", manifests.len());
     if unlisted == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE }
-}
-
-/// Applies the manifest in a new namespace, after what its pods need in order to be admitted.
-fn submit(plane: &ControlPlane, namespace: &str, cluster: &Value) -> Api {
-    let api = Api::create_namespace(plane, namespace);
-    for group in cluster.items("/spec/workerGroupSpecs").iter().chain([&cluster["spec"]["headGroupSpec"]]) {
-        for (field, kind, fields) in [
-            ("serviceAccountName", SERVICE_ACCOUNT, json!({})),
-            ("runtimeClassName", RUNTIME_CLASS, json!({"handler": "runc"})),
-            ("priorityClassName", PRIORITY_CLASS, json!({"value": 1})),
-        ] {
-            if let Some(name) = group["template"]["spec"][field].as_str() {
-                api.apply(&manifest::object(kind, name, fields));
-            }
-        }
-    }
-    api.apply(cluster);
-    api
-}
-
-/// Every field of what the controller has made, once it has made it all. None if it refuses the cluster.
-fn outcome(api: &Api, name: &str) -> Option<Fields> {
-    let cluster = eventually(&format!("the pods of {name} in {}", api.namespace()), || {
-        let cluster = api.get(CLUSTER, name);
-        let events = api.events(&cluster);
-        let is_refusal = |event: &Value| {
-            ["InvalidRayCluster", "UnsupportedFeature"].iter().any(|start| event.text("/reason").starts_with(start))
-        };
-        if events.iter().any(is_refusal) {
-            return Ok(None);
-        }
-        let (pods, wanted) = (api.list(POD).len() as i64, cluster.count("desiredWorkerReplicas") + 1);
-        ensure!(!cluster.text("/status/head/podName").is_empty() && pods == wanted, "{pods} of {wanted}; {events:?}");
-        Ok(Some(cluster))
-    })?;
-    Some(
-        KINDS
-            .into_iter()
-            .flat_map(|kind| api.list(kind).into_iter().map(move |object| (kind, object)))
-            .flat_map(|(kind, object)| flatten::fields(kind, object, &cluster))
-            .collect(),
-    )
 }

@@ -1,6 +1,7 @@
 //! What the last release stored, and what was written against it, still works. `hack/test upgrade` builds the release.
 
 mod in_flight;
+mod jobs;
 mod names;
 
 use std::path::PathBuf;

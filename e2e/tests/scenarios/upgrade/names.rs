@@ -66,7 +66,11 @@ fn schema_entries(schema: &Value, path: &str, entries: &mut BTreeSet<String>) {
 
 #[test]
 fn crd_fields_remain_with_their_types() {
-    let [released, today] = [crds::read(&release("source/deploy/crds")), crds::ours()].map(|crds| {
+    let [released, today] = [release("source/deploy/crds"), checkout::path("deploy/crds")].map(|folder| {
+        let mut crds = crds::read(&folder);
+        if folder.join("rayjob").is_dir() {
+            crds.extend(crds::read(&folder.join("rayjob")));
+        }
         let mut entries = BTreeSet::new();
         for crd in &crds {
             for version in crd.items("/spec/versions") {

@@ -1,0 +1,99 @@
+//! The way from rayjob-controller to the heads. It loses and delays requests and answers, and makes answers up.
+
+use fastrand::Rng;
+use jiff::{SignedDuration, Timestamp};
+use reconcile_kit::Response;
+use reconcile_kit::conditions::after;
+use reconcile_kit::runtime::Outgoing;
+
+use super::ray::Ray;
+
+/// What a proxy, or a stranger at a pod's former address, may answer.
+const LIES: [(u16, &str); 5] = [
+    (404, r#"{"kind": "Status", "message": "pods not found"}"#),
+    (500, r#"{"status": "FAILED"}"#),
+    (200, "<html>"),
+    (200, "{}"),
+    (307, ""),
+];
+
+#[derive(Default)]
+pub struct Network {
+    exchanges: Vec<Exchange>,
+    /// One call in this many meets a fault.
+    pub fault_odds: Option<u32>,
+    pub down_until: Timestamp,
+    pub lies: u64,
+}
+
+struct Exchange {
+    call: Outgoing,
+    due: Timestamp,
+    times_out: Timestamp,
+    stage: Stage,
+    is_awaited: bool,
+}
+
+enum Stage {
+    /// A connection lasts only as long as the head's process.
+    ToHead {
+        process: u32,
+    },
+    Back(Result<Response, String>),
+}
+
+impl Network {
+    pub fn timer(&self) -> Option<Timestamp> {
+        self.exchanges.iter().map(|exchange| exchange.due).min()
+    }
+
+    pub fn send(&mut self, call: Outgoing, ray: &Ray, now: Timestamp, rng: &mut Rng) {
+        let times_out = after(now, call.call.timeout_seconds.into());
+        let (stage, due) = match ray.in_pod(&call.call.pod, now) {
+            _ if now < self.down_until || self.strikes(rng) => (Stage::Back(Err("lost".into())), times_out),
+            Some(head) => (Stage::ToHead { process: head.process }, self.arrival(now, times_out, rng)),
+            None => (Stage::Back(Err("refused".into())), now),
+        };
+        self.exchanges.push(Exchange { call, due, times_out, stage, is_awaited: true });
+    }
+
+    pub fn drop_answers(&mut self) {
+        self.exchanges.iter_mut().for_each(|exchange| exchange.is_awaited = false);
+    }
+
+    /// Delivers the request or the answer that is due first.
+    pub fn step(
+        &mut self,
+        ray: &mut Ray,
+        now: Timestamp,
+        rng: &mut Rng,
+    ) -> Option<(Outgoing, Result<Response, String>)> {
+        let first = self.exchanges.iter().position(|exchange| Some(exchange.due) == self.timer())?;
+        let mut exchange = self.exchanges.remove(first);
+        let process = match exchange.stage {
+            Stage::Back(result) => return exchange.is_awaited.then_some((exchange.call, result)),
+            Stage::ToHead { process } => process,
+        };
+        let head = ray.in_pod(&exchange.call.call.pod, now).filter(|head| head.process == process);
+        let mut result = head.map(|head| ray.answer(&head, &exchange.call.call, now, rng)).ok_or("reset".into());
+        exchange.due = self.arrival(now, exchange.times_out, rng);
+        if self.strikes(rng) {
+            (result, exchange.due) = (Err("lost".into()), exchange.times_out);
+        } else if self.strikes(rng) {
+            let (status, body) = rng.choice(LIES).unwrap();
+            result = Ok(Response { status, body: body.into() });
+            self.lies += 1;
+        }
+        self.exchanges.push(Exchange { stage: Stage::Back(result), ..exchange });
+        None
+    }
+
+    fn strikes(&self, rng: &mut Rng) -> bool {
+        self.fault_odds.is_some_and(|odds| rng.u32(..odds) == 0)
+    }
+
+    fn arrival(&self, now: Timestamp, latest: Timestamp, rng: &mut Rng) -> Timestamp {
+        let delay = if self.strikes(rng) { rng.i64(0..10_000) } else { 0 };
+        (now + SignedDuration::from_millis(delay)).min(latest)
+    }
+}
