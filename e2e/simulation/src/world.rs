@@ -132,7 +132,7 @@ impl World {
             let next = self.timers().filter(|timer| *timer > self.api.now).min();
             self.api.now = next.into_iter().chain(end).min().unwrap_or(self.api.now).max(self.api.now);
             // A timer that is due may yet tell them something.
-            if self.processes.iter().all(Process::is_idle) {
+            if self.setting.story != Story::Jobs && self.processes.iter().all(Process::is_idle) {
                 self.judge.all_know(&self.api, self.api.now - SignedDuration::from_millis(1));
             }
             if next != Some(self.api.now) {

@@ -104,7 +104,8 @@ impl Corpus {
         self.values(text, Refused, &["yes", "No", "ON", "off", "y", "N", "true", "1", "010", "0x1F", "0o17", "1_000"]);
         self.values(text, Refused, &["1.10", "1e3", ".5", "+1", "0b11", "08", "0900", ".inf", "{\"a\": 1}", "[0, 1]"]);
         self.values(text, Refused, &["a: b", "*.txt", "@here", "\"open", "{{ .Values.text }}", "\"C:\\models\""]);
-        self.values(text, Accepted, &["'yes'", "\"010\"", "!!str 1", "", "~", "null", "None", "1.2.3", "0,1", "12:30"]);
+        self.values(text, Accepted, &["'yes'", "\"010\"", "!!str 1", "None", "1.2.3", "0,1", "12:30"]);
+        self.values(text, Warned, &["", "~", "null"]);
         self.values(text, Accepted, &["2026-01-02", "2026-01-02T03:04:05Z", "$(POD_IP)", "a#b # note", "é 🙂", "4Gi"]);
         self.values(
             text,
@@ -113,10 +114,10 @@ impl Corpus {
         );
         self.values("defaultMode: 420", Accepted, &["0644", "0o644", "0x1a4", "00"]);
         self.values("defaultMode: 420", Refused, &["\"0644\"", "rw-r--r--"]);
-        self.values("replicas: 2", Accepted, &["0", "+2", "2.0", "02", "1e1", "", "08"]);
+        self.values("replicas: 2", Accepted, &["0", "+2", "2.0", "02", "1e1", "08"]);
         self.values("replicas: 2", Refused, &["'2'", "-1", "2.5", "two", "3000000000"]);
         // 2,048 is over the controllers' limit of 2,000, and 02047 is 1,063.
-        self.values("replicas: 2", Warned, &["2_048", "04000"]);
+        self.values("replicas: 2", Warned, &["2_048", "04000", ""]);
         self.values("replicas: 2", Accepted, &["02047"]);
         self.values("cpu: 1", Accepted, &["500m", "\"0.5\"", "1e3", "1.0"]);
         self.values("cpu: 1", Refused, &["0.5", "1GB", "1 Gi"]);
@@ -128,11 +129,8 @@ impl Corpus {
 
     fn mappings(&mut self) {
         let labels = "      labels: *labels";
-        self.beside(
-            labels,
-            Accepted,
-            &["creationTimestamp: null", "annotations:", "annotations: {8080: port, on: call}"],
-        );
+        self.beside(labels, Accepted, &["creationTimestamp: null", "annotations: {8080: port, on: call}"]);
+        self.beside(labels, Warned, &["annotations:"]);
         self.beside(labels, Refused, &["creationTimestamp: 2026-01-02T03:04:05Z", "annotations: {scrape: true}"]);
         self.beside("  replicas: 2", Warned, &["replicas: 3", "replcias:"]);
         self.beside("  replicas: 2", Refused, &["replicas: many", "replcias: 3", "Paused: true"]);

@@ -6,6 +6,8 @@ use serde_json::{Map, Value};
 
 use super::object::Verdict;
 
+const EMPTY: &str = "has no value, which server-side apply refuses, and so Helm 4; give it one, or remove it";
+
 /// Also drops nulls and fills in defaults, as the API server does.
 pub(super) fn check(schema: &Value, value: &mut Value, path: &str, verdict: &mut Verdict) {
     if let Some(problem) = mismatch(schema, value).or_else(|| out_of_range(schema, value)) {
@@ -29,7 +31,9 @@ fn object(schema: &Value, fields: &mut Map<String, Value>, path: &str, verdict: 
     let mut meant = Vec::new();
     for (field, value) in fields.iter_mut() {
         match (schema["properties"].get(field), schema.get("additionalProperties")) {
-            (Some(_), _) | (_, Some(_)) if value.is_null() => {}
+            (Some(_), _) | (_, Some(_)) if value.is_null() && !path.starts_with("spec") => {}
+            (Some(_), _) if value.is_null() => verdict.warnings.push(Invalid::new(within(field), EMPTY)),
+            (_, Some(_)) if value.is_null() => verdict.warnings.push(Invalid::new(format!("{path}[{field}]"), EMPTY)),
             (Some(schema), _) => check(schema, value, &within(field), verdict),
             (None, Some(schema)) => check(schema, value, &format!("{path}[{field}]"), verdict),
             // Tools that are written in Go put this in every template.

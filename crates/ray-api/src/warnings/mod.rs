@@ -49,6 +49,7 @@ pub fn cluster(cluster: &CheckedCluster<'_>) -> Vec<Warning> {
         warnings.extend(command::ray_blocks_server(cluster, group));
         warnings.extend(command::start_command_without_eval(group));
         warnings.extend(params::resources_unreadable_to_autoscaler(cluster, group));
+        warnings.extend(params::malformed(group));
         warnings.extend(params::variable_in_plain_json(group, Reader::of(&group.ray, cluster.keeps_command(group))));
     }
     warnings.extend(probes::unready_head_not_published(cluster));

@@ -46,3 +46,20 @@ pub(super) fn variable_in_plain_json(group: &CheckedGroup<'_>, reader: Reader) -
                 .into(),
     })
 }
+
+/// Each of these makes `ray start` fail, so the pod crash-loops.
+pub(super) fn malformed(group: &CheckedGroup<'_>) -> Option<Warning> {
+    for (name, value) in &group.spec.params {
+        let is_split = value.trim().contains(' ') && !value.contains(['$', '\\']);
+        let problem = if name.starts_with('-') {
+            "is a flag's name, and gets its dashes in the command; remove them here"
+        } else if value.starts_with('{') && is_split && serde_json::from_str::<Value>(value).is_err() {
+            r#"is not JSON, so the shell splits it; write it as '{"NPU": 1}', with no comma at the end"#
+        } else {
+            continue;
+        };
+        let field = format!("{}.rayStartParams[{name}]", group.path);
+        return Some(Warning { reason: "MalformedStartParam", field, problem: problem.into() });
+    }
+    None
+}

@@ -122,6 +122,19 @@ fn resources_are_held_to_what_the_autoscaler_reads_only_if_it_runs() {
 }
 
 #[test]
+fn a_start_param_that_ray_would_refuse_is_noticed() {
+    for (name, value, expected) in [
+        ("resources", "{'NPU': 1}", "MalformedStartParam"),
+        ("resources", r#"{"NPU": 1,}"#, "MalformedStartParam"),
+        ("--num-cpus", "1", "MalformedStartParam"),
+        ("resources", r#"{"NPU": 1}"#, ""),
+        ("resources", r#"{\"NPU\":\ 1}"#, ""),
+    ] {
+        assert_eq!(reasons(&[(&format!("headGroupSpec/rayStartParams/{name}"), json!(value))]), expected, "{value}");
+    }
+}
+
+#[test]
 fn a_variable_is_noticed_only_where_it_is_not_expanded() {
     for (value, expected) in [
         (r#"{"$POOL": 1}"#, "VariableInPlainJson"),

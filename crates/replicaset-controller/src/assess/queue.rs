@@ -17,7 +17,9 @@ pub(super) fn blocker(cluster: &ClusterState) -> Option<SchedulingBlocker> {
     }
     let Some(workload) = &cluster.workload else {
         let queue = object.labels.get(QUEUE_NAME).map_or("", String::as_str);
-        let message = format!("it waits in Kueue's queue {queue:?}, and no Workload for it can be seen");
+        let message = format!(
+            "it waits in Kueue's queue {queue:?}, and no Workload for it can be seen; if that lasts, check that its priority class exists"
+        );
         return Some(SchedulingBlocker::new(UnplacedReason::Queued, message));
     };
     let waiting = describe_wait(&workload.meta.name, workload);
