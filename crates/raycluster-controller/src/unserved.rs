@@ -10,7 +10,7 @@ use ray_api::cluster::READY;
 use ray_api::job::{JobSpec, JobStatus, State};
 use reconcile_kit::daemon::Handle;
 use reconcile_kit::runtime::Runtime;
-use reconcile_kit::{Cache, Event, Gauge, Kind, Meta, Projection, RawObject, Source, Watch, summarise};
+use reconcile_kit::{Cache, Cached, Event, Gauge, Kind, Meta, Projection, RawObject, Source, Watch, summarise};
 use serde_json::{Map, Value};
 
 use crate::ClusterController;
@@ -31,7 +31,11 @@ enum Need {
 
 /// A RayJob, while rayjob-controller is not said to run.
 #[derive(Debug)]
-pub struct RayJob(Need);
+pub struct RayJob {
+    need: Need,
+    /// For a job that has ended: the cluster that is to be deleted. The need lasts only while that exists.
+    cluster_to_delete: Option<String>,
+}
 
 impl Projection for RayJob {
     const SOURCE: Source = Kind::of::<ray_api::RayJob>().all();
@@ -43,10 +47,18 @@ impl Projection for RayJob {
         let is_terminating = raw.metadata.deletion_timestamp.is_some();
         // KubeRay never sets the generation.
         let is_kuberays = status.state != State::New && status.observed_generation == 0;
-        if spec.is_managed_elsewhere() || has_ended && !is_terminating {
-            return Self(Need::Nothing);
+        let need = if is_kuberays { Need::ToBeFinished } else { Need::ToBeServed };
+        let nothing = Self { need: Need::Nothing, cluster_to_delete: None };
+        if spec.is_managed_elsewhere() {
+            return nothing;
         }
-        Self(if is_kuberays { Need::ToBeFinished } else { Need::ToBeServed })
+        if !has_ended || is_terminating {
+            return Self { need, cluster_to_delete: None };
+        }
+        if spec.shutdown_after_job_finishes && spec.selected_cluster().is_none() {
+            return Self { need, cluster_to_delete: Some(status.ray_cluster_name) };
+        }
+        nothing
     }
 }
 
@@ -81,10 +93,13 @@ struct Unserved<'a> {
 }
 
 fn all(cache: &Cache) -> impl Iterator<Item = Unserved<'_>> {
-    let jobs = cache.all::<RayJob>().map(|job| Unserved {
+    let has_work_left = |job: &&Cached<RayJob>| {
+        job.cluster_to_delete.as_ref().is_none_or(|name| cache.named::<Cluster>(&job.meta.namespace, name).is_some())
+    };
+    let jobs = cache.all::<RayJob>().filter(has_work_left).map(|job| Unserved {
         kind: RayJob::SOURCE.kind,
         meta: &job.meta,
-        need: job.body.0,
+        need: job.need,
         fix: "ask your administrator to set rayjob.enabled in rayfleet's chart",
     });
     let services = cache.all::<RayService>().map(|service| Unserved {

@@ -21,7 +21,7 @@ pub(crate) fn of(job: &Object<RayJob>) -> Vec<Gauge> {
         gauge("kuberay_job_info", "Each RayJob.", Vec::new(), 1.0),
         gauge("kuberay_job_deployment_status", "The state of each RayJob.", state, 1.0),
     ];
-    for (retries, seconds) in job.retried_after().into_iter().enumerate() {
+    for (retries, seconds) in job.attempt_durations().into_iter().enumerate() {
         gauges.push(duration(State::Retrying, retries, seconds.into()));
     }
     if status.state.is_final()

@@ -47,3 +47,24 @@ fn later_they_are_reported_and_clusters_are_served_across_a_restart() {
     s.until_ready(CLUSTER, "ray", 1);
     assert_eq!(s.controller(Daemon::RayCluster).metrics().sum("rayfleet_unserved_object", &[]), Some(2.0));
 }
+
+#[test]
+fn a_job_that_has_ended_is_reported_until_the_cluster_that_it_was_to_shut_down_has_gone() {
+    let mut s = Scenario::without_controllers();
+    s.apply(&manifest::cluster("ray", 0));
+    s.run(s.launch(Daemon::RayCluster));
+    s.until_ready(CLUSTER, "ray", 0);
+    s.apply(&manifest::job("train", "K8sJobMode", "train").with("/spec/shutdownAfterJobFinishes", true));
+    s.patch_status(RAY_JOB, "train", &json!({"jobDeploymentStatus": "Complete", "rayClusterName": "ray"}));
+    // So that it has seen only the ended job.
+    s.controller(Daemon::RayCluster).crash_and_restart();
+    for expected in [Some(1.0), None] {
+        eventually("the metric", || {
+            ensure!(s.controller(Daemon::RayCluster).metrics().sum("rayfleet_unserved_object", &[]) == expected);
+            Ok(())
+        });
+        if expected.is_some() {
+            s.delete(CLUSTER, "ray", Cascade::Background);
+        }
+    }
+}

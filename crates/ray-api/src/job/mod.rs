@@ -20,12 +20,12 @@ pub const MAX_JOB_NAME: usize = 47;
 pub const FINALIZER: &str = "ray.io/rayjob-finalizer";
 /// Label on a RayJob's cluster: the [`SubmissionMode`].
 pub const SUBMISSION_MODE: &str = "ray.io/job-submission-mode";
-/// Annotation on a RayJob in HTTPMode: its cluster's name, and the one Ray session to which it may be submitted there.
-pub const SUBMITTED_TO: &str = "rayfleet.dev/submitted-to";
+/// Annotation on a RayJob in HTTPMode: the one Ray session to which it may be submitted, as `UID/cluster/session`.
+pub const PINNED_SESSION: &str = "rayfleet.dev/pinned-session";
 /// Annotation on a RayJob: the seconds that each attempt took that was retried, separated by commas.
-pub const RETRIED_AFTER: &str = "rayfleet.dev/retried-after";
+pub const ATTEMPT_DURATIONS: &str = "rayfleet.dev/attempt-durations";
 /// Annotation on a submitter's Job: the cluster to which it submits.
-pub const SUBMITS_TO: &str = "rayfleet.dev/submits-to";
+pub const TARGET_CLUSTER: &str = "rayfleet.dev/target-cluster";
 /// The name of the container that submits a job, unless a template gives another.
 pub const SUBMITTER_CONTAINER: &str = "ray-job-submitter";
 

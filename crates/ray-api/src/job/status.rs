@@ -128,7 +128,7 @@ pub enum RayStatus {
     Succeeded,
     /// Its command has failed, or could not be started.
     Failed,
-    /// A status of a later Ray. The job is taken to go on.
+    /// A status of a later Ray. It counts as no answer.
     #[serde(other)]
     Unknown,
 }

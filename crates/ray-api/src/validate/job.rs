@@ -76,6 +76,7 @@ fn submission(spec: &JobSpec, cluster: Option<&ClusterSpec>) -> Result<(), Inval
     let most = if has_script { MAX_SCRIPT_INPUT_BYTES } else { MAX_TEMPLATE_BYTES };
     limits::size("spec.runtimeEnvYAML", spec.runtime_env_yaml.len(), most)?;
     limits::size("spec.entrypoint", spec.entrypoint.len(), most)?;
+    refuse_if(spec.job_id.contains('/'), "spec.jobId", "is part of a URL's path in Ray's API; remove the slash")?;
     let runtime_env = spec.runtime_env();
     let runtime_env =
         runtime_env.map_err(|error| Invalid::new("spec.runtimeEnvYAML", format!("is not YAML: {error}")))?;

@@ -49,7 +49,7 @@ pub(super) fn variable_in_plain_json(group: &CheckedGroup<'_>, reader: Reader) -
 
 /// Each of these makes `ray start` fail, so the pod crash-loops.
 pub(super) fn malformed(group: &CheckedGroup<'_>) -> Option<Warning> {
-    for (name, value) in &group.spec.params {
+    for (name, value) in group.spec.params {
         let is_split = value.trim().contains(' ') && !value.contains(['$', '\\']);
         let problem = if name.starts_with('-') {
             "is a flag's name, and gets its dashes in the command; remove them here"

@@ -45,8 +45,8 @@ impl RayJob {
     }
 
     /// The seconds that each attempt took that was retried.
-    pub(crate) fn retried_after(&self) -> Vec<u32> {
-        let recorded = self.annotations.get(job::RETRIED_AFTER).into_iter().flat_map(|list| list.split(','));
+    pub(crate) fn attempt_durations(&self) -> Vec<u32> {
+        let recorded = self.annotations.get(job::ATTEMPT_DURATIONS).into_iter().flat_map(|list| list.split(','));
         recorded.filter_map(|seconds| seconds.parse().ok()).take(reconcile_kit::length(self.status.failed)).collect()
     }
 }

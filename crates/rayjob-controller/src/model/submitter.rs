@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use k8s_openapi::api::batch::v1 as batch;
 use k8s_openapi::api::core::v1 as core;
 use ray_api::conditions::Cause;
-use ray_api::job::{SUBMITS_TO, SUBMITTER_CONTAINER};
+use ray_api::job::{SUBMITTER_CONTAINER, TARGET_CLUSTER};
 use ray_api::keys;
 use ray_api::pod::{Phase, PodSpecView, PodState};
 use reconcile_kit::{Kind, Projection, RawObject, Source};
@@ -58,7 +58,7 @@ impl Projection for Submitter {
         Self {
             progress: progress.unwrap_or(Progress::Active),
             is_suspended: raw.spec::<Spec>().unwrap_or_default().suspend,
-            cluster: raw.metadata.annotations.remove(SUBMITS_TO),
+            cluster: raw.metadata.annotations.remove(TARGET_CLUSTER),
         }
     }
 }
@@ -86,9 +86,9 @@ impl Projection for SubmitterPod {
 pub(crate) struct Sidecar {
     pub(crate) has_started: bool,
     /// How it has ended, if it is not running now.
-    pub(crate) now: Progress,
+    pub(crate) state: Progress,
     /// How it ended before its last restart.
-    pub(crate) before: Progress,
+    pub(crate) last_state: Progress,
     pub(crate) restarts: i32,
 }
 
@@ -101,9 +101,9 @@ impl Sidecar {
         }
         let status = pod.status::<Status>().container_statuses.into_iter().find(|it| it.name == SUBMITTER_CONTAINER)?;
         let is_running = status.state.as_ref().is_some_and(|state| state.running.is_some());
-        let (now, before) = (progress(status.state), progress(status.last_state));
-        let has_started = is_running || now != Progress::Active || before != Progress::Active;
-        Some(Self { has_started, now, before, restarts: status.restart_count })
+        let (state, last_state) = (progress(status.state), progress(status.last_state));
+        let has_started = is_running || state != Progress::Active || last_state != Progress::Active;
+        Some(Self { has_started, state, last_state, restarts: status.restart_count })
     }
 }
 

@@ -77,12 +77,14 @@ pub(super) fn begin(snapshot: &Snapshot<'_>, draft: &mut Draft<'_>) {
     status.state = State::Initializing;
 }
 
-/// Gives a job that was refused another try, once it has been edited.
+/// Gives a job that was refused another try, once it has been edited, or a gate or a limit lets it through.
 pub(super) fn revive(snapshot: &Snapshot<'_>, draft: &mut Draft<'_>) {
     let stored = snapshot.stored;
     // KubeRay does not say which generation it refused, and can refuse a job that has run.
-    let was_edited = stored.observed_generation > 0 && stored.observed_generation != snapshot.meta.generation;
-    if was_edited && stored.ray_cluster_name.is_empty() {
+    if stored.observed_generation == 0 || !stored.ray_cluster_name.is_empty() {
+        return;
+    }
+    if stored.observed_generation != snapshot.meta.generation || validate(snapshot).is_ok() {
         draft.status = between_attempts(&draft.status, State::New);
     }
 }

@@ -42,7 +42,7 @@ pub(super) fn cluster_labels(snapshot: &Snapshot<'_>) -> StringMap {
 /// The RayJob's annotations, without the controller's own.
 pub(super) fn copied_annotations(snapshot: &Snapshot<'_>) -> StringMap {
     let mut copied = annotations::for_new_object(snapshot.job.annotations.clone());
-    copied.retain(|key, _| ![job::SUBMITTED_TO, job::RETRIED_AFTER].contains(&key.as_str()));
+    copied.retain(|key, _| ![job::PINNED_SESSION, job::ATTEMPT_DURATIONS].contains(&key.as_str()));
     copied
 }
 
@@ -116,7 +116,7 @@ pub(super) fn submitter(
 
     let spec = json!({"backoffLimit": snapshot.spec.submitter_backoff_limit(), "template": template});
     let object = NewObject::new(Submitter::SOURCE, snapshot.meta.name.to_string(), labels, json!({"spec": spec}));
-    Some(NewObject { annotations: StringMap::from([(job::SUBMITS_TO.into(), cluster_name.to_string())]), ..object })
+    Some(NewObject { annotations: StringMap::from([(job::TARGET_CLUSTER.into(), cluster_name.to_string())]), ..object })
 }
 
 fn join_gang(template: &mut PodTemplate, snapshot: &Snapshot<'_>, spec: &ClusterSpec) {

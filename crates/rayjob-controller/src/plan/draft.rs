@@ -1,11 +1,9 @@
 //! A plan in the making, and the changes of state that several states share.
 
-use jiff::Timestamp;
-use ray_api::job::{self, JobSpec, JobStatus, RayStatus, State};
-use reconcile_kit::conditions::{after, time};
+use ray_api::job::{self, JobStatus, RayStatus, State};
+use reconcile_kit::conditions::time;
 use reconcile_kit::{Context, Event, Object, Plan};
 
-use super::deletion_rules;
 use super::snapshot::Snapshot;
 use crate::model::RayJob;
 
@@ -59,7 +57,6 @@ impl<'a> Draft<'a> {
     fn finish(&mut self, snapshot: &Snapshot<'_>, state: State) {
         self.status.state = state;
         self.status.end_time = Some(time(snapshot.now));
-        self.plan.events.extend(deletion_rules::no_rule_matches(snapshot.spec, &self.status));
     }
 
     pub(super) fn begin_suspending(&mut self) {
@@ -67,63 +64,8 @@ impl<'a> Draft<'a> {
         self.status.message.clear();
     }
 
-    /// Ends an attempt whose job has not been submitted, if it is suspended or too late. Gives whether it has.
-    pub(super) fn interrupt_start(&mut self, snapshot: &Snapshot<'_>) -> bool {
-        if snapshot.is_to_be_suspended() {
-            self.begin_suspending();
-            return true;
-        }
-        let deadlines = [Deadline::active(snapshot.spec), Deadline::pre_running(snapshot.spec)];
-        deadlines.into_iter().any(|deadline| self.fail_if_past(snapshot, &deadline, snapshot.now))
-    }
-
-    /// Fails the attempt if the deadline had passed at `known_until`, up to which it is known not to have ended. Gives
-    /// whether it has.
-    pub(super) fn fail_if_past(
-        &mut self,
-        snapshot: &Snapshot<'_>,
-        deadline: &Deadline,
-        known_until: Timestamp,
-    ) -> bool {
-        // A deadline below 1 is a mistake in an edit, which must not end a running job.
-        let (Some(seconds @ 1..), Some(start)) = (deadline.seconds, &self.status.start_time) else { return false };
-        let end = after(start.0, seconds.into());
-        if known_until < end {
-            if snapshot.now < end {
-                self.plan.wake_at(end);
-            }
-            return false;
-        }
-        let mut message = format!("{} is {seconds}, and the attempt began at {}", deadline.field, start.0);
-        if !self.status.message.is_empty() {
-            message += &format!("; {}", self.status.message);
-        }
-        self.fail(snapshot, deadline.reason, message);
-        true
-    }
-}
-
-/// A limit on the time from an attempt's start.
-pub(super) struct Deadline {
-    field: &'static str,
-    reason: &'static str,
-    seconds: Option<i32>,
-}
-
-impl Deadline {
-    pub(super) fn active(spec: &JobSpec) -> Self {
-        Self {
-            field: "spec.activeDeadlineSeconds",
-            reason: job::DEADLINE_EXCEEDED,
-            seconds: spec.active_deadline_seconds,
-        }
-    }
-
-    fn pre_running(spec: &JobSpec) -> Self {
-        Self {
-            field: "spec.preRunningDeadlineSeconds",
-            reason: job::PRE_RUNNING_DEADLINE_EXCEEDED,
-            seconds: spec.pre_running_deadline_seconds,
-        }
+    /// Whether this plan leaves the job in its stored state, so far.
+    pub(super) fn keeps_state(&self, snapshot: &Snapshot<'_>) -> bool {
+        self.status.state == snapshot.stored.state
     }
 }

@@ -40,6 +40,9 @@ pub(super) fn clean_up(snapshot: &Snapshot<'_>, draft: &mut Draft<'_>) {
         }
         _ => {}
     }
-    stop::what_still_runs(snapshot, draft);
+    if snapshot.own_cluster().is_some() {
+        draft.plan.notices.extend(deletion_rules::no_rule_matches(snapshot.spec, snapshot.stored));
+    }
+    stop::remaining_work(snapshot, draft);
     pod_group::shrink(snapshot, draft);
 }

@@ -1,9 +1,9 @@
-//! Decides what one RayJob needs. Each state has a file of its own.
+//! Decides what one RayJob needs. [`plan`] chooses a file by the state.
 //!
 //! ```text
-//! New ─▶ Initializing ─▶ (Waiting) ─▶ Running ─▶ Complete or Failed      finished.rs
-//!  ▲      starting.rs                 running.rs
-//!  ├──────────────────────────────────── Retrying                        tear_down.rs
+//! New ─▶ Initializing ─▶ (Waiting) ─▶ Running ─▶ Complete or Failed
+//!  ▲           └─────────────┴───────────┤
+//!  ├──────────────────────────────────── Retrying, or
 //!  └── Suspended ◀────────────────────── Suspending
 //! ```
 //!
@@ -12,11 +12,13 @@
 
 mod attempt;
 mod children;
+mod deadline;
 mod deletion_rules;
 mod draft;
 mod finished;
 mod http_mode;
 mod pod_group;
+mod poll;
 mod running;
 mod service;
 mod snapshot;
@@ -38,7 +40,8 @@ pub(crate) fn plan(settings: &Settings, job: &Object<RayJob>, cache: &Cache, con
     if job.spec.as_ref().is_ok_and(JobSpec::is_managed_elsewhere) {
         return Plan::default();
     }
-    // With a spec that cannot be read, a job that has started is followed to its end, and nothing is created or deleted.
+    // With a spec that cannot be read, a job that has started is followed to its end. Nothing is created, and
+    // no deletion rule applies, until the spec is mended.
     let unreadable = JobSpec::default();
     let snapshot = Snapshot::new(settings, job, job.spec.as_ref().unwrap_or(&unreadable), cache, context.now);
     let mut draft = Draft::new(job, context);
@@ -64,8 +67,9 @@ pub(crate) fn plan(settings: &Settings, job: &Object<RayJob>, cache: &Cache, con
 
 /// Puts a write that failed in the message. None if the job has that status already.
 pub(crate) fn finalize_status(job: &Object<RayJob>, mut status: JobStatus, failures: &[Failure]) -> Option<JobStatus> {
-    // In the other states, the message says how the attempt has ended.
-    let is_under_way = matches!(status.state, State::New | State::Initializing | State::Running | State::Suspending);
+    // Otherwise the message says how the job has ended.
+    let is_under_way =
+        !status.state.is_final() && status.state != State::ValidationFailed && status.state != State::Suspended;
     if is_under_way && let Some(failure) = failures.first() {
         status.message.clone_from(&failure.message);
     }

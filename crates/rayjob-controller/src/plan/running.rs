@@ -5,43 +5,22 @@
 
 use jiff::Timestamp;
 use ray_api::job::{self, RayStatus, SubmissionMode};
-use ray_kit::dashboard::{self, Dashboard, JobInfo};
+use ray_kit::dashboard::{Dashboard, JobInfo};
 use reconcile_kit::conditions::{after, time};
 use reconcile_kit::{Event, Lookup, Projection, Query};
 use serde::de::IgnoredAny;
 
-use super::draft::{Deadline, Draft};
+use super::deadline::Deadline;
+use super::draft::Draft;
+use super::poll::{ANSWER_SECONDS, POLL_SECONDS, Poll, poll};
 use super::snapshot::Snapshot;
 use super::{http_mode, service, waits};
 use crate::model::{Cluster, Progress};
 
-pub(super) const POLL_SECONDS: i64 = 3;
-/// An older answer is not acted on. This covers one call that hangs.
-pub(super) const ANSWER_SECONDS: i64 = 15;
 /// A job fails when its submitter has ended, and Ray has been silent for this long.
 const SILENCE_AFTER_SUBMITTER_SECONDS: i64 = 30;
 /// How far the clock that dates a submitter's end may differ from ours.
 const CLOCK_SKEW_SECONDS: i64 = 2;
-
-/// What Ray has said of the job, and when it was asked.
-pub(super) struct Poll {
-    pub(super) asked_at: Timestamp,
-    /// The job, or None if Ray does not have it. An error means that nothing is known.
-    pub(super) job: Result<Option<JobInfo>, String>,
-}
-
-/// Asks Ray every so many seconds. None until there is a recent answer.
-pub(super) fn poll(
-    snapshot: &Snapshot<'_>,
-    dashboard: &Dashboard,
-    seconds: i64,
-    draft: &mut Draft<'_>,
-) -> Option<Poll> {
-    let call = dashboard.get_job(&snapshot.stored.job_id);
-    draft.context.calls.send_every(&call, seconds);
-    let answer = draft.context.calls.last_answer(&call, ANSWER_SECONDS)?;
-    Some(Poll { asked_at: answer.sent_at, job: answer.result.and_then(|response| dashboard::job(&response)) })
-}
 
 pub(super) fn follow(snapshot: &Snapshot<'_>, draft: &mut Draft<'_>) {
     if let Some(cluster) = snapshot.live_cluster() {
@@ -57,9 +36,14 @@ pub(super) fn follow(snapshot: &Snapshot<'_>, draft: &mut Draft<'_>) {
     if snapshot.mode() == SubmissionMode::Sidecar && !snapshot.sidecar_has_started() {
         return draft.fail(snapshot, job::APP_FAILED, "the head pod has gone, and the job with it");
     }
+    let id_may_change =
+        snapshot.mode() == SubmissionMode::Interactive && snapshot.stored.ray_status == RayStatus::NotSeen;
+    if id_may_change && !snapshot.spec.job_id.is_empty() && snapshot.spec.job_id != snapshot.stored.job_id {
+        return draft.status.job_id.clone_from(&snapshot.spec.job_id);
+    }
     let dashboard = snapshot.dashboard();
     let poll = match &dashboard {
-        Ok(dashboard) => poll(snapshot, dashboard, POLL_SECONDS, draft),
+        Ok(dashboard) => poll(snapshot, dashboard, draft),
         Err(why) => Some(Poll { asked_at: snapshot.now, job: Err(why.clone()) }),
     };
     let Some(Poll { asked_at, job }) = poll else { return };
@@ -73,11 +57,11 @@ pub(super) fn follow(snapshot: &Snapshot<'_>, draft: &mut Draft<'_>) {
         (Err(why), _) | (_, Err(why)) => unanswered(snapshot, &why, asked_at, draft),
     }
 
-    let goes_on = draft.status.state == snapshot.stored.state && !draft.status.ray_status.has_ended();
-    if goes_on
-        && !draft.fail_if_past(snapshot, &Deadline::active(snapshot.spec), asked_at)
-        && snapshot.is_to_be_suspended()
-    {
+    if !draft.keeps_state(snapshot) || draft.status.ray_status.has_ended() {
+        return;
+    }
+    Deadline::active(snapshot.spec).enforce(asked_at, snapshot, draft);
+    if draft.keeps_state(snapshot) && snapshot.is_to_be_suspended() {
         draft.begin_suspending();
     }
 }
@@ -142,6 +126,12 @@ fn not_found(snapshot: &Snapshot<'_>, dashboard: &Dashboard, ended_submitter: Op
         return http_mode::submit(snapshot, dashboard, draft);
     }
     draft.status.job_status_check_failure_start_time = None;
+    if snapshot.mode() == SubmissionMode::Interactive {
+        let id = &snapshot.stored.job_id;
+        draft.status.message =
+            format!("Ray does not have the job {id}; submit it to this cluster, or correct spec.jobId");
+        return;
+    }
     let trouble = waits::of_submitter(snapshot, draft);
     match ended_submitter {
         Some(Progress::Failed { why, .. }) => {
@@ -165,7 +155,9 @@ pub(super) fn unanswered(snapshot: &Snapshot<'_>, why: &str, asked_at: Timestamp
     {
         message += &format!("; {}", waits::of_cluster(snapshot, cluster));
     }
-    let submitter = snapshot.submitter_progress();
+    // A submitter that ended while Ray still answered says nothing about this silence.
+    let ended_with_ray = |it: &Progress| it.ended_at().is_some_and(|at| since <= after(at, ANSWER_SECONDS));
+    let submitter = snapshot.submitter_progress().filter(ended_with_ray);
     let submitter_end = submitter.as_ref().and_then(Progress::ended_at);
     let timeout = after(since, snapshot.settings.silence_seconds.into());
     let end = submitter_end.map_or(timeout, |at| after(at.max(since), SILENCE_AFTER_SUBMITTER_SECONDS).min(timeout));
@@ -178,7 +170,7 @@ pub(super) fn unanswered(snapshot: &Snapshot<'_>, why: &str, asked_at: Timestamp
     }
     let message = format!("since {since}, {message}");
     match submitter {
-        None | Some(Progress::Active) => draft.fail(snapshot, job::STATUS_CHECK_TIMEOUT, message),
+        None => draft.fail(snapshot, job::STATUS_CHECK_TIMEOUT, message),
         Some(Progress::Failed { why, .. }) if snapshot.stored.ray_status == RayStatus::NotSeen => {
             draft.fail(snapshot, job::SUBMISSION_FAILED, format!("the submitter has failed: {why}; and {message}"));
         }

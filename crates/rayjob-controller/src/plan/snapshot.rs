@@ -41,9 +41,10 @@ impl<'a> Snapshot<'a> {
     ) -> Self {
         let (meta, stored) = (&job.meta, &job.body.status);
         let name = &stored.ray_cluster_name;
-        let may_be_anothers = spec.selected_cluster().is_some() || job.spec.is_err();
+        // Once the job may have been submitted, no edit of the selector takes its cluster from it.
+        let may_be_unowned = spec.selected_cluster().is_some() || job.spec.is_err() || !stored.dashboard_url.is_empty();
         let cluster = cache.named::<Cluster>(&meta.namespace, name);
-        let cluster = cluster.filter(|cluster| may_be_anothers || cluster.meta.is_controlled_by(meta));
+        let cluster = cluster.filter(|cluster| may_be_unowned || cluster.meta.is_controlled_by(meta));
         let is_for_this_attempt = |it: &Submitter| !name.is_empty() && it.cluster.as_ref().is_none_or(|it| it == name);
         let submitter = cache.named::<Submitter>(&meta.namespace, &meta.name);
         let submitter = submitter.filter(|it| it.meta.is_controlled_by(meta) && is_for_this_attempt(it));
@@ -70,7 +71,7 @@ impl<'a> Snapshot<'a> {
 
     /// Only a cluster of the job's own can be deleted, which is what makes sure that an attempt is over.
     pub(super) fn can_start_again(&self) -> bool {
-        self.spec.selected_cluster().is_none()
+        self.spec.selected_cluster().is_none() && self.cluster.is_none_or(|it| it.meta.is_controlled_by(self.meta))
     }
 
     pub(super) fn is_to_be_suspended(&self) -> bool {
@@ -138,11 +139,11 @@ impl<'a> Snapshot<'a> {
 
     fn sidecar_progress(&self, sidecar: &Sidecar) -> Progress {
         let will_restart = self.settings.gates.sidecar_restart && sidecar.restarts < SIDECAR_RESTART_LIMIT;
-        match &sidecar.now {
-            Progress::Succeeded { .. } => sidecar.now.clone(),
+        match &sidecar.state {
+            Progress::Succeeded { .. } => sidecar.state.clone(),
             _ if will_restart => Progress::Active,
-            Progress::Failed { .. } => sidecar.now.clone(),
-            Progress::Active => sidecar.before.clone(),
+            Progress::Failed { .. } => sidecar.state.clone(),
+            Progress::Active => sidecar.last_state.clone(),
         }
     }
 }

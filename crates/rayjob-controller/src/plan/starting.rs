@@ -6,8 +6,9 @@ use ray_kit::scheduler::Scheduler;
 use reconcile_kit::conditions::after;
 use reconcile_kit::{Action, Cached, Event, Reasons, Step};
 
+use super::deadline::Deadline;
 use super::draft::Draft;
-use super::running::{ANSWER_SECONDS, POLL_SECONDS};
+use super::poll::{ANSWER_SECONDS, POLL_SECONDS};
 use super::snapshot::{Snapshot, no_dashboard_port};
 use super::{attempt, children, pod_group, waits};
 use crate::model::{Cluster, Submitter};
@@ -24,10 +25,30 @@ pub(super) fn initialize(snapshot: &Snapshot<'_>, draft: &mut Draft<'_>) {
         draft.status.dashboard_url = dashboard_url(snapshot).unwrap_or_default();
         return enter(State::Running, draft);
     }
-    if !draft.interrupt_start(snapshot)
-        && let Err(wait) = advance(snapshot, draft)
+    suspend_or_fail_if_late(snapshot, draft);
+    if !draft.keeps_state(snapshot) {
+        return;
+    }
+    if let Some(selected) = snapshot.spec.selected_cluster()
+        && selected != snapshot.stored.ray_cluster_name
+        && snapshot.own_cluster().is_none()
     {
+        // The selector has been corrected.
+        (draft.status.ray_cluster_name, draft.status.ray_cluster_status) = (selected.into(), None);
+    } else if let Err(wait) = advance(snapshot, draft) {
         draft.status.message = wait;
+    }
+}
+
+/// Ray need not be asked first, as the job has not been submitted.
+fn suspend_or_fail_if_late(snapshot: &Snapshot<'_>, draft: &mut Draft<'_>) {
+    if snapshot.is_to_be_suspended() {
+        return draft.begin_suspending();
+    }
+    for deadline in [Deadline::active(snapshot.spec), Deadline::pre_running(snapshot.spec)] {
+        if draft.keeps_state(snapshot) {
+            deadline.enforce(snapshot.now, snapshot, draft);
+        }
     }
 }
 
@@ -126,7 +147,8 @@ pub(super) fn wait_for_user(snapshot: &Snapshot<'_>, draft: &mut Draft<'_>) {
         draft.status.job_id.clone_from(&snapshot.spec.job_id);
         return enter(State::Running, draft);
     }
-    if draft.interrupt_start(snapshot) {
+    suspend_or_fail_if_late(snapshot, draft);
+    if !draft.keeps_state(snapshot) {
         return;
     }
     match snapshot.live_cluster() {

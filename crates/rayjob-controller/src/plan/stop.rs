@@ -1,18 +1,21 @@
 //! Stops in Ray a job whose RayJob has failed, or is being deleted.
 
-use ray_api::job::{FINALIZER, SubmissionMode};
+use jiff::Timestamp;
+use ray_api::job::{FINALIZER, RayStatus, SubmissionMode};
 use ray_kit::dashboard;
 use reconcile_kit::conditions::after;
 use reconcile_kit::{Action, Reasons, Step};
 use serde_json::json;
 
 use super::draft::Draft;
-use super::running::{ANSWER_SECONDS, POLL_SECONDS};
+use super::poll::{ANSWER_SECONDS, POLL_SECONDS};
 use super::snapshot::Snapshot;
 use crate::model::Progress;
 
 /// A submission that was in flight when the job failed has arrived by then.
 const IN_FLIGHT_SECONDS: i64 = 60;
+/// A submitter that follows a job ends by itself once that is stopped. Suspending it would delete its pod, and its log.
+const SUBMITTER_GRACE_SECONDS: i64 = 30;
 /// How often a dashboard that does not answer is tried.
 const RETRY_SECONDS: i64 = 30;
 
@@ -34,6 +37,10 @@ pub(super) fn before_deletion(snapshot: &Snapshot<'_>, draft: &mut Draft<'_>) {
     if may_be_running(snapshot)
         && let Ok(dashboard) = snapshot.dashboard()
     {
+        if let Some(until) = submission_may_arrive_until(snapshot).filter(|until| snapshot.now < *until) {
+            suspend_submitter(snapshot, draft);
+            return draft.plan.wake_at(until);
+        }
         let call = dashboard.stop_job(&snapshot.stored.job_id);
         if draft.context.calls.last_answer(&call, i64::MAX).is_none() {
             return draft.context.calls.send_every(&call, 0);
@@ -44,14 +51,33 @@ pub(super) fn before_deletion(snapshot: &Snapshot<'_>, draft: &mut Draft<'_>) {
     draft.plan.push(Step::new(Reasons::new("", "FailedToRemoveFinalizer"), [patch]));
 }
 
+/// A selected cluster outlives the RayJob, and would run a job that reached it after the request to stop.
+fn submission_may_arrive_until(snapshot: &Snapshot<'_>) -> Option<Timestamp> {
+    if snapshot.own_cluster().is_some() || snapshot.stored.ray_status != RayStatus::NotSeen {
+        return None;
+    }
+    let deleted = snapshot.meta.deleted?;
+    if snapshot.mode() == SubmissionMode::Http {
+        return Some(after(deleted, ANSWER_SECONDS));
+    }
+    let may_get_a_pod = snapshot.submitter.is_some_and(|it| it.progress == Progress::Active && !it.is_suspended);
+    (may_get_a_pod || submitter_is_running(snapshot)).then(|| after(deleted, IN_FLIGHT_SECONDS))
+}
+
 /// For a job that has ended, and whose cluster stays.
-pub(super) fn what_still_runs(snapshot: &Snapshot<'_>, draft: &mut Draft<'_>) {
-    suspend_submitter(snapshot, draft);
-    if !may_be_running(snapshot) {
-        return;
+pub(super) fn remaining_work(snapshot: &Snapshot<'_>, draft: &mut Draft<'_>) {
+    let ended_at = snapshot.stored.end_time.as_ref().map(|time| time.0).unwrap_or_default();
+    let grace_end = after(ended_at, SUBMITTER_GRACE_SECONDS);
+    if snapshot.stored.ray_status == RayStatus::NotSeen || grace_end <= snapshot.now {
+        suspend_submitter(snapshot, draft);
+    } else if snapshot.submitter_progress() == Some(Progress::Active) {
+        draft.plan.wake_at(grace_end);
     }
     if snapshot.mode() == SubmissionMode::Sidecar && !snapshot.sidecar_has_started() {
         return suspend_cluster(snapshot, draft);
+    }
+    if !may_be_running(snapshot) {
+        return;
     }
     let Ok(dashboard) = snapshot.dashboard() else { return };
     let (calls, id) = (&mut draft.context.calls, &snapshot.stored.job_id);
@@ -66,7 +92,6 @@ pub(super) fn what_still_runs(snapshot: &Snapshot<'_>, draft: &mut Draft<'_>) {
             calls.send_every(&get, POLL_SECONDS);
         }
         Ok(None) => {
-            let ended_at = snapshot.stored.end_time.as_ref().map(|time| time.0).unwrap_or_default();
             if answer.sent_at < after(ended_at, IN_FLIGHT_SECONDS) || submitter_is_running(snapshot) {
                 calls.send_every(&get, POLL_SECONDS);
             }
@@ -93,13 +118,13 @@ fn suspend_submitter(snapshot: &Snapshot<'_>, draft: &mut Draft<'_>) {
     }
 }
 
-/// Nothing else keeps a sidecar from submitting the job when its head starts at last.
+/// Nothing else keeps a sidecar from submitting the job when its head starts at last, or is replaced.
 fn suspend_cluster(snapshot: &Snapshot<'_>, draft: &mut Draft<'_>) {
     if let Some(cluster) = snapshot.own_cluster()
         && cluster.spec().is_some_and(|spec| !spec.suspend)
     {
         let patch = Action::merge(cluster, json!({"spec": {"suspend": true}}));
         let step = Step::new(Reasons::new("UpdatedRayCluster", "FailedToUpdateRayCluster"), [patch]);
-        draft.plan.push(step.because("it is suspended, as its head would submit a job that has failed"));
+        draft.plan.push(step.because("it is suspended, as its head would submit a job that has ended"));
     }
 }

@@ -1,6 +1,6 @@
 //! The states Suspending and Retrying, which end when nothing of the attempt is left.
 
-use ray_api::job::{RETRIED_AFTER, State};
+use ray_api::job::{ATTEMPT_DURATIONS, State};
 use ray_api::pod::STUCK_SECONDS;
 use reconcile_kit::conditions::after;
 use reconcile_kit::{Action, Cached, Meta, Projection, Reasons, Step, length, summarise};
@@ -40,30 +40,29 @@ pub(super) fn delete_children(snapshot: &Snapshot<'_>, draft: &mut Draft<'_>) {
     }
 
     let is_suspending = snapshot.stored.state == State::Suspending;
-    if !is_suspending && record_duration(snapshot, draft) {
-        return;
+    if !is_suspending {
+        record_duration(snapshot, draft);
     }
     if left.is_empty() {
         draft.status =
             attempt::between_attempts(&draft.status, if is_suspending { State::Suspended } else { State::New });
-    } else if is_suspending {
+    } else {
         draft.status.message = format!("waiting for {} to go", summarise(left.iter().map(|meta| &*meta.name)));
     }
 }
 
-/// For the metrics, as the next attempt overwrites the times in the status. Gives whether there is a write.
-fn record_duration(snapshot: &Snapshot<'_>, draft: &mut Draft<'_>) -> bool {
-    let (mut durations, stored) = (snapshot.job.retried_after(), snapshot.stored);
+/// For the metrics, as the next attempt overwrites the times in the status.
+fn record_duration(snapshot: &Snapshot<'_>, draft: &mut Draft<'_>) {
+    let (mut durations, stored) = (snapshot.job.attempt_durations(), snapshot.stored);
     let is_next = durations.len() + 1 == length(stored.failed) && durations.len() < MAX_RECORDED_ATTEMPTS;
     if !snapshot.settings.job_metrics || !is_next {
-        return false;
+        return;
     }
     let started = stored.start_time.as_ref().map_or(snapshot.now, |time| time.0);
     durations.push(snapshot.now.duration_since(started).as_secs().try_into().unwrap_or(0));
     let list = durations.iter().map(u32::to_string).collect::<Vec<_>>().join(",");
-    let patch = Action::merge(snapshot.job, json!({"metadata": {"annotations": {RETRIED_AFTER: list}}}));
+    let patch = Action::merge(snapshot.job, json!({"metadata": {"annotations": {ATTEMPT_DURATIONS: list}}}));
     draft.plan.push(Step::new(Reasons::new("", "FailedToUpdateRayJob"), [patch]));
-    true
 }
 
 /// A create that timed out can take effect after its attempt has ended.

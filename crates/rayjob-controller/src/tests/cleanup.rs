@@ -51,8 +51,10 @@ fn a_failure_outside_ray_stops_the_job_and_its_submitter() {
     let mut world = ended(json!({}), "Failed", "RUNNING");
     world.submitter(None);
     world.ray = Ray::Has("RUNNING");
-    assert_eq!(patch_of(&world.plan(), "j"), json!({"spec": {"suspend": true}}));
+    assert!(world.plan().steps.is_empty(), "the submitter is given time to end by itself");
     assert!(world.has_called("POST /api/jobs/id/stop") && world.outcome() == "Failed RUNNING");
+    world.bench.now = at(1020);
+    assert_eq!(patch_of(&world.plan(), "j"), json!({"spec": {"suspend": true}}));
 
     let done = ended(json!({}), "Complete", "SUCCEEDED");
     assert!(done.plan().status.is_none() && done.calls.borrow().is_empty());
@@ -80,5 +82,28 @@ fn an_attempt_is_over_only_when_its_cluster_and_its_pods_are_gone() {
         world.bench.remove::<ClusterPod>("head");
         let status = world.status();
         assert!(world.outcome() == next && status["failed"] == 1 && status["jobId"].is_null(), "{status}");
+    }
+}
+
+#[test]
+fn a_cluster_whose_new_head_would_submit_a_finished_job_again_is_suspended() {
+    let world = ended(json!({"submissionMode": "SidecarMode"}), "Complete", "SUCCEEDED");
+    assert_eq!(patch_of(&world.plan(), CLUSTER), json!({"spec": {"suspend": true}}));
+}
+
+#[test]
+fn a_deleted_job_is_stopped_on_a_selected_cluster_only_once_no_submission_can_follow() {
+    let selecting = json!({"clusterSelector": {"ray.io/cluster": CLUSTER}});
+    for (mode, second, is_stopped) in
+        [("HTTPMode", 1013, false), ("HTTPMode", 1014, true), ("K8sJobMode", 1058, false), ("K8sJobMode", 1059, true)]
+    {
+        let mut world = World::running(mode, selecting.clone()).with_cluster_disowned();
+        if mode == "K8sJobMode" {
+            world.submitter(None);
+        }
+        world.edit(json!({"metadata": {"deletionTimestamp": at(999)}}));
+        world.bench.now = at(second);
+        world.plan();
+        assert_eq!(world.has_called("POST /api/jobs/id/stop"), is_stopped, "{mode} {second}");
     }
 }

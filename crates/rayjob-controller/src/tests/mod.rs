@@ -92,6 +92,12 @@ impl World {
         self
     }
 
+    fn with_cluster_disowned(mut self) -> Self {
+        let cluster = json!({"metadata": {"name": CLUSTER}, "spec": cluster_spec(), "status": {"state": "ready"}});
+        self.bench.put::<Cluster>(cluster).unwrap();
+        self
+    }
+
     /// Gives it a submitter that is active, or has had this condition since 990 s.
     fn submitter(&mut self, condition: Option<&str>) {
         let conditions =

@@ -88,7 +88,7 @@ fn a_job_that_ray_has_had_is_never_submitted_again() {
 
 #[test]
 fn a_job_is_submitted_only_to_the_session_that_is_stored_for_its_attempt() {
-    let stored = |value: &str| json!({"metadata": {"annotations": {"rayfleet.dev/submitted-to": value}}});
+    let stored = |value: &str| json!({"metadata": {"annotations": {"rayfleet.dev/pinned-session": value}}});
     let own = stored(&format!("j/{CLUSTER}/s1"));
     for (annotation, ray, is_submitted, patch, expected) in [
         (json!({}), Ray::Lacks, false, own.clone(), "Running"),
@@ -113,4 +113,25 @@ fn a_lost_cluster_is_not_made_again_and_fails_the_job_once_the_api_server_confir
     assert!(world.outcome() == "Failed AppFailed" && names(&world.plan(), "create", "RayCluster").is_empty());
     world.bench.answers = Box::new(|_| Some(vec![json!({})]));
     assert_eq!(world.outcome(), "Running");
+}
+
+#[test]
+fn a_submitter_that_died_long_ago_does_not_shorten_the_wait_for_a_silent_ray() {
+    let mut world = World::running("K8sJobMode", json!({"backoffLimit": 1}));
+    world.submitter(Some("Failed"));
+    world.edit(json!({"status": {"jobStatus": "RUNNING", "jobStatusCheckFailureStartTime": at(5000)}}));
+    world.ray = Ray::Down;
+    for (second, expected) in [(5299, "Running RUNNING"), (5300, "Failed RUNNING JobStatusCheckTimeoutExceeded")] {
+        world.bench.now = at(second);
+        assert_eq!(world.outcome(), expected);
+    }
+}
+
+#[test]
+fn a_job_on_a_selected_cluster_is_followed_and_never_attempt_durations_its_selector_is_removed() {
+    let mut world = World::running("HTTPMode", json!({"backoffLimit": 1})).with_cluster_disowned();
+    for (ray, expected) in [("RUNNING", "Running RUNNING"), ("FAILED", "Failed FAILED AppFailed")] {
+        world.ray = Ray::Has(ray);
+        assert_eq!(world.outcome(), expected);
+    }
 }

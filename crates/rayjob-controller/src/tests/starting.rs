@@ -31,6 +31,7 @@ fn each_mistake_is_refused_by_its_field() {
         (json!({"entrypoint": "a".repeat(70_000)}), "spec.entrypoint"),
         (json!({"entrypointResources": "{\"a\": \"1\"}"}), "spec.entrypointResources"),
         (json!({"activeDeadlineSeconds": 0}), "spec.activeDeadlineSeconds"),
+        (json!({"jobId": "../version"}), "spec.jobId"),
         (json!({"backoffLimit": -1}), "spec.backoffLimit"),
         (json!({"ttlSecondsAfterFinished": 1}), "spec.ttlSecondsAfterFinished"),
         (json!({"suspend": true}), "spec.suspend"),
@@ -54,18 +55,27 @@ fn each_mistake_is_refused_by_its_field() {
 }
 
 #[test]
-fn only_an_edit_revives_a_refused_job_and_only_one_that_never_started() {
-    for (generation, observed, cluster, expected) in [
-        (1, 1, "", "ValidationFailed"),
-        (2, 1, "", ""),
-        (2, 0, "", "ValidationFailed"),
-        (2, 1, CLUSTER, "ValidationFailed"),
-    ] {
+fn a_refused_job_is_revived_once_it_is_valid_unless_it_has_started_or_kuberay_refused_it() {
+    for (generation, observed, cluster, expected) in
+        [(1, 1, "", ""), (2, 1, "", ""), (2, 0, "", "ValidationFailed"), (2, 1, CLUSTER, "ValidationFailed")]
+    {
         let mut world = World::new(json!({}));
         let status = json!({"jobDeploymentStatus": "ValidationFailed", "observedGeneration": observed, "rayClusterName": cluster});
         world.edit(json!({"metadata": {"generation": generation}, "status": status}));
         assert_eq!(world.outcome(), expected);
+        world.edit(json!({"metadata": {"generation": observed}, "spec": {"backoffLimit": -1}}));
+        assert_eq!(world.outcome(), "ValidationFailed");
     }
+}
+
+#[test]
+fn a_corrected_selector_or_id_is_taken_until_ray_has_the_job() {
+    let world = World::new(json!({"clusterSelector": {"ray.io/cluster": "right"}})).in_state("Initializing");
+    assert_eq!(world.status()["rayClusterName"], "right");
+    let mut world = World::running("InteractiveMode", json!({"jobId": "right"}));
+    assert_eq!(world.status()["jobId"], "right");
+    world.edit(json!({"status": {"jobStatus": "RUNNING"}}));
+    assert_eq!(world.status()["jobId"], "id");
 }
 
 #[test]

@@ -42,14 +42,17 @@ impl<'a> Caller<'a> {
     }
 
     pub(super) async fn send(&self, namespace: &str, call: &Call) -> Result<Response, String> {
-        let request = self.request(namespace, call).await?;
-        // Checked last, as the process may have been frozen since the plan was made.
-        if !self.fenced.term.is_current() {
-            return Err(NO_LEASE.into());
-        }
+        let whole_call = async {
+            let request = self.request(namespace, call).await?;
+            // Checked last, as the process may have been frozen since the plan was made.
+            if !self.fenced.term.is_current() {
+                return Err(NO_LEASE.into());
+            }
+            self.exchange(request).await
+        };
         let seconds = call.timeout_seconds;
-        let exchange = tokio::time::timeout(Duration::from_secs(seconds.into()), self.exchange(request)).await;
-        exchange.unwrap_or_else(|_| Err(format!("no answer within {seconds} s")))
+        let answer = tokio::time::timeout(Duration::from_secs(seconds.into()), whole_call).await;
+        answer.unwrap_or_else(|_| Err(format!("no answer within {seconds} s")))
     }
 
     async fn request(&self, namespace: &str, call: &Call) -> Result<http::Request<String>, String> {

@@ -108,7 +108,7 @@ impl<C: Controller, P: ApiClient> Executor<'_, C, P> {
             }
         }
         // A plan that rested on something untrue must not act on a pod either.
-        if !progress.stale {
+        if !progress.stale && outcome != Outcome::Waiting {
             self.runtime.calls.borrow_mut().release(meta, now);
         }
         if self.refresh_lookups().await {

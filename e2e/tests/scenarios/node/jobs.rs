@@ -80,7 +80,7 @@ fn a_job_that_the_controller_submits_through_the_api_server_fails_in_rays_words(
         Daemon::RayJob => launch.flag("--use-kubernetes-proxy", "true"),
         _ => launch,
     });
-    s.apply(&job("HTTPMode").with("/spec/jobId", "a/b c?d#e"));
+    s.apply(&job("HTTPMode").with("/spec/jobId", "a b?c#d"));
     s.until_job("train", "Running RUNNING");
     in_head(&s, "echo 3 >/shared/code");
     let job = s.until_job("train", "Failed FAILED AppFailed");
