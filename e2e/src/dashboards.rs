@@ -174,6 +174,10 @@ impl Heads {
     fn cluster_at(&self, host: &str) -> Option<String> {
         let (address, _) = host.split_once(':')?;
         let named = host.split_once("-head-svc.").map(|(cluster, _)| cluster);
+        if named.is_none() && address.contains(".svc.") && self.live.len() == 1 {
+            // A Service with a name of the user's choice.
+            return self.live.keys().next().cloned();
+        }
         let mut heads = self.live.iter();
         heads.find(|(cluster, head)| head.address == address || named == Some(cluster)).map(|(name, _)| name.clone())
     }

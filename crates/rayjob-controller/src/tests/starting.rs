@@ -116,7 +116,7 @@ fn a_submitter_is_made_once_the_heads_session_is_known_and_one_that_exists_is_ke
 #[test]
 fn a_scheduler_that_would_hang_the_job_is_named_and_another_managers_job_is_left_alone() {
     for (scheduler, spec, expected) in [
-        (Scheduler::Volcano, json!({"clusterSelector": {"ray.io/cluster": "c"}}), "Volcano"),
+        (Scheduler::Volcano, json!({"clusterSelector": {"ray.io/cluster": CLUSTER}}), "Volcano"),
         (Scheduler::Kai, json!({}), "KAI"),
         (Scheduler::Plugins, json!({}), "scheduler-plugins"),
     ] {

@@ -27,6 +27,10 @@ const BY_CHANCE: [&str; 15] = [
 
 /// `placeholders` pairs each text that differs from run to run with what stands for it.
 pub fn fields(kind: Kind, object: Value, placeholders: &[(String, &str)]) -> Fields {
+    // The harness has made these, for our controllers' accounts.
+    if object.label("app.kubernetes.io/part-of") == Some("rayfleet") {
+        return Fields::new();
+    }
     let text = placeholders.iter().fold(object.to_string(), |text, (from, to)| text.replace(from, to));
     let mut object: Value = serde_json::from_str(&text).unwrap();
     let mut name = object.name().to_owned();
@@ -46,13 +50,9 @@ pub fn fields(kind: Kind, object: Value, placeholders: &[(String, &str)]) -> Fie
         object["spec"]["clusterIP"] = "allocated".into();
     }
     if kind == CLUSTER || kind == RAY_JOB {
-        // The spec is the input, which KubeRay respells as it adds a finalizer.
-        for input in [
-            "/spec",
-            "/metadata/generation",
-            "/status/observedGeneration",
-            "/status/rayClusterStatus/observedGeneration",
-        ] {
+        // The spec is the input, which KubeRay respells as it adds a finalizer. A job's copy of its cluster's
+        // status can be of any moment, and the original is compared.
+        for input in ["/spec", "/metadata/generation", "/status/observedGeneration", "/status/rayClusterStatus"] {
             object.pointer_mut(input).map(Value::take);
         }
     } else {

@@ -66,7 +66,6 @@ impl Side {
         }
         let cluster =
             s.until(CLUSTER, job.text("/status/rayClusterName"), "be ready", |it| it["status"]["state"] == "ready");
-        s.until(RAY_JOB, name, "show that", |job| job["status"]["rayClusterStatus"]["state"] == "ready");
         let mut placeholders = vec![
             (job.uid().to_owned(), "RAYJOB-UID"),
             (cluster.uid().into(), "CLUSTER-UID"),
@@ -100,6 +99,8 @@ impl Side {
         let placeholders = [(cron_job.uid().to_owned(), "CRON-UID"), (self.s.namespace().into(), "NAMESPACE")];
         let mut fields = flatten::fields(RAY_JOB, job.clone(), &placeholders);
         flatten::walk(format!("RayJob[{}].spec", job.name()), &job["spec"], &mut fields);
+        // Go writes out a struct that is empty.
+        fields.retain(|_, value| value != "{}");
         (job, fields)
     }
 }
