@@ -20,7 +20,7 @@ pub const MAX_JOB_NAME: usize = 47;
 pub const FINALIZER: &str = "ray.io/rayjob-finalizer";
 /// Label on a RayJob's cluster: the [`SubmissionMode`].
 pub const SUBMISSION_MODE: &str = "ray.io/job-submission-mode";
-/// Annotation on a RayJob in HTTPMode: the one Ray session to which it may be submitted, as `UID/cluster/session`.
+/// Annotation on a RayJob: the one Ray session to which it may be submitted, as `UID/cluster/session`.
 pub const PINNED_SESSION: &str = "rayfleet.dev/pinned-session";
 /// Annotation on a RayJob: the seconds that each attempt took that was retried, separated by commas.
 pub const ATTEMPT_DURATIONS: &str = "rayfleet.dev/attempt-durations";

@@ -21,6 +21,7 @@ mod pod_group;
 mod poll;
 mod running;
 mod service;
+mod session;
 mod snapshot;
 mod starting;
 mod stop;

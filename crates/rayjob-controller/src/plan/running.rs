@@ -34,7 +34,7 @@ pub(super) fn follow(snapshot: &Snapshot<'_>, draft: &mut Draft<'_>) {
         return fail_if_cluster_is_gone(snapshot, draft);
     }
     if snapshot.mode() == SubmissionMode::Sidecar && !snapshot.sidecar_has_started() {
-        return draft.fail(snapshot, job::APP_FAILED, "the head pod has gone, and the job with it");
+        return draft.fail(snapshot, job::APP_FAILED, waits::HEAD_IS_GONE);
     }
     let id_may_change =
         snapshot.mode() == SubmissionMode::Interactive && snapshot.stored.ray_status == RayStatus::NotSeen;
@@ -67,7 +67,7 @@ pub(super) fn follow(snapshot: &Snapshot<'_>, draft: &mut Draft<'_>) {
 }
 
 /// The API server is asked first, as a cache can be behind.
-fn fail_if_cluster_is_gone(snapshot: &Snapshot<'_>, draft: &mut Draft<'_>) {
+pub(super) fn fail_if_cluster_is_gone(snapshot: &Snapshot<'_>, draft: &mut Draft<'_>) {
     let name = &snapshot.stored.ray_cluster_name;
     let is_cached = snapshot.cache.named::<Cluster>(&snapshot.meta.namespace, name).is_some();
     if !is_cached {

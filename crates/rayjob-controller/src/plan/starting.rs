@@ -1,5 +1,6 @@
 //! The states Initializing and Waiting: the cluster starts, and the job has not been submitted.
 
+use ray_api::cluster::HEAD_RESTART_DISABLED;
 use ray_api::job::{APP_FAILED, State, SubmissionMode};
 use ray_kit::dashboard;
 use ray_kit::scheduler::Scheduler;
@@ -9,6 +10,8 @@ use reconcile_kit::{Action, Cached, Event, Reasons, Step};
 use super::deadline::Deadline;
 use super::draft::Draft;
 use super::poll::{ANSWER_SECONDS, POLL_SECONDS};
+use super::running::fail_if_cluster_is_gone;
+use super::session::{self, Session};
 use super::snapshot::{Snapshot, no_dashboard_port};
 use super::{attempt, children, pod_group, waits};
 use crate::model::{Cluster, Submitter};
@@ -28,6 +31,16 @@ pub(super) fn initialize(snapshot: &Snapshot<'_>, draft: &mut Draft<'_>) {
     suspend_or_fail_if_late(snapshot, draft);
     if !draft.keeps_state(snapshot) {
         return;
+    }
+    // A sidecar can run its job and be lost unseen, so only a retry gets another cluster or head.
+    if snapshot.mode() == SubmissionMode::Sidecar {
+        if snapshot.live_cluster().is_none() && snapshot.stored.ray_cluster_status.is_some() {
+            return fail_if_cluster_is_gone(snapshot, draft);
+        }
+        let trouble = snapshot.live_cluster().and_then(|cluster| cluster.operator_error.as_ref());
+        if trouble.is_some_and(|cause| cause.reason == HEAD_RESTART_DISABLED) {
+            return draft.fail(snapshot, APP_FAILED, waits::HEAD_IS_GONE);
+        }
     }
     if let Some(selected) = snapshot.spec.selected_cluster()
         && selected != snapshot.stored.ray_cluster_name
@@ -130,6 +143,9 @@ fn create_submitter(
     let Some(answer) = draft.context.calls.last_answer(&call, ANSWER_SECONDS) else { return Ok(()) };
     let session = answer.result.and_then(|response| dashboard::session(&response));
     let session = session.map_err(|why| waits::of_dashboard(&why))?;
+    if session::pin(&session, snapshot, draft) != Session::Pinned {
+        return Ok(());
+    }
     let create = children::submitter(snapshot, cluster, url, &session).map(Action::Create);
     draft.plan.push(Step::new(Reasons::new("CreatedRayJobSubmitter", "FailedToCreateRayJobSubmitter"), create));
     Ok(())

@@ -13,6 +13,8 @@ use crate::model::Cluster;
 const POD_DUE_SECONDS: i64 = 3;
 const LOOKUP_SECONDS: i64 = 10;
 
+pub(super) const HEAD_IS_GONE: &str = "the head pod has gone, and the job with it";
+
 /// One message for every step of an ordinary start, so that none of them costs a write.
 pub(super) fn starting(cluster: &str) -> String {
     format!("RayCluster {cluster} is starting")

@@ -23,7 +23,11 @@ fn a_sidecar_is_added_to_a_head_that_is_never_restarted() {
 #[test]
 fn a_users_submitter_keeps_its_command_and_gets_the_variables() {
     let template = json!({"spec": {"containers": [{"name": "mine", "image": "i", "command": ["submit"]}]}});
-    let plan = World::new(json!({"submitterPodTemplate": template})).in_state("Initializing").with_cluster().plan();
+    let plan = World::new(json!({"submitterPodTemplate": template}))
+        .in_state("Initializing")
+        .with_cluster()
+        .with_pinned_session()
+        .plan();
     let container = &created(&plan, "Job")[0].fields["spec"]["template"]["spec"]["containers"][0];
     assert!(container["command"] == json!(["submit"]) && container["args"].is_null());
     assert_eq!(

@@ -92,6 +92,12 @@ impl World {
         self
     }
 
+    /// Ready to make its submitter.
+    fn with_pinned_session(mut self) -> Self {
+        self.edit(json!({"metadata": {"annotations": {ray_api::job::PINNED_SESSION: format!("j/{CLUSTER}/s1")}}}));
+        self
+    }
+
     fn with_cluster_disowned(mut self) -> Self {
         let cluster = json!({"metadata": {"name": CLUSTER}, "spec": cluster_spec(), "status": {"state": "ready"}});
         self.bench.put::<Cluster>(cluster).unwrap();

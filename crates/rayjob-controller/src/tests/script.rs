@@ -13,7 +13,7 @@ ray() { case $2 in status) return 1 ;; submit) shift 5; printf '%s\n' "$@" ;; es
 "#;
 
 fn submitted(spec: Value, id: &str) -> Vec<String> {
-    let plan = World::new(spec).in_state("Initializing").with_cluster().plan();
+    let plan = World::new(spec).in_state("Initializing").with_cluster().with_pinned_session().plan();
     let script = created(&plan, "Job")[0].fields["spec"]["template"]["spec"]["containers"][0]["args"][0].clone();
     let mut bash = Command::new("bash");
     bash.args(["-ce", &format!("{STAND_INS}{}", script.as_str().unwrap())]);

@@ -1,8 +1,9 @@
 use ray_kit::scheduler::Scheduler;
-use reconcile_kit::testing::{at, names};
+use reconcile_kit::testing::{at, names, owned_by, patch_of};
 use serde_json::json;
 
-use super::{CLUSTER, Ray, World};
+use super::{CLUSTER, Ray, World, cluster_spec};
+use crate::model::Cluster;
 use crate::settings::Settings;
 
 #[test]
@@ -105,6 +106,11 @@ fn a_start_ends_by_its_mode_a_suspension_or_a_deadline() {
 #[test]
 fn a_submitter_is_made_once_the_heads_session_is_known_and_one_that_exists_is_kept() {
     let mut world = World::new(json!({})).in_state("Initializing").with_cluster();
+    let pinned = |session| json!({"metadata": {"annotations": {"rayfleet.dev/pinned-session": format!("j/{CLUSTER}/{session}")}}});
+    assert!(patch_of(&world.plan(), "j") == pinned("s1") && names(&world.plan(), "create", "Job").is_empty());
+    world.edit(pinned("s0"));
+    assert!(world.outcome() == "Failed AppFailed" && world.plan().steps.is_empty());
+    world.edit(pinned("s1"));
     for (ray, made) in [(Ray::Asked, 0), (Ray::Down, 0), (Ray::Lacks, 1)] {
         world.ray = ray;
         assert_eq!(names(&world.plan(), "create", "Job").len(), made, "{ray:?}");
@@ -126,4 +132,20 @@ fn a_scheduler_that_would_hang_the_job_is_named_and_another_managers_job_is_left
     }
     let plan = World::new(json!({"managedBy": "kueue.x-k8s.io/multikueue"})).plan();
     assert!(plan.steps.is_empty() && plan.status.is_none());
+}
+
+#[test]
+fn a_sidecars_job_fails_if_its_cluster_or_its_only_head_goes_before_it_was_seen_to_start() {
+    let mut world = World::new(json!({"submissionMode": "SidecarMode"})).in_state("Initializing");
+    assert_eq!(names(&world.plan(), "create", "RayCluster"), [CLUSTER]);
+    world.edit(json!({"status": {"rayClusterStatus": {"observedGeneration": 1}}}));
+    assert!(world.outcome() == "Failed AppFailed" && world.plan().steps.is_empty());
+
+    let lost = json!({"type": "Ready", "status": "False", "reason": "HeadRestartDisabled", "message": "", "lastTransitionTime": at(990)});
+    let metadata = json!({"name": CLUSTER, "ownerReferences": owned_by("j")});
+    world
+        .bench
+        .put::<Cluster>(json!({"metadata": metadata, "spec": cluster_spec(), "status": {"conditions": [lost]}}))
+        .unwrap();
+    assert_eq!(world.outcome(), "Failed AppFailed");
 }

@@ -57,7 +57,8 @@ impl Judge {
     }
 
     pub fn check_runs(&self, ray: &Ray) -> Result<(), String> {
-        // Until a cluster has first been ready, its head is replaced, and a new sidecar knows nothing of the last.
+        // Until a cluster has first been ready, its head is replaced, and a new sidecar knows nothing of the last. So is a
+        // cluster that goes before its job's status has shown it.
         let runs: Vec<_> = ray.runs.iter().filter(|run| !(self.is_sidecar && run.lost_head_early)).collect();
         let Some((last, earlier)) = runs.split_last() else { return Ok(()) };
         if earlier.iter().any(|run| run.cluster == last.cluster) {

@@ -65,7 +65,10 @@ impl Ray {
         let cluster = &pod.meta.labels["ray.io/cluster"];
         if *is_removal || pod.status.text.contains(r#""phase":"Failed""#) {
             let Some(head) = self.heads.remove(pod.name()) else { return };
-            let is_early = api.named(Kind::Cluster, cluster).is_some_and(|it| !it.holds("RayClusterProvisioned"));
+            let is_early = match api.named(Kind::Cluster, cluster) {
+                Some(cluster) => !cluster.holds("RayClusterProvisioned"),
+                None => api.all(Kind::RayJob).any(|job| job.status.value()["rayClusterStatus"].is_null()),
+            };
             for run in self.runs.iter_mut().filter(|run| run.process == head.process) {
                 run.end("LOST", api.now);
                 run.lost_head_early = is_early;
