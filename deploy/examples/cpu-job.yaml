@@ -1,5 +1,6 @@
 # Sums numbers on a head and one worker, and deletes that cluster a minute after the end. It needs the chart's
-# rayjob.enabled. The requests are small enough for a 2-CPU node; raise them for real work.
+# rayjob.enabled. The requests are small enough for a 2-CPU node; raise them for real work. Ray may log that the
+# tasks are infeasible. They run all the same.
 #
 #   kubectl apply -f deploy/examples/cpu-job.yaml
 #   kubectl get rayjob cpu-job -o wide --watch

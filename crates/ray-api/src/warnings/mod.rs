@@ -84,7 +84,7 @@ pub fn job(spec: &JobSpec, annotations: &StringMap) -> Vec<Warning> {
     {
         warnings = at(cluster(&checked), "spec.rayClusterSpec");
     }
-    warnings.extend(entrypoint::split_by_submitter(spec));
+    warnings.extend(entrypoint::mistakes(spec));
     warnings
 }
 

@@ -136,7 +136,11 @@ fn not_found(snapshot: &Snapshot<'_>, dashboard: &Dashboard, ended_submitter: Op
     match ended_submitter {
         Some(Progress::Failed { why, .. }) => {
             let trouble = trouble.map(|trouble| format!("; {trouble}")).unwrap_or_default();
-            draft.fail(snapshot, job::SUBMISSION_FAILED, format!("the submitter has failed: {why}{trouble}"));
+            draft.fail(
+                snapshot,
+                job::SUBMISSION_FAILED,
+                format!("the submitter has failed, and its log says why: {why}{trouble}"),
+            );
         }
         Some(_) => draft.fail(snapshot, job::APP_FAILED, "the submitter has succeeded, and Ray does not have the job"),
         None => {
