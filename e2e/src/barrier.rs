@@ -6,9 +6,11 @@
 //! only a timer or the test can cause another write.
 
 use std::collections::BTreeSet;
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use anyhow::ensure;
+use serde_json::Value;
 
 use crate::kind::{CHAIN, CLUSTER, FLEET};
 use crate::{Cascade, Object, Scenario, eventually, manifest};
@@ -18,6 +20,30 @@ const PREFIX: &str = "barrier-";
 /// Whether an object is a probe or under one. Lists, histories, audits and kubelet rules skip these.
 pub(crate) fn is_probe(name: &str) -> bool {
     name.starts_with(PREFIX)
+}
+
+/// What changes whenever an object is written. The scheduler's message counts the nodes of other scenarios too, and is
+/// rewritten as those come and go. So an object that quotes it is judged by all but its messages.
+fn state_of(object: &Value) -> String {
+    if !object["status"].to_string().contains(" nodes are available") {
+        return object.version().to_string();
+    }
+    let mut object = object.clone();
+    remove_fields(&mut object, &["message", "lastUpdateTime", "resourceVersion", "managedFields"]);
+    let mut hasher = DefaultHasher::new();
+    object.to_string().hash(&mut hasher);
+    format!("{:x}", hasher.finish())
+}
+
+fn remove_fields(value: &mut Value, names: &[&str]) {
+    match value {
+        Value::Object(fields) => {
+            fields.retain(|name, _| !names.contains(&name.as_str()));
+            fields.values_mut().for_each(|inner| remove_fields(inner, names));
+        }
+        Value::Array(items) => items.iter_mut().for_each(|inner| remove_fields(inner, names)),
+        _ => {}
+    }
 }
 
 impl Scenario {
@@ -37,7 +63,7 @@ impl Scenario {
 
     fn versions(&self) -> BTreeSet<String> {
         let objects = CHAIN.into_iter().flat_map(|kind| self.list(kind));
-        objects.map(|object| format!("{}@{}", object.name(), object.version())).collect()
+        objects.map(|object| format!("{}@{}", object.name(), state_of(&object))).collect()
     }
 
     fn send_probe(&self) {

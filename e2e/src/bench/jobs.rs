@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use anyhow::{Context, Result, ensure};
-use futures::future::try_join_all;
+use futures::future::{FutureExt, try_join_all};
 
 use super::Options;
 use super::arena::Arena;
@@ -75,7 +75,7 @@ fn measure(contender: Contender, options: &Options) -> Result<Figures> {
         let created = try_join_all(names.iter().map(|name| arena.create(&arena.main, job(name))));
         let complete =
             arena.until(&arena.main, RAY_JOB, healthy, |job| job["status"]["jobDeploymentStatus"] == "Complete");
-        tokio::try_join!(created, async { Ok(complete.await) })
+        tokio::try_join!(created, complete.map(Ok))
     })?;
     figures.insert("cpu".into(), processes.cpu_seconds() - cpu_before);
     figures.extend(processes.memory("memory"));

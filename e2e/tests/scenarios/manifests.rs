@@ -151,7 +151,8 @@ impl Corpus {
         self.beside(group, Accepted, &["- {<<: *small, groupName: large}"]);
         self.beside(group, Refused, &["- *small", "-", "- {<<: *head}"]);
         let params = "rayStartParams: {}";
-        self.values(params, Accepted, &["", "{resources: '{\"NPU\": 1}'}", "{num-cpus: \"1\",}"]);
+        self.values(params, Warned, &[""]);
+        self.values(params, Accepted, &["{resources: '{\"NPU\": 1}'}", "{num-cpus: \"1\",}"]);
         self.values(params, Refused, &["{resources: {\"NPU\": 1}}", "{num-cpus: 1}", "{block: true}", "[]"]);
     }
 

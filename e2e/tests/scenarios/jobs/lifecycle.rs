@@ -78,7 +78,7 @@ fn an_interactive_job_waits_for_its_id() {
     s.apply(&ray.serving(&manifest::job("train", "InteractiveMode", "true")));
     let job = s.until_job_says("train", "spec.jobId");
     s.set(RAY_JOB, "train", "/spec/jobId", "mine");
-    s.until_job_says("train", "does not have the job mine yet");
+    s.until_job_says("train", "does not have the job mine; submit it");
     ray.submit(&job, "mine");
     s.until_job("train", "Complete SUCCEEDED");
 }
