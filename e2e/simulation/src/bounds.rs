@@ -267,14 +267,17 @@ impl Judge {
     }
 }
 
-/// A repair deletes a cluster in a queue only when a restart has not brought it up.
+/// A repair deletes a cluster in a queue only when a restart has not brought it up, or one of its nodes fails again.
 fn gives_up_no_admission(api: &Api, cluster: &Object) -> Result<(), String> {
     let Some(set) = api.owner(Kind::Set, cluster) else { return Ok(()) };
     let record = &set.status.value()["repair"]["clusters"][&*cluster.meta.uid];
     let is_surplus = api.children(Kind::Cluster, set).filter(|it| stays(it)).count() >= set.replicas()
         || set.count("observedGeneration") as i64 != set.meta.generation;
     let restart_has_failed = record["lastRestart"].is_string() && record["ready"].is_null();
-    if queue::manages(cluster) && record["condemned"] == true && !is_surplus && !restart_has_failed {
+    let suspects = &set.status.value()["repair"]["suspectNodes"];
+    let has_failed_twice = |node: &str| suspects[node]["failures"].as_i64() > Some(1);
+    let has_a_bad_node = api.children(Kind::Pod, cluster).any(|pod| pod.node().is_some_and(has_failed_twice));
+    if queue::manages(cluster) && record["condemned"] == true && !is_surplus && !restart_has_failed && !has_a_bad_node {
         return Err(format!("a repair gave up the quota of {}", cluster.name()));
     }
     Ok(())

@@ -167,6 +167,8 @@ pub struct Cluster {
     pub(crate) given_kueue_labels: StringMap,
     /// Whether its operator has seen all its pods ready, if it says.
     pub(crate) provisioned: Option<bool>,
+    /// Whether its operator refuses its spec, and so creates no pod.
+    pub(crate) is_invalid: bool,
     /// What its operator says is wrong, beyond what the pods show.
     pub(crate) operator_error: Option<Box<Cause>>,
 }
@@ -203,6 +205,8 @@ impl Projection for Cluster {
             desired_workers: spec.map(|spec| Needs::desired(&spec)),
             // KubeRay 1.2 writes no conditions by default.
             provisioned: provisioned.or((status.state == cluster::STATE_READY).then_some(true)),
+            is_invalid: conditions::find(&status.conditions, ray_api::conditions::INVALID_SPEC)
+                .is_some_and(|it| it.status == "True"),
             operator_error: status.complaint().map(Box::new),
         }
     }

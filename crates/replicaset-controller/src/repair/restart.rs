@@ -14,7 +14,7 @@ use crate::assess::Assessment;
 /// Otherwise the cluster is replaced. `repairs` must already count this failure against its nodes.
 pub(super) fn should_restart_pods(assessed: &Assessment, repairs: &RepairStatus) -> bool {
     let (cluster, record) = (&assessed.cluster, assessed.health_record());
-    let gets_new_pods = cluster.object.gets_a_new_head && cluster.object.operator_error.is_none();
+    let gets_new_pods = cluster.object.gets_a_new_head && !cluster.object.is_invalid;
     // Only a new cluster can avoid the suspected nodes.
     let last_restart_failed = record.last_restart.is_some() && record.ready.is_none();
     let is_repeat_suspect = |node: &&str| repairs.suspect_nodes.get(*node).is_some_and(SuspectNode::recurs);
