@@ -2,13 +2,14 @@
 
 use std::env;
 
-const VARIABLES: [(&str, &str); 7] = [
+const VARIABLES: [(&str, &str); 8] = [
     ("RAYFLEET_UPSTREAM", "has_upstream"),
     ("RAYFLEET_KUBERAY", "has_kuberay"),
     ("RAYFLEET_KUBERAY_1_2", "has_kuberay_1_2"),
     ("RAYFLEET_KEDA_CRD", "has_keda_crd"),
     ("RAYFLEET_AIBRIX", "has_aibrix"),
     ("RAYFLEET_KUEUE", "has_kueue"),
+    ("RAYFLEET_GATEWAY", "has_gateway"),
     ("RAYFLEET_INFERENCE_POOL_CRD", "has_inference_pool_crd"),
 ];
 

@@ -22,6 +22,8 @@ crds:
   rayCluster: true
   # RayJob and RayCronJob, only with rayjob.enabled. False leaves them to KubeRay, or to kubectl.
   rayJob: true
+  # RayService, only with rayservice.enabled. The same goes for it.
+  rayService: true
 
 fleet: &controller
   enabled: true
@@ -68,11 +70,14 @@ raycluster:
 
 # Serves RayJobs, and with the feature gate RayCronJob that kind too. It gets raycluster's featureGates, batchScheduler and
 # env, and by default its image and its lease.namespace.
-rayjob:
+rayjob: &optional
   <<: *controller
   enabled: false
   # Calls Ray through the API server, for where a network policy keeps the controller from the heads.
   useKubernetesProxy: false
+
+# Serves RayServices. It gets the same of raycluster's values, and has the same of its own.
+rayservice: *optional
 
 monitoring:
   # These two need the Prometheus Operator's CRDs.

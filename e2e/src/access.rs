@@ -36,7 +36,7 @@ fn rendered(namespaced: bool, values: &Value) -> String {
     static RENDERED: LazyLock<Mutex<HashMap<(bool, String), String>>> = LazyLock::new(Mutex::default);
     let render = || {
         let watched = Vec::from_iter(namespaced.then_some("the-watched"));
-        let crds = json!({"fleet": false, "rayCluster": false, "rayJob": false});
+        let crds = json!({"fleet": false, "rayCluster": false, "rayJob": false, "rayService": false});
         let values = values.with("/watchNamespaces", watched).with("/crds", crds);
         let mut objects = chart::render("the-home", &values).unwrap();
         objects.retain(|object| Kind::of(object) == SERVICE_ACCOUNT || object.text("/apiVersion").starts_with("rbac."));

@@ -23,8 +23,9 @@ pub struct ControlPlane {
 impl ControlPlane {
     /// The control plane that the whole test process shares, with our CRDs and [`crds::stand_ins`].
     pub fn shared() -> Arc<Self> {
-        static SHARED: LazyLock<Arc<ControlPlane>> =
-            LazyLock::new(|| ControlPlane::private(&[crds::stand_ins(), crds::ours(), crds::ours_for_jobs()].concat()));
+        static SHARED: LazyLock<Arc<ControlPlane>> = LazyLock::new(|| {
+            ControlPlane::private(&[crds::stand_ins(), crds::ours(), crds::optional(), crds::gateway_api()].concat())
+        });
         SHARED.clone()
     }
 
@@ -38,7 +39,7 @@ impl ControlPlane {
     /// A third shared one, with KubeRay's and AIBrix's CRDs in place of ours.
     pub fn foreign() -> Arc<Self> {
         static FOREIGN: LazyLock<Arc<ControlPlane>> = LazyLock::new(|| {
-            ControlPlane::private(&[crds::stand_ins(), crds::foreign(), crds::foreign_for_jobs()].concat())
+            ControlPlane::private(&[crds::stand_ins(), crds::foreign(), crds::foreign_optional()].concat())
         });
         FOREIGN.clone()
     }
@@ -87,7 +88,7 @@ impl ControlPlane {
     /// A cluster with a real node, our CRDs and these images of `hack/image`.
     pub fn with_images(images: &[&str]) -> Arc<Self> {
         let archives: Vec<_> = images.iter().map(|image| must(hack("image", &[image]))).collect();
-        let plane = Self::up_with(&[crds::ours(), crds::ours_for_jobs()].concat(), Some(NODE_OPTION));
+        let plane = Self::up_with(&[crds::ours(), crds::optional()].concat(), Some(NODE_OPTION));
         archives.iter().for_each(|archive| plane.load(archive));
         plane
     }

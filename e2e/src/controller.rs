@@ -12,7 +12,7 @@ use anyhow::{Context, Result, ensure};
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::json;
 
-use crate::kind::{CLUSTER, FLEET, Kind, POD, RAY_JOB, REPLICA_SET};
+use crate::kind::{CLUSTER, FLEET, Kind, POD, RAY_JOB, RAY_SERVICE, REPLICA_SET};
 use crate::runtime::{command, start};
 use crate::wait::PATIENCE;
 use crate::{Api, ControlPlane, Log, Metrics, Proxy, access, checkout, eventually};
@@ -28,6 +28,8 @@ pub enum Daemon {
     RayCluster,
     /// rayjob-controller.
     RayJob,
+    /// rayservice-controller.
+    RayService,
 }
 
 impl Daemon {
@@ -41,6 +43,7 @@ impl Daemon {
             Self::ReplicaSet => "replicaset-controller",
             Self::RayCluster => "raycluster-controller",
             Self::RayJob => "rayjob-controller",
+            Self::RayService => "rayservice-controller",
         }
     }
 
@@ -51,6 +54,7 @@ impl Daemon {
             Self::ReplicaSet => "rayfleet-replicaset-controller",
             Self::RayCluster => "ray-operator-leader",
             Self::RayJob => "rayfleet-rayjob-controller",
+            Self::RayService => "rayfleet-rayservice-controller",
         }
     }
 
@@ -61,6 +65,7 @@ impl Daemon {
             Self::ReplicaSet => REPLICA_SET,
             Self::RayCluster => CLUSTER,
             Self::RayJob => RAY_JOB,
+            Self::RayService => RAY_SERVICE,
         }
     }
 
@@ -68,7 +73,7 @@ impl Daemon {
     pub fn child(self) -> Kind {
         match self {
             Self::Fleet => REPLICA_SET,
-            Self::ReplicaSet | Self::RayJob => CLUSTER,
+            Self::ReplicaSet | Self::RayJob | Self::RayService => CLUSTER,
             Self::RayCluster => POD,
         }
     }
@@ -103,7 +108,7 @@ impl Launch {
         let binary = checkout::binary(daemon.binary());
         let (server, flags, env) = Default::default();
         // These call pods, which only the node's network reaches.
-        let calls_pods = matches!(daemon, Daemon::ReplicaSet | Daemon::RayJob);
+        let calls_pods = matches!(daemon, Daemon::ReplicaSet | Daemon::RayJob | Daemon::RayService);
         let network = (plane.has_node() && calls_pods).then(|| plane.dir().display().to_string());
         Self { daemon, binary, api: Api::new(plane), kubeconfig: plane.kubeconfig(), server, network, flags, env }
             .flag("--metrics-addr", "127.0.0.1:0")
@@ -156,9 +161,11 @@ impl Launch {
 
     pub(crate) fn granted(mut self) -> Self {
         let flag = |name| self.flags.get(name).map_or("", String::as_str);
+        let optional = json!({"enabled": true, "useKubernetesProxy": flag("--use-kubernetes-proxy") == "true"});
         let values = json!({
             "raycluster": {"batchScheduler": flag("--batch-scheduler")},
-            "rayjob": {"enabled": true, "useKubernetesProxy": flag("--use-kubernetes-proxy") == "true"},
+            "rayjob": optional,
+            "rayservice": optional,
         });
         let token = access::grant(&self.api, self.daemon, flag("--watch-namespace"), &values);
         self.kubeconfig = access::kubeconfig(&self.kubeconfig, &token, self.server.as_deref());

@@ -4,7 +4,10 @@ use std::path::Path;
 
 use serde_json::{Value, json};
 
-use crate::kind::{CRD, Kind, LOCAL_QUEUE, PLUGINS_GROUP, POD_METRICS, RAY_JOB, RAY_SERVICE, VOLCANO_GROUP, WORKLOAD};
+use crate::kind::{
+    CRD, GATEWAY, HTTP_ROUTE, Kind, LOCAL_QUEUE, PLUGINS_GROUP, POD_METRICS, RAY_JOB, RAY_SERVICE, VOLCANO_GROUP,
+    WORKLOAD,
+};
 use crate::{checkout, manifest};
 
 /// Fields of `spec` that take any value under [`lax`]. Each kind has one of them.
@@ -15,17 +18,25 @@ pub fn ours() -> Vec<Value> {
     read(&checkout::path("deploy/crds"))
 }
 
-/// The CRDs in `deploy/crds/rayjob`.
-pub fn ours_for_jobs() -> Vec<Value> {
-    read(&checkout::path("deploy/crds/rayjob"))
+/// The CRDs of the two optional controllers.
+pub fn optional() -> Vec<Value> {
+    ["deploy/crds/rayjob", "deploy/crds/rayservice"].map(|folder| read(&checkout::path(folder))).concat()
+}
+
+/// Gateway API's CRDs from `RAYFLEET_GATEWAY`. Without it, stand-ins.
+pub fn gateway_api() -> Vec<Value> {
+    match checkout::variable("RAYFLEET_GATEWAY") {
+        Some(folder) => read(&folder.join("crds")),
+        None => [GATEWAY, HTTP_ROUTE].map(stand_in).into(),
+    }
 }
 
 /// KubeRay's CRDs of jobs and services from `RAYFLEET_UPSTREAM`. Without it, those of ours less their rules.
-pub fn foreign_for_jobs() -> Vec<Value> {
+pub fn foreign_optional() -> Vec<Value> {
     if let Some(upstream) = checkout::variable("RAYFLEET_UPSTREAM") {
         return read(&upstream.join("crds-jobs-and-services"));
     }
-    let mut crds = ours_for_jobs();
+    let mut crds = optional();
     crds.iter_mut().for_each(strip_rules);
     crds
 }

@@ -54,6 +54,10 @@ kinds! {
     RAY_JOB = "ray.io/v1" "RayJob" "rayjobs" namespaced: true;
     RAY_CRON_JOB = "ray.io/v1" "RayCronJob" "raycronjobs" namespaced: true;
     RAY_SERVICE = "ray.io/v1" "RayService" "rayservices" namespaced: true;
+    GATEWAY = "gateway.networking.k8s.io/v1" "Gateway" "gateways" namespaced: true;
+    GATEWAY_CLASS = "gateway.networking.k8s.io/v1" "GatewayClass" "gatewayclasses" namespaced: false;
+    HTTP_ROUTE = "gateway.networking.k8s.io/v1" "HTTPRoute" "httproutes" namespaced: true;
+    ENDPOINT_SLICE = "discovery.k8s.io/v1" "EndpointSlice" "endpointslices" namespaced: true;
     ROUTE = "route.openshift.io/v1" "Route" "routes" namespaced: true;
     VOLCANO_GROUP = "scheduling.volcano.sh/v1beta1" "PodGroup" "podgroups" namespaced: true;
     PLUGINS_GROUP = "scheduling.x-k8s.io/v1alpha1" "PodGroup" "podgroups" namespaced: true;

@@ -48,6 +48,8 @@ mod prometheus;
 mod proxy;
 mod runtime;
 mod scenario;
+mod services;
+mod traefik;
 mod wait;
 mod watch;
 mod webhook;
@@ -72,6 +74,7 @@ pub use peer::Peer;
 pub use prometheus::Prometheus;
 pub use proxy::{Call, Fault, Proxy};
 pub use scenario::Scenario;
+pub use traefik::Traefik;
 pub use wait::{eventually, eventually_within, promptly};
 pub use webhook::{Admission, Webhook};
 

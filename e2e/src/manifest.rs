@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::Object;
-use crate::kind::{CLUSTER, FLEET, Kind, POD, QUOTA, RAY_JOB, REPLICA_SET};
+use crate::kind::{CLUSTER, FLEET, Kind, POD, QUOTA, RAY_JOB, RAY_SERVICE, REPLICA_SET};
 
 /// The image of every container here. Only a simulated kubelet can run it.
 pub const IMAGE: &str = "example.invalid/ray:1";
@@ -39,6 +39,17 @@ pub fn job(name: &str, mode: &str, entrypoint: &str) -> Value {
     object(RAY_JOB, name, json!({"spec": spec}))
 }
 
+/// A RayService on a cluster with a head and a worker.
+pub fn service(name: &str) -> Value {
+    let spec = json!({"serveConfigV2": serve_config("app:v1"), "rayClusterConfig": cluster_spec(1)});
+    object(RAY_SERVICE, name, json!({"spec": spec}))
+}
+
+/// A Serve config of one application, which has a value that no log may show.
+pub fn serve_config(import_path: &str) -> String {
+    format!("applications:\n  - name: llm\n    import_path: {import_path}\n    args: {{token: {SECRET}}}\n")
+}
+
 /// Any of the three kinds that have replicas. The replicas of a RayCluster are its workers.
 pub fn replicated(kind: Kind, name: &str, replicas: i64) -> Value {
     if kind == CLUSTER {
@@ -55,7 +66,12 @@ pub fn replicated(kind: Kind, name: &str, replicas: i64) -> Value {
 
 /// The JSON pointer to the RayCluster spec in one of our kinds.
 pub fn cluster_spec_of(kind: Kind) -> &'static str {
-    if kind == CLUSTER { "/spec" } else { "/spec/template/spec" }
+    match kind {
+        CLUSTER => "/spec",
+        RAY_JOB => "/spec/rayClusterSpec",
+        RAY_SERVICE => "/spec/rayClusterConfig",
+        _ => "/spec/template/spec",
+    }
 }
 
 /// A copy of one of our manifests, with another image for head and workers.

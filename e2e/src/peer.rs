@@ -35,7 +35,12 @@ impl Peer {
     }
 
     /// The same, with its calls to Ray sent to these dashboards. Returns once it works on RayJobs.
-    pub fn kuberay_for_jobs(binary: &Path, plane: &ControlPlane, flags: &[String], dashboards: &Dashboards) -> Self {
+    pub fn kuberay_with_dashboards(
+        binary: &Path,
+        plane: &ControlPlane,
+        flags: &[String],
+        dashboards: &Dashboards,
+    ) -> Self {
         let env = BTreeMap::from([("HTTP_PROXY".into(), dashboards.as_proxy())]);
         Self::start(binary, plane, &KUBERAY_FLAGS, flags, &env, "rayjob")
     }

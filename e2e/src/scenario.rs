@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::thread;
 
-use crate::kind::{CHAIN, CLUSTER, FLEET, POD, RAY_JOB, REPLICA_SET};
+use crate::kind::{CHAIN, CLUSTER, FLEET, POD, RAY_JOB, RAY_SERVICE, REPLICA_SET};
 use crate::kubelet::Kubelet;
 use crate::object::summaries;
 use crate::runtime::block_on;
@@ -108,7 +108,7 @@ impl Scenario {
 
     /// Must not panic, as it runs while a panic unwinds.
     fn print_objects(&self) {
-        for kind in [FLEET, REPLICA_SET, RAY_JOB, CLUSTER, POD] {
+        for kind in [FLEET, REPLICA_SET, RAY_JOB, RAY_SERVICE, CLUSTER, POD] {
             let path = kind.path(Some(self.namespace()));
             if let Ok(reply) = block_on(self.api.client.send(http::Method::GET, &path, None)) {
                 eprintln!("--- {} in {}{}", kind.plural, self.namespace(), summaries(reply.body.items("/items")));

@@ -1,5 +1,5 @@
-//! The RayClusterFleet, RayClusterReplicaSet, RayCluster, RayJob and RayCronJob APIs: types, CRDs, validation, names
-//! and what "ready" means. Nothing here does I/O.
+//! The RayClusterFleet, RayClusterReplicaSet, RayCluster, RayJob, RayCronJob and RayService APIs: types, CRDs,
+//! validation, names and what "ready" means. Nothing here does I/O.
 
 pub mod annotations;
 pub mod cluster;
@@ -25,6 +25,7 @@ pub mod rollout;
 pub mod schedule;
 mod script;
 pub mod selector;
+pub mod service;
 pub mod serving;
 pub mod shared;
 pub mod start_params;
@@ -41,7 +42,7 @@ mod install;
 mod invalid;
 mod object;
 
-pub use object::{RayCluster, RayClusterFleet, RayClusterReplicaSet, RayCronJob, RayJob};
+pub use object::{RayCluster, RayClusterFleet, RayClusterReplicaSet, RayCronJob, RayJob, RayService};
 
 /// Labels, annotations and the other string maps of the API.
 pub type StringMap = std::collections::BTreeMap<String, String>;

@@ -71,6 +71,16 @@ pub fn serve_service(cluster: &str) -> String {
     format!("{cluster}-serve-svc")
 }
 
+/// The Gateway of a RayService that upgrades incrementally.
+pub fn gateway(service: &str) -> String {
+    format!("{service}-gateway")
+}
+
+/// Its HTTPRoute.
+pub fn http_route(service: &str) -> String {
+    format!("{service}-httproute")
+}
+
 /// The dashboard's Ingress.
 pub fn ingress(cluster: &str) -> String {
     clip(&format!("{cluster}-head-ingress"))

@@ -10,6 +10,7 @@ use crate::cron_job::{CronJobSpec, CronJobStatus};
 use crate::fleet::{FleetSpec, FleetStatus};
 use crate::job::{JobSpec, JobStatus};
 use crate::replica_set::{ReplicaSetSpec, ReplicaSetStatus};
+use crate::service::{RayServiceSpec, RayServiceStatus};
 
 macro_rules! kind {
     ($(#[$doc:meta])* $kind:ident($spec:ty, $status:ty) in $group:literal / $version:literal as $plural:literal) => {
@@ -86,4 +87,9 @@ kind! {
 kind! {
     /// Creates RayJobs on a schedule.
     RayCronJob(CronJobSpec, CronJobStatus) in "ray.io" / "v1" as "raycronjobs"
+}
+
+kind! {
+    /// Serves Ray Serve applications from one cluster after another.
+    RayService(RayServiceSpec, RayServiceStatus) in "ray.io" / "v1" as "rayservices"
 }

@@ -1,4 +1,4 @@
-//! The calls to Ray's dashboard, and what its answers mean.
+//! The calls to Ray's dashboard about jobs, and what its answers mean. `serve.rs` has those about Serve.
 //!
 //! An answer that is not understood is an error, and never "no such job": a proxy or a stranger at that address may have
 //! given it.
@@ -143,14 +143,14 @@ pub fn submission(response: &Response) -> Result<Submission, String> {
     if response.status == 400 { Ok(Submission::Rejected(last_words(&response.body))) } else { Err(describe(response)) }
 }
 
-fn json<T: DeserializeOwned>(response: &Response) -> Result<T, String> {
+pub(crate) fn json<T: DeserializeOwned>(response: &Response) -> Result<T, String> {
     if response.status != 200 {
         return Err(describe(response));
     }
     serde_json::from_str(&response.body).map_err(|_| "the answer is not that of Ray's dashboard".into())
 }
 
-fn describe(response: &Response) -> String {
+pub(crate) fn describe(response: &Response) -> String {
     match response.status {
         401 => "Ray asks for a token; set authOptions.mode to token on the cluster".into(),
         403 => format!("the token or the call is refused: {}", last_words(&response.body)),
@@ -159,7 +159,7 @@ fn describe(response: &Response) -> String {
 }
 
 /// Ray sends a whole traceback, whose end has the cause.
-fn last_words(body: &str) -> String {
+pub fn last_words(body: &str) -> String {
     let line = body.trim_end().lines().next_back().unwrap_or_default().trim();
     line[..line.floor_char_boundary(QUOTED_BYTES)].into()
 }

@@ -2,14 +2,9 @@
 
 use reconcile_kit::daemon::switch;
 
-/// Gates of RayService, or of features that are refused whatever the gate says.
-const WITHOUT_EFFECT: [&str; 5] = [
-    "RayServiceIncrementalUpgrade",
-    "RayClusterNetworkPolicy",
-    "RayClusterMTLS",
-    "RayClusterHistoryServer",
-    "GCSFaultToleranceEmbeddedStorage",
-];
+/// Gates of features that are refused whatever the gate says.
+const WITHOUT_EFFECT: [&str; 4] =
+    ["RayClusterNetworkPolicy", "RayClusterMTLS", "RayClusterHistoryServer", "GCSFaultToleranceEmbeddedStorage"];
 
 /// The gates that change what is done.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -26,6 +21,8 @@ pub struct Gates {
     pub cron_jobs: bool,
     /// `SidecarSubmitterRestart`: a submitter in the head is restarted when it fails.
     pub sidecar_restart: bool,
+    /// `RayServiceIncrementalUpgrade`: a RayService may upgrade in steps.
+    pub incremental_upgrade: bool,
 }
 
 impl Default for Gates {
@@ -37,6 +34,7 @@ impl Default for Gates {
             workload_scheduling: false,
             cron_jobs: false,
             sidecar_restart: false,
+            incremental_upgrade: true,
         }
     }
 }
@@ -52,6 +50,7 @@ impl Gates {
             ("KubernetesWAS", &mut gates.workload_scheduling),
             ("RayCronJob", &mut gates.cron_jobs),
             ("SidecarSubmitterRestart", &mut gates.sidecar_restart),
+            ("RayServiceIncrementalUpgrade", &mut gates.incremental_upgrade),
         ];
         for entry in text.split(',').map(str::trim).filter(|entry| !entry.is_empty()) {
             let (name, value) = entry.split_once('=').map_or((entry, ""), |(name, value)| (name.trim(), value.trim()));

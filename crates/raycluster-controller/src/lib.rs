@@ -17,6 +17,7 @@ use jiff::Timestamp;
 use observed::{Account, Binding, Cluster, HeadService, Ingress, Job, PeerService, Pod};
 use observed::{PluginsGroup, Role, Route, ServeService, VolcanoGroup};
 use ray_api::cluster::ClusterStatus;
+use ray_api::keys;
 use reconcile_kit::daemon::{self, Identity};
 use reconcile_kit::hash::Fingerprint;
 use reconcile_kit::{Cache, Context, Controller, Failure, Gauge, Meta, Object, Plan, Source, Uid, Watch};
@@ -107,7 +108,9 @@ impl Controller for ClusterController {
     }
 
     fn status_can_be_deferred(&self, cluster: &Object<Cluster>, status: &ClusterStatus) -> bool {
-        plan::status::status_can_be_deferred(&cluster.status, status)
+        // A RayService waits for HeadPodReady, and its workers are unready until it has acted on that.
+        let is_for_service = cluster.labels.get(keys::ORIGIN_KIND).is_some_and(|kind| kind == "RayService");
+        !is_for_service && plan::status::status_can_be_deferred(&cluster.status, status)
     }
 
     fn startup_blocker(&self, cache: &Cache) -> Option<String> {

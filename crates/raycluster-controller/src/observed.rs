@@ -1,14 +1,16 @@
 //! What the cache keeps of each kind.
 
-use k8s_openapi::api::core::v1::{self as core, ServicePort};
+use k8s_openapi::api::core::v1 as core;
 use k8s_openapi::api::{batch, networking, rbac};
 use ray_api::cluster::{ClusterSpec, ClusterStatus};
 use ray_api::pod::{self, PodState};
 use ray_api::{RayCluster, StringMap, keys};
+use ray_kit::converge;
 use ray_kit::gang::{self, GangSpec};
-use reconcile_kit::{Kind, Projection, RawObject, Source};
-use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use ray_kit::service::{SELECTED, ServiceSpec};
+use reconcile_kit::{Kind, NewObject, Projection, RawObject, Source};
+use serde::Deserialize;
+use serde_json::{Map, Value};
 
 use crate::packed::Packed;
 
@@ -90,9 +92,6 @@ pub(crate) struct Head {
     pub(crate) selected: [Option<Box<str>>; 3],
 }
 
-/// The labels in the head Service's selector that a template can override.
-pub(crate) const SELECTED: [&str; 3] = [keys::APP_NAME, keys::CREATED_BY, keys::IDENTIFIER];
-
 impl Projection for Pod {
     const SOURCE: Source = Kind::of::<core::Pod>().labelled(keys::CLUSTER);
 
@@ -134,18 +133,11 @@ pub struct Converged<Spec, const WATCH: u8> {
     pub(crate) spec: Packed<Spec>,
 }
 
-/// The part of a Service's spec that is kept in step, and its address.
-#[derive(Debug, Default, Serialize, Deserialize)]
-#[serde(default)]
-pub struct ServiceSpec {
-    #[serde(rename = "type")]
-    pub(crate) kind: String,
-    #[serde(rename = "clusterIP")]
-    pub(crate) cluster_ip: String,
-    pub(crate) ports: Box<[ServicePort]>,
-    #[serde(rename = "publishNotReadyAddresses")]
-    pub(crate) publishes_unready: Option<bool>,
-    pub(crate) selector: StringMap,
+impl<Spec, const WATCH: u8> Converged<Spec, WATCH> {
+    /// See [`converge::patch`].
+    pub(crate) fn patch(&self, wanted: &NewObject, spec: Map<String, Value>) -> Option<Value> {
+        converge::patch(&self.labels.unpack(), &self.annotations.unpack(), wanted, spec)
+    }
 }
 
 macro_rules! converged {

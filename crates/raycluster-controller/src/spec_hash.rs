@@ -27,7 +27,7 @@ impl ClusterController {
     /// Names this build's way of hashing, in a form that KubeRay never uses. A digest by any other hasher is not
     /// compared, but replaced.
     pub(crate) fn hasher(&self) -> String {
-        format!("{}-{}", crate::pod::OPERATOR, (self.digest)(json!({})).name(0))
+        format!("{}-{}", ray_kit::OPERATOR, (self.digest)(json!({})).name(0))
     }
 }
 

@@ -8,10 +8,10 @@ use std::time::Duration;
 
 use ray_api::cluster::READY;
 use ray_api::job::{JobSpec, JobStatus, State};
+use ray_api::service::{RayServiceSpec, RayServiceStatus};
 use reconcile_kit::daemon::Handle;
 use reconcile_kit::runtime::Runtime;
 use reconcile_kit::{Cache, Cached, Event, Gauge, Kind, Meta, Projection, RawObject, Source, Watch, summarise};
-use serde_json::{Map, Value};
 
 use crate::ClusterController;
 use crate::observed::Cluster;
@@ -62,22 +62,28 @@ impl Projection for RayJob {
     }
 }
 
-/// A RayService.
+/// A RayService, while rayservice-controller is not said to run.
 #[derive(Debug)]
 pub struct RayService(Need);
 
 impl Projection for RayService {
-    const SOURCE: Source = Kind { api_version: "ray.io/v1", name: "RayService", plural: "rayservices" }.all();
+    const SOURCE: Source = Kind::of::<ray_api::RayService>().all();
 
     fn project(raw: RawObject) -> Self {
-        Self(if raw.status::<Map<String, Value>>().is_empty() { Need::ToBeServed } else { Need::ToBeFinished })
+        if raw.spec::<RayServiceSpec>().is_ok_and(|spec| spec.is_managed_elsewhere()) {
+            return Self(Need::Nothing);
+        }
+        let is_begun = raw.status::<RayServiceStatus>() != RayServiceStatus::default();
+        Self(if is_begun { Need::ToBeFinished } else { Need::ToBeServed })
     }
 }
 
 pub(crate) fn watches(settings: &Settings) -> Vec<Watch> {
     let mut watches = Vec::new();
     if !settings.ignore_jobs_and_services {
-        watches.push(Watch::if_installed::<RayService>());
+        if !settings.services_are_served {
+            watches.push(Watch::if_installed::<RayService>());
+        }
         if !settings.jobs_are_served {
             watches.push(Watch::if_installed::<RayJob>());
         }
@@ -106,7 +112,7 @@ fn all(cache: &Cache) -> impl Iterator<Item = Unserved<'_>> {
         kind: RayService::SOURCE.kind,
         meta: &service.meta,
         need: service.body.0,
-        fix: "only KubeRay serves that kind, and rayfleet's raycluster-controller runs in its place",
+        fix: "ask your administrator to set rayservice.enabled in rayfleet's chart",
     });
     jobs.chain(services).filter(|it| it.need != Need::Nothing)
 }
@@ -118,9 +124,9 @@ pub(crate) fn startup_blocker(cache: &Cache) -> Option<String> {
         return None;
     }
     Some(format!(
-        "found {}, which KubeRay has begun, and it cannot run beside this controller; set rayjob.enabled in the chart \
-         to have RayJobs served, or keep KubeRay and run just fleet-controller and replicaset-controller over it, or \
-         pass --ignore-rayjobs-and-rayservices to leave them unserved",
+        "found {}, which KubeRay has begun, and it cannot run beside this controller; set rayjob.enabled or \
+         rayservice.enabled in the chart to have that kind served, or keep KubeRay and run just fleet-controller and \
+         replicaset-controller over it, or pass --ignore-rayjobs-and-rayservices to leave them unserved",
         summarise(found.iter().map(String::as_str))
     ))
 }

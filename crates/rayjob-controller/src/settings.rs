@@ -1,11 +1,12 @@
 //! What applies to all jobs: flags and the environment, under KubeRay's names.
 
-use clap::{ArgAction, Parser};
+use clap::Parser;
 use ray_api::limits::Limits;
 use ray_kit::environment::Environment;
+use ray_kit::flags::OwnerFlags;
 use ray_kit::gates::Gates;
 use ray_kit::scheduler::Scheduler;
-use reconcile_kit::daemon::{Flags, Route, switch};
+use reconcile_kit::daemon::{Flags, Route};
 
 const ENVIRONMENT_HELP: &str = "\
 Environment, with defaults:
@@ -16,28 +17,15 @@ Environment, with defaults:
   RAYJOB_DEPLOYMENT_STATUS_TRANSITION_GRACE_PERIOD_SECONDS=300
                                                 How long a submitter may outlast its job";
 
-/// Runs RayJobs and RayCronJobs.
+/// Runs RayJobs, and with the feature gate RayCronJob that kind too.
 #[derive(Parser)]
 #[command(name = "rayjob-controller", version, args_override_self = true, after_help = ENVIRONMENT_HELP)]
 struct Arguments {
     #[command(flatten)]
-    flags: Flags,
-    /// KubeRay's feature gates, as Name=true,Name=false. RayCronJob=true serves that kind
-    #[arg(long, value_name = "GATES", default_value = "", hide_default_value = true)]
-    feature_gates: String,
+    flags: OwnerFlags,
     /// The same as raycluster-controller has: volcano, yunikorn, kai-scheduler or scheduler-plugins
     #[arg(long, value_name = "NAME", default_value = "", hide_default_value = true)]
     batch_scheduler: String,
-    /// Call Ray through the API server, for a controller that cannot reach the pods
-    #[arg(long, value_name = "BOOL", default_value_t = false, action = ArgAction::Set, num_args = 0..=1,
-          default_missing_value = "true", value_parser = switch)]
-    use_kubernetes_proxy: bool,
-    /// Serve KubeRay's three series for each job
-    #[arg(long, value_name = "BOOL", default_value_t = false, action = ArgAction::Set, num_args = 0..=1,
-          default_missing_value = "true", value_parser = switch)]
-    enable_metrics: bool,
-    #[command(flatten)]
-    limits: Limits,
 }
 
 /// The settings that plans depend on.
@@ -84,13 +72,13 @@ impl Default for Settings {
 
 /// Reads this process's arguments and environment. A mistake in the arguments ends it.
 pub(crate) fn load() -> Result<(Flags, Settings), String> {
-    let arguments = Arguments::parse();
+    let Arguments { flags, batch_scheduler } = Arguments::parse();
     let mut settings = Settings {
-        gates: Gates::parse(&arguments.feature_gates)?,
-        scheduler: Scheduler::choose(&arguments.batch_scheduler, false)?,
-        route: if arguments.use_kubernetes_proxy { Route::ThroughApiServer } else { Route::Direct },
-        job_metrics: arguments.enable_metrics,
-        limits: arguments.limits,
+        gates: Gates::parse(&flags.feature_gates)?,
+        scheduler: Scheduler::choose(&batch_scheduler, false)?,
+        route: flags.route(),
+        job_metrics: flags.enable_metrics,
+        limits: flags.limits,
         ..Settings::default()
     };
     let environment = Environment(|name: &str| std::env::var(name).ok());
@@ -103,5 +91,5 @@ pub(crate) fn load() -> Result<(Flags, Settings), String> {
     if settings.silence_seconds == 0 {
         return Err("RAYJOB_STATUS_CHECK_TIMEOUT_SECONDS is 0, so one lost call would fail a job; raise it".into());
     }
-    Ok((arguments.flags, settings))
+    Ok((flags.daemon, settings))
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
-use crate::{Meta, Object, Projection, Source, StringMap};
+use crate::{Kind, Meta, Object, Projection, Source, StringMap};
 
 /// One thing to do.
 #[derive(Clone, Debug, PartialEq)]
@@ -122,7 +122,7 @@ pub struct NewObject {
     pub annotations: StringMap,
     /// Its finalizers.
     pub finalizers: Vec<String>,
-    /// Its fields beside `metadata`, shared between identical children.
+    /// Its other fields, shared between identical children. A `metadata` among them overrides what is given here.
     pub fields: Arc<Value>,
     /// Whether it gets an owner reference. Without one it survives its owner's deletion.
     pub owned: bool,
@@ -134,6 +134,21 @@ impl NewObject {
         let (annotations, finalizers) = Default::default();
         Self { source, name, labels, annotations, finalizers, fields: fields.into(), owned: true }
     }
+
+    /// The same object, controlled by `owner` and not by the object being reconciled.
+    pub fn controlled_by(mut self, owner: &Target) -> Self {
+        let references = [owner_reference(owner.source.kind, &owner.meta)];
+        Arc::make_mut(&mut self.fields)["metadata"] = json!({"ownerReferences": references});
+        self
+    }
+}
+
+/// The reference by which a child names the object that controls it.
+pub(crate) fn owner_reference(kind: Kind, owner: &Meta) -> Value {
+    json!({
+        "apiVersion": kind.api_version, "kind": kind.name, "name": owner.name, "uid": owner.uid,
+        "controller": true, "blockOwnerDeletion": true,
+    })
 }
 
 // Bodies hold tokens and environments, which must not reach a log.

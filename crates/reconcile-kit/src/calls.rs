@@ -67,6 +67,10 @@ pub struct Answer {
     pub ended_at: Timestamp,
     /// The response, or why there is none. The call may have taken effect all the same.
     pub result: Result<Response, String>,
+    /// How often in a row the call has run out of time, up to and including this.
+    pub time_outs: u32,
+    /// When the first was sent of the calls that have all had a response, up to and including this.
+    pub responding_since: Option<Timestamp>,
 }
 
 /// The calls of one object's plans, and their answers. A call is forgotten when a plan does not mention it.
@@ -135,7 +139,12 @@ impl Calls {
         if let Some(entry) = self.entries.iter_mut().find(|entry| entry.call == *call)
             && let Some(sent_at) = entry.sent_at.take()
         {
-            entry.answer = Some(Answer { sent_at, ended_at: now, result });
+            let has_timed_out = result.is_err() && after(sent_at, call.timeout_seconds.into()) <= now;
+            let earlier = entry.answer.as_ref().map_or(0, |answer| answer.time_outs);
+            let time_outs = if has_timed_out { earlier.saturating_add(1) } else { 0 };
+            let since = entry.answer.as_ref().and_then(|answer| answer.responding_since).unwrap_or(sent_at);
+            let responding_since = result.is_ok().then_some(since);
+            entry.answer = Some(Answer { sent_at, ended_at: now, result, time_outs, responding_since });
         }
     }
 

@@ -1,26 +1,30 @@
-{{/* Calls the template .each for every enabled controller, with .root, .key, .name, .values and .lease. */}}
+{{/* Calls the template .each for every enabled controller, with .root, .key, .name, .values, .lease and .isOptional. */}}
 {{- define "rayfleet.controllers" -}}
-{{- $leases := dict "fleet" "rayfleet-fleet-controller" "replicaset" "rayfleet-replicaset-controller" "raycluster" "ray-operator-leader" "rayjob" "rayfleet-rayjob-controller" }}
-{{- range $key := list "fleet" "replicaset" "raycluster" "rayjob" }}
+{{- $leases := dict "fleet" "rayfleet-fleet-controller" "replicaset" "rayfleet-replicaset-controller" "raycluster" "ray-operator-leader" "rayjob" "rayfleet-rayjob-controller" "rayservice" "rayfleet-rayservice-controller" }}
+{{- range $key := list "fleet" "replicaset" "raycluster" "rayjob" "rayservice" }}
 {{- $values := get $.root.Values $key | default dict }}
 {{- if $values.enabled }}
-{{- if eq $key "rayjob" }}
-{{- $values = include "rayfleet.rayjobValues" $.root | fromYaml }}
+{{- $isOptional := has $key (list "rayjob" "rayservice") }}
+{{- if $isOptional }}
+{{- $values = include "rayfleet.optionalValues" (dict "root" $.root "key" $key) | fromYaml }}
 {{- end }}
 {{- $name := printf "%s-%s-controller" ($.root.Release.Name | trunc 41 | trimSuffix "-") $key }}
 {{- $lease := dict "name" (default (get $leases $key) $values.lease.name) "namespace" (default $.root.Release.Namespace $values.lease.namespace) }}
-{{- include $.each (dict "root" $.root "key" $key "name" $name "values" $values "lease" $lease) }}
+{{- include $.each (dict "root" $.root "key" $key "name" $name "values" $values "lease" $lease "isOptional" $isOptional) }}
 {{- end }}
 {{- end }}
 {{- end }}
 
-{{/* KubeRay has one set of these for clusters and jobs, so rayjob-controller gets raycluster-controller's. */}}
-{{- define "rayfleet.rayjobValues" -}}
-{{- $cluster := .Values.raycluster }}
-{{- $job := deepCopy .Values.rayjob }}
-{{- $image := dict "repository" ($cluster.image.repository | default (printf "%s/raycluster-controller" .Values.image.registry)) "tag" $cluster.image.tag }}
-{{- $_ := set $job "env" (concat $cluster.env $job.env) }}
-{{- merge $job (pick $cluster "featureGates" "batchScheduler") (dict "image" $image "lease" (pick $cluster.lease "namespace")) | toYaml }}
+{{/* KubeRay has one set of these for all its kinds, so the two optional controllers get raycluster-controller's. */}}
+{{- define "rayfleet.optionalValues" -}}
+{{- $cluster := .root.Values.raycluster }}
+{{- $own := deepCopy (get .root.Values .key) }}
+{{- $image := dict "repository" ($cluster.image.repository | default (printf "%s/raycluster-controller" .root.Values.image.registry)) "tag" $cluster.image.tag }}
+{{- $_ := set $own "env" (concat $cluster.env $own.env) }}
+{{- if eq .key "rayjob" }}
+{{- $_ := set $own "batchScheduler" $cluster.batchScheduler }}
+{{- end }}
+{{- merge $own (pick $cluster "featureGates") (dict "image" $image "lease" (pick $cluster.lease "namespace")) | toYaml }}
 {{- end }}
 
 {{/* They hold no version, so that upgrading one controller leaves the others' pods alone. */}}

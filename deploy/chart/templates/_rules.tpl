@@ -76,3 +76,22 @@ adopting an object needs delete on it. After a write with no clear answer, a con
 {{- end }}
 - {group: events.k8s.io, resources: [events], verbs: [create]}
 {{- end }}
+
+{{- define "rayfleet.rules.rayservice" -}}
+{{- /* It patches only its finalizer. */}}
+- {group: ray.io, resources: [rayservices], verbs: [get, list, watch, patch]}
+- {group: ray.io, resources: [rayservices/status], verbs: [patch]}
+- {group: ray.io, resources: [rayservices/finalizers, rayclusters/finalizers], verbs: [update]}
+- {group: ray.io, resources: [rayclusters], verbs: [get, list, watch, create, patch, delete]}
+{{- /* It patches only a head's serve label. */}}
+- {group: "", resources: [pods], verbs: [get, list, watch, patch]}
+- {group: "", resources: [services], verbs: [get, list, watch, create, patch, delete]}
+- {group: gateway.networking.k8s.io, resources: [gateways, httproutes], verbs: [get, list, watch, create, patch, delete]}
+{{- /* Only the token of a cluster that asks for one. */}}
+- {group: "", resources: [secrets], verbs: [get]}
+- {group: coordination.k8s.io, resources: [leases], names: [ray-operator-leader], verbs: [list]}
+{{- if .values.useKubernetesProxy }}
+- {group: "", resources: [pods/proxy], verbs: [get, update]}
+{{- end }}
+- {group: events.k8s.io, resources: [events], verbs: [create]}
+{{- end }}

@@ -40,8 +40,8 @@ spec:
         - name: controller
           image: "{{ default (printf "%s/%s-controller" $all.image.registry .key) .values.image.repository }}:{{ default .root.Chart.AppVersion .values.image.tag }}"
           imagePullPolicy: {{ $all.image.pullPolicy }}
-          {{- if eq .key "rayjob" }}
-          command: [/rayjob-controller]
+          {{- if .isOptional }}
+          command: [/{{ .key }}-controller]
           {{- end }}
           args:
             - --log-level={{ .values.logLevel }}
@@ -57,11 +57,14 @@ spec:
             {{- if $all.dryRun }}
             - --dry-run
             {{- end }}
-            {{- if has .key (list "raycluster" "rayjob") }}
+            {{- if or .isOptional (eq .key "raycluster") }}
             - --enable-metrics=true
             {{- end }}
             {{- if and (eq .key "raycluster") ($all.rayjob).enabled }}
             - --rayjobs-are-served=true
+            {{- end }}
+            {{- if and (eq .key "raycluster") ($all.rayservice).enabled }}
+            - --rayservices-are-served=true
             {{- end }}
             {{- if .values.useKubernetesProxy }}
             - --use-kubernetes-proxy=true

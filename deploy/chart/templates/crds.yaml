@@ -6,6 +6,7 @@
   "rayclusters.ray.io" .Values.crds.rayCluster
   "rayjobs.ray.io" (and (.Values.rayjob).enabled .Values.crds.rayJob)
   "raycronjobs.ray.io" (and (.Values.rayjob).enabled .Values.crds.rayJob)
+  "rayservices.ray.io" (and (.Values.rayservice).enabled .Values.crds.rayService)
 }}
 {{- range $name, $isEnabled := $enabled }}
 {{- if and $isEnabled (not $.Values.dryRun) }}

@@ -17,7 +17,7 @@ kind: ServiceAccount
 {{- if not .root.Values.dryRun }}
 {{- $leases := dict "group" "coordination.k8s.io" "resources" (list "leases") }}
 {{- $rules = list (merge (dict "verbs" (list "create")) $leases) (merge (dict "verbs" (list "get" "update") "names" (list .lease.name)) $leases) }}
-{{- if eq .key "rayjob" }}
+{{- if .isOptional }}
 {{- /* KubeRay may be outside the watched namespaces. */}}
 {{- $rules = append $rules (merge (dict "verbs" (list "list") "names" (list "ray-operator-leader")) $leases) }}
 {{- end }}

@@ -44,7 +44,7 @@ impl Change {
 #[derive(Deserialize)]
 struct Manifest {
     metadata: RawMeta,
-    spec: Box<RawValue>,
+    spec: Option<Box<RawValue>>,
 }
 
 #[derive(Deserialize)]
@@ -164,7 +164,7 @@ impl Api {
             }
             Verb::Create => {
                 let Manifest { metadata, spec } = serde_json::from_slice(&request.body).unwrap();
-                Ok(self.create(kind, metadata, Document::new(spec))?.answer())
+                Ok(self.create(kind, metadata, Document::new(spec.as_deref().map_or("{}", RawValue::get)))?.answer())
             }
             Verb::MergePatch => {
                 let (object, patch) = (found?, body());

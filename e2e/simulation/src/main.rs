@@ -7,6 +7,7 @@
 mod api;
 mod at_rest;
 mod bounds;
+mod calls;
 mod images;
 mod jobs;
 mod maintenance;
@@ -18,6 +19,7 @@ mod process;
 mod queue;
 mod rollouts;
 mod servers;
+mod services;
 mod story;
 mod trace;
 mod user;
@@ -130,6 +132,15 @@ mod tests {
         assert_invariants_hold(Story::Jobs, 1000, everything);
         let (_, found) = search(0..20_000, Setting { story: Story::Jobs, mutant: Some(Mutant::Sessions) }, 1);
         assert!(found.values().any(|violation| violation.contains("twice")), "{found:?}");
+    }
+
+    #[test]
+    fn a_service_always_serves_and_leaks_no_cluster() {
+        let everything = "new-image revert serve-config bad-config invalid-edit scale strategy suspend queue delete \
+                          head-loss cluster-loss outage crash lag lie switch step rollback takeover";
+        assert_invariants_hold(Story::Services, 300, everything);
+        let (_, found) = search(0..2000, Setting { story: Story::Services, mutant: Some(Mutant::Readiness) }, 1);
+        assert!(found.values().any(|violation| violation.contains("has not run")), "{found:?}");
     }
 
     #[test]

@@ -109,7 +109,9 @@ impl Nodes {
     /// Takes one step, as the real collector does: by owner's UID, and with no regard for the controllers.
     pub fn collect(&mut self, api: &mut Api) {
         let owners = || {
-            [Kind::Fleet, Kind::Set, Kind::Cluster, Kind::RayJob, Kind::Job].into_iter().flat_map(|kind| api.all(kind))
+            [Kind::Fleet, Kind::Set, Kind::Cluster, Kind::RayJob, Kind::Job, Kind::RayService]
+                .into_iter()
+                .flat_map(|kind| api.all(kind))
         };
         let everything = || Kind::ALL.into_iter().flat_map(|kind| api.all(kind));
         let is_unwanted = |object: &&Rc<Object>| {

@@ -21,10 +21,16 @@ pub enum Kind {
     LocalQueue,
     RayJob,
     Job,
+    RayService,
+    Gateway,
+    Route,
+    Account,
+    Role,
+    Binding,
 }
 
 impl Kind {
-    pub const ALL: [Self; 11] = [
+    pub const ALL: [Self; 17] = [
         Self::Fleet,
         Self::Set,
         Self::Cluster,
@@ -36,6 +42,12 @@ impl Kind {
         Self::LocalQueue,
         Self::RayJob,
         Self::Job,
+        Self::RayService,
+        Self::Gateway,
+        Self::Route,
+        Self::Account,
+        Self::Role,
+        Self::Binding,
     ];
 
     /// None for a kind of which the simulation has no objects.
@@ -52,6 +64,12 @@ impl Kind {
             "localqueues",
             "rayjobs",
             "jobs",
+            "rayservices",
+            "gateways",
+            "httproutes",
+            "serviceaccounts",
+            "roles",
+            "rolebindings",
         ];
         plurals.iter().position(|plural| *plural == kind.plural).map(|at| Self::ALL[at])
     }

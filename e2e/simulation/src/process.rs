@@ -9,6 +9,7 @@ use std::task::{Context, Poll, Waker};
 use clap::ValueEnum;
 use jiff::Timestamp;
 use rayjob_controller::JobController;
+use rayservice_controller::ServiceController;
 use reconcile_kit::runtime::{ApiClient, Error, Outgoing, Request, Runtime};
 use reconcile_kit::{Change, Controller, Event, Meta, Response};
 use replicaset_controller::ReplicaSetController;
@@ -29,6 +30,8 @@ pub enum Mutant {
     TerminatingCount,
     /// A head that has restarted keeps its session's name
     Sessions,
+    /// Serve says that an application runs while it still loads
+    Readiness,
 }
 
 type Answer = Rc<Cell<Option<Result<Vec<u8>, Error>>>>;
@@ -106,6 +109,8 @@ trait AnyRuntime {
     fn begin(self: Rc<Self>, wire: Rc<Wire>) -> Option<Pass>;
     fn relists(&self) -> Vec<usize>;
     fn timer(&self) -> Option<Timestamp>;
+    fn take_calls(&self) -> Vec<Outgoing>;
+    fn end_call(&self, call: &Outgoing, result: Result<Response, String>, now: Timestamp);
 }
 
 impl<C: Controller> AnyRuntime for Runtime<C> {
@@ -125,6 +130,14 @@ impl<C: Controller> AnyRuntime for Runtime<C> {
     fn timer(&self) -> Option<Timestamp> {
         self.next_timer()
     }
+
+    fn take_calls(&self) -> Vec<Outgoing> {
+        Runtime::take_calls(self)
+    }
+
+    fn end_call(&self, call: &Outgoing, result: Result<Response, String>, now: Timestamp) {
+        Runtime::end_call(self, call, result, now);
+    }
 }
 
 pub struct Process {
@@ -138,8 +151,6 @@ pub struct Process {
     hides_deleted: bool,
     /// The same runtime, if it is the one that watches model servers.
     scraper: Option<Rc<Runtime<ReplicaSetController>>>,
-    /// The same runtime, if it is the one that calls Ray.
-    caller: Option<Rc<Runtime<JobController>>>,
 }
 
 fn runtime<C: Controller>(controller: C) -> Rc<Runtime<C>> {
@@ -151,15 +162,14 @@ impl Process {
         let settings = raycluster_controller::settings::Settings {
             resync_seconds: 0,
             jobs_are_served: true,
+            services_are_served: true,
             ..Default::default()
         };
         match which {
-            0 if story == Story::Jobs => {
-                let runtime = runtime(JobController::default());
-                Self { caller: Some(runtime.clone()), ..Self::new("rayjob", runtime, story, now) }
-            }
+            0 if story == Story::Jobs => Self::new("rayjob", runtime(JobController::default()), story, now),
+            0 if story == Story::Services => Self::new("rayservice", runtime(ServiceController::default()), story, now),
             0 => Self::new("fleet", runtime(fleet_controller::FleetController::default()), story, now),
-            1 if story != Story::Jobs => {
+            1 if story.has_fleet() => {
                 let runtime = runtime(ReplicaSetController::default());
                 let hides_deleted = mutant == Some(Mutant::TerminatingCount);
                 Self { hides_deleted, scraper: Some(runtime.clone()), ..Self::new("replicaset", runtime, story, now) }
@@ -173,6 +183,9 @@ impl Process {
             Kind::Budget | Kind::Node => story == Story::Maintenance,
             Kind::Workload | Kind::LocalQueue => story == Story::Queue,
             Kind::RayJob | Kind::Job => story == Story::Jobs,
+            Kind::RayService | Kind::Gateway | Kind::Route => story == Story::Services,
+            // Only a service's clusters have an autoscaler, which needs these.
+            Kind::Account | Kind::Role | Kind::Binding => story == Story::Services,
             _ => true,
         };
         let mut feeds = Vec::new();
@@ -186,7 +199,7 @@ impl Process {
             }
         }
         let (wire, passes) = (Rc::default(), Vec::new());
-        Self { name, runtime, wire, feeds, passes, has_news: false, hides_deleted: false, scraper: None, caller: None }
+        Self { name, runtime, wire, feeds, passes, has_news: false, hides_deleted: false, scraper: None }
     }
 
     /// One tick of replicaset-controller's poller. Every answer comes at once.
@@ -213,14 +226,12 @@ impl Process {
 
     /// The calls to Ray that it has made since this was last asked.
     pub fn take_calls(&self) -> Vec<Outgoing> {
-        self.caller.as_ref().map(|runtime| runtime.take_calls()).unwrap_or_default()
+        self.runtime.take_calls()
     }
 
     pub fn end_call(&mut self, call: &Outgoing, result: Result<Response, String>, now: Timestamp) {
-        if let Some(runtime) = &self.caller {
-            runtime.end_call(call, result, now);
-            self.has_news = true;
-        }
+        self.runtime.end_call(call, result, now);
+        self.has_news = true;
     }
 
     pub fn note(&mut self, change: &api::Change) {

@@ -13,7 +13,7 @@ use crate::object::Document;
 use crate::platform::{PLENTY, Platform};
 use crate::process::Mutant;
 use crate::world::{MAX_STEPS, Tally, World};
-use crate::{at_rest, images, jobs, maintenance, mischief, queue, rollouts, servers, user};
+use crate::{at_rest, images, jobs, maintenance, mischief, queue, rollouts, servers, services, user};
 
 /// Longer than any watch lags, and than a cluster takes to drain and terminate.
 const SETTLING_SECONDS: i64 = 300;
@@ -30,6 +30,14 @@ pub enum Story {
     Queue,
     /// In place of a fleet, a RayJob whose heads, submitters and network fail
     Jobs,
+    /// In place of a fleet, a RayService that is edited while its heads and its network fail
+    Services,
+}
+
+impl Story {
+    pub fn has_fleet(self) -> bool {
+        !matches!(self, Self::Jobs | Self::Services)
+    }
 }
 
 /// What all the seeds of a run have in common.
@@ -48,7 +56,11 @@ pub struct Outcome {
 pub fn run(seed: u64, setting: Setting, traced: bool) -> Outcome {
     let mut world = World::new(seed, setting, traced);
     world.fault_odds = world.rng.choice([None, Some(8), Some(25), Some(80)]).flatten();
-    let tell = if setting.story == Story::Jobs { jobs::tell } else { tell };
+    let tell = match setting.story {
+        Story::Jobs => jobs::tell,
+        Story::Services => services::tell,
+        Story::Rollouts | Story::Maintenance | Story::Queue => tell,
+    };
     let outcome = catch_unwind(AssertUnwindSafe(|| tell(&mut world))).unwrap_or_else(|_| Err("a panic".into()));
     world.tally.insert("slow-termination", world.nodes.slow_terminations);
     Outcome { violation: outcome.err(), tally: world.tally, trace: world.trace.unwrap_or_default() }

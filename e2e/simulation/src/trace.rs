@@ -9,6 +9,8 @@ pub fn describe(Change { before, after, is_removal }: &Change) -> String {
     let (mut spec, mut status) = (after.spec.value().clone(), after.status.value().clone());
     spec.as_object_mut().unwrap().retain(|field, _| match after.kind {
         Kind::Fleet | Kind::RayJob => !["template", "selector", "rayClusterSpec"].contains(&field.as_str()),
+        Kind::RayService => field != "rayClusterConfig",
+        Kind::Service | Kind::Route => ["selector", "rules"].contains(&field.as_str()),
         _ => ["replicas", "replacementLimits", "suspend", "nodeName", "unschedulable", "taints"]
             .contains(&field.as_str()),
     });
@@ -28,7 +30,12 @@ pub fn describe(Change { before, after, is_removal }: &Change) -> String {
         "jobStatus",
         "reason",
         "message",
+        "activeServiceStatus",
+        "pendingServiceStatus",
     ];
+    for role in ["activeServiceStatus", "pendingServiceStatus"] {
+        status.get_mut(role).and_then(Value::as_object_mut).map(|cluster| cluster.remove("rayClusterStatus"));
+    }
     status.as_object_mut().unwrap().retain(|field, _| shown.contains(&field.as_str()));
     let what = match before {
         _ if *is_removal => "is gone".into(),

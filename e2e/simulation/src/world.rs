@@ -9,6 +9,7 @@ use reconcile_kit::runtime::{Error, Verb};
 
 use crate::api::{Api, Change};
 use crate::bounds::Judge;
+use crate::calls::{Calls, Heads};
 use crate::jobs::Jobs;
 use crate::mischief;
 use crate::nodes::Nodes;
@@ -18,6 +19,7 @@ use crate::process::{Call, Mutant, Process};
 use crate::queue::{self, Queue};
 use crate::rollouts::RolloutJudge;
 use crate::servers::Network;
+use crate::services::Services;
 use crate::story::{Setting, Story};
 use crate::trace::describe;
 use crate::user;
@@ -38,6 +40,9 @@ pub struct World {
     pub platform: Platform,
     pub queue: Queue,
     pub jobs: Jobs,
+    pub services: Services,
+    /// The calls to Ray that are on their way.
+    pub calls: Calls,
     pub network: Network,
     /// When the model servers are next polled, and until when that goes on.
     next_poll: Timestamp,
@@ -72,10 +77,12 @@ impl World {
     pub fn new(seed: u64, setting: Setting, traced: bool) -> Self {
         let mut api = Api::default();
         api.now = after(Timestamp::UNIX_EPOCH, 86_400);
-        let controllers = if setting.story == Story::Jobs { 2 } else { 3 };
+        let controllers = if setting.story.has_fleet() { 3 } else { 2 };
         Self {
             processes: (0..controllers).map(|which| Process::start(which, api.now, setting)).collect(),
             jobs: Jobs::new(setting),
+            services: Services::new(setting),
+            calls: Calls::default(),
             fault_odds: None,
             rng: Rng::with_seed(seed),
             api,
@@ -115,6 +122,12 @@ impl World {
         self.timers().all(|timer| timer <= self.api.now || timer > after(self.api.now, seconds))
     }
 
+    /// Whether no watch is held up, and no call is.
+    pub fn is_caught_up(&self) -> bool {
+        let mut feeds = self.processes.iter().flat_map(|process| &process.feeds);
+        feeds.all(|feed| feed.held_until <= self.api.now) && self.calls.down_until <= self.api.now
+    }
+
     /// Runs for so long, or until nothing more will happen, and for at most so many steps.
     pub fn advance(&mut self, seconds: Option<i64>, steps: u64) -> Result<(), String> {
         let (end, mut moves) = (seconds.map(|seconds| after(self.api.now, seconds)), Vec::new());
@@ -132,7 +145,7 @@ impl World {
             let next = self.timers().filter(|timer| *timer > self.api.now).min();
             self.api.now = next.into_iter().chain(end).min().unwrap_or(self.api.now).max(self.api.now);
             // A timer that is due may yet tell them something.
-            if self.setting.story != Story::Jobs && self.processes.iter().all(Process::is_idle) {
+            if self.setting.story.has_fleet() && self.processes.iter().all(Process::is_idle) {
                 self.judge.all_know(&self.api, self.api.now - SignedDuration::from_millis(1));
             }
             if next != Some(self.api.now) {
@@ -144,12 +157,16 @@ impl World {
 
     fn timers(&self) -> impl Iterator<Item = Timestamp> {
         let held = self.processes.iter().flat_map(|process| &process.feeds).map(|feed| feed.held_until);
-        let others = [self.nodes.timer(), self.poll_timer(), self.jobs.timer()].into_iter().flatten();
+        let others = [self.nodes.timer(), self.poll_timer(), self.ray_timer()].into_iter().flatten();
         held.chain(self.processes.iter().filter_map(Process::timer)).chain(others)
     }
 
     fn poll_timer(&self) -> Option<Timestamp> {
         if self.next_poll < self.polls_until { Some(self.next_poll) } else { None }
+    }
+
+    fn ray_timer(&self) -> Option<Timestamp> {
+        [self.calls.timer(), self.jobs.timer(), self.services.timer()].into_iter().flatten().min()
     }
 
     /// Keeps the polls going, from now or from the end of an outage.
@@ -172,7 +189,7 @@ impl World {
         }
         moves.extend(self.nodes.timer().is_some_and(|due| due <= now).then_some(Move::Kubelet));
         moves.extend(self.poll_timer().is_some_and(|due| due <= now).then_some(Move::Poll));
-        moves.extend(self.jobs.timer().is_some_and(|due| due <= now).then_some(Move::Ray));
+        moves.extend(self.ray_timer().is_some_and(|due| due <= now).then_some(Move::Ray));
         moves.extend(self.queue.has_work.then_some(Move::Admit));
         moves.extend(self.platform.has_work.then_some(Move::Schedule));
         moves.extend(self.nodes.has_garbage.then_some(Move::Collect));
@@ -194,16 +211,7 @@ impl World {
                 self.queue.step(&mut self.api);
                 self.publish("kueue", None)?;
             }
-            Move::Ray => {
-                if let Some((call, result)) = self.jobs.step(&mut self.api, &mut self.rng) {
-                    if self.trace.is_some() {
-                        self.say("ray", &format!("{:?}: {result:?}", call.call));
-                    }
-                    self.processes[0].end_call(&call, result, self.api.now);
-                }
-                self.publish("ray", None)?;
-                self.jobs.check_runs()?;
-            }
+            Move::Ray => self.move_ray()?,
             Move::Schedule => {
                 self.platform.schedule(&mut self.api, &mut self.rng);
                 self.publish("scheduler", None)?;
@@ -218,9 +226,31 @@ impl World {
             }
         }
         for call in self.processes[0].take_calls() {
-            self.jobs.send(call, self.api.now, &mut self.rng);
+            let heads: &dyn Heads =
+                if self.setting.story == Story::Jobs { &self.jobs.ray } else { &self.services.serve };
+            self.calls.send(call, heads, self.api.now, &mut self.rng);
         }
         Ok(())
+    }
+
+    /// Moves a call on, or else a submitter or the gateway.
+    fn move_ray(&mut self) -> Result<(), String> {
+        let (now, has_jobs) = (self.api.now, self.setting.story == Story::Jobs);
+        if self.calls.timer().is_some_and(|due| due <= now) {
+            let heads: &mut dyn Heads = if has_jobs { &mut self.jobs.ray } else { &mut self.services.serve };
+            if let Some((call, result)) = self.calls.step(heads, now, &mut self.rng) {
+                if self.trace.is_some() {
+                    self.say("ray", &format!("{:?}: {result:?}", call.call));
+                }
+                self.processes[0].end_call(&call, result, now);
+            }
+        } else if has_jobs {
+            self.jobs.step(&mut self.api, &mut self.rng);
+        } else {
+            self.services.program_gateway(&mut self.api);
+        }
+        self.publish("ray", None)?;
+        if has_jobs { self.jobs.check_runs() } else { self.services.check_serving(&self.api) }
     }
 
     fn serve(&mut self, which: usize) -> Result<(), String> {
@@ -277,7 +307,7 @@ impl World {
     pub fn restart(&mut self, which: usize) {
         self.processes[which] = Process::start(which, self.api.now, self.setting);
         if which == 0 {
-            self.jobs.drop_answers();
+            self.calls.drop_answers();
         }
         self.say(self.processes[which].name, "restarts");
     }
@@ -287,14 +317,15 @@ impl World {
         let (processes, watches): (&[usize], _) = match self.setting.story {
             Story::Rollouts => (&[0, 1, 1, 2], 3),
             Story::Maintenance | Story::Queue => (&[0, 1, 1, 2], 5),
-            Story::Jobs => (&[0, 0, 0, 1], usize::MAX),
+            Story::Jobs | Story::Services => (&[0, 0, 0, 1], usize::MAX),
         };
         let process = &mut self.processes[*self.rng.choice(processes).unwrap()];
         let watches = process.feeds.len().min(watches);
         let (name, position) = (process.name, self.rng.usize(..watches));
         let feed = &mut process.feeds[position];
-        // The longest is beyond every time-out and grace.
-        let (kind, seconds) = (feed.kind, self.rng.choice([0, 3, 40, 150]).unwrap());
+        // The longest is beyond every time-out and grace, which for a service are short.
+        let lags = if self.setting.story == Story::Services { [0, 3, 8, 20] } else { [0, 3, 40, 150] };
+        let (kind, seconds) = (feed.kind, self.rng.choice(lags).unwrap());
         match seconds {
             0 => feed.relist(),
             _ => feed.held_until = after(self.api.now, seconds),
@@ -319,10 +350,10 @@ impl World {
             if self.trace.is_some() {
                 self.say(by, &describe(&change));
             }
-            if self.setting.story == Story::Jobs {
-                self.jobs.note(&self.api, &change)?;
-            } else {
-                self.judge_fleet(by, &change)?;
+            match self.setting.story {
+                Story::Jobs => self.jobs.note(&self.api, &change)?,
+                Story::Services => self.services.note(&self.api, by, &change, &mut self.rng)?,
+                Story::Rollouts | Story::Maintenance | Story::Queue => self.judge_fleet(by, &change)?,
             }
             self.platform.note(&change);
             self.nodes.note(&change, self.api.now, &mut self.rng);

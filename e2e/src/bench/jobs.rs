@@ -52,7 +52,7 @@ pub(super) fn run(options: &Options) -> Result<String> {
 fn measure(contender: Contender, options: &Options) -> Result<Figures> {
     let crds = match options.peer_crds.as_deref().filter(|_| contender.is_peer()) {
         Some(folder) => crds::read(folder),
-        None => [crds::ours(), crds::ours_for_jobs()].concat(),
+        None => [crds::ours(), crds::optional()].concat(),
     };
     let arena = Arena::new(ControlPlane::private(&[crds::stand_ins(), crds].concat()), 0);
     let dashboards = arena.dashboards();

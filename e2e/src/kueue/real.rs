@@ -14,7 +14,8 @@ use serde_json::{Value, json};
 
 use super::{URGENT, queued};
 use crate::kind::{
-    CLUSTER, CLUSTER_QUEUE, FLAVOR, Kind, RAY_JOB, VALIDATING_WEBHOOKS, WEBHOOKS, WORKLOAD, WORKLOAD_PRIORITY,
+    CLUSTER, CLUSTER_QUEUE, FLAVOR, Kind, RAY_JOB, RAY_SERVICE, VALIDATING_WEBHOOKS, WEBHOOKS, WORKLOAD,
+    WORKLOAD_PRIORITY,
 };
 use crate::runtime::{command, start};
 use crate::{Api, ControlPlane, Log, Object, Scenario, checkout, crds, eventually, manifest};
@@ -30,7 +31,7 @@ pub(super) fn plane() -> Arc<ControlPlane> {
     static RUNNING: LazyLock<(Arc<ControlPlane>, Child)> = LazyLock::new(|| {
         let [folder] = checkout::required(["RAYFLEET_KUEUE"]);
         let plane = ControlPlane::private_with_scheduler(
-            &[crds::ours(), crds::ours_for_jobs(), crds::read(&folder.join("crds"))].concat(),
+            &[crds::ours(), crds::optional(), crds::read(&folder.join("crds"))].concat(),
         );
         let child = run(&folder.join("kueue"), &plane);
         (plane, child)
@@ -53,7 +54,7 @@ fn run(binary: &Path, plane: &ControlPlane) -> Child {
         "webhook": {"host": "127.0.0.1", "port": port, "certDir": dir},
         "leaderElection": {"leaderElect": false},
         "internalCertManagement": {"enable": false},
-        "integrations": {"frameworks": ["ray.io/raycluster", "ray.io/rayjob"]},
+        "integrations": {"frameworks": ["ray.io/raycluster", "ray.io/rayjob", "ray.io/rayservice"]},
         "featureGates": {"VisibilityOnDemand": false},
     });
     fs::write(dir.join("config"), config.to_string()).unwrap();
@@ -70,9 +71,9 @@ fn run(binary: &Path, plane: &ControlPlane) -> Child {
     api.apply(&manifest::object(WORKLOAD_PRIORITY, URGENT, json!({"value": 100})));
     let authority = STANDARD.encode(fs::read(pki.join("ca.crt")).unwrap());
     let hook = |verb, kind, operations| webhook(verb, kind, operations, port, &authority);
-    let mutating = [CLUSTER, RAY_JOB, WORKLOAD].map(|kind| hook("mutate", kind, &["CREATE"]));
+    let mutating = [CLUSTER, RAY_JOB, RAY_SERVICE, WORKLOAD].map(|kind| hook("mutate", kind, &["CREATE"]));
     api.apply(&manifest::object(WEBHOOKS, "kueue", json!({"webhooks": mutating})));
-    let validating = [CLUSTER, RAY_JOB].map(|kind| hook("validate", kind, &["CREATE", "UPDATE"]));
+    let validating = [CLUSTER, RAY_JOB, RAY_SERVICE].map(|kind| hook("validate", kind, &["CREATE", "UPDATE"]));
     api.apply(&manifest::object(VALIDATING_WEBHOOKS, "kueue", json!({"webhooks": validating})));
     eventually("Kueue to suspend new clusters", || {
         assert_eq!(child.try_wait()?, None, "Kueue ended as it started:\n{}", log.tail(5));

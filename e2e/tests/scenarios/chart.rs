@@ -177,26 +177,26 @@ fn the_vllm_example_comes_up_with_simulated_pods_and_keeps_its_command() {
 }
 
 #[test]
-fn jobs_are_served_only_on_request_and_with_the_clusters_image_and_settings() {
-    assert!(!kinds(json!({})).iter().any(|object| object.contains("rayjob") || object.contains("cronjob")));
+fn jobs_and_services_are_served_only_on_request_and_with_the_clusters_image_and_settings() {
     let gates = json!([{"name": "RayCronJob", "enabled": true}]);
     let raycluster = json!({"featureGates": gates, "image": {"tag": "next"}, "lease": {"namespace": "kuberay"}});
-    let objects = chart::render("ns", &json!({"rayjob": {"enabled": true}, "raycluster": raycluster})).unwrap();
-    let container = |name: &str| {
-        let found = objects.iter().find(|object| object["kind"] == DEPLOYMENT.name && object.name() == name);
-        found.unwrap()["spec"]["template"]["spec"]["containers"][0].clone()
-    };
-    let (clusters, jobs) = (container("rayfleet-raycluster-controller"), container("rayfleet-rayjob-controller"));
-    assert!(jobs["image"] == clusters["image"] && jobs["command"] == json!(["/rayjob-controller"]), "{jobs}");
-    for flag in ["--feature-gates=RayCronJob=true", "--leader-election-namespace=kuberay"] {
-        assert!(jobs.items("/args").contains(&json!(flag)), "{jobs}");
-    }
-    assert!(clusters.items("/args").contains(&json!("--rayjobs-are-served=true")));
-    for crd in crds::ours_for_jobs() {
-        assert!(
-            objects.iter().any(|object| object["spec"] == crd["spec"]),
-            "{} differs: run hack/manifests",
-            crd.name()
-        );
+    for (key, folder) in [("rayjob", "deploy/crds/rayjob"), ("rayservice", "deploy/crds/rayservice")] {
+        assert!(!kinds(json!({})).iter().any(|object| object.contains(key) || object.contains("cronjob")));
+        let objects = chart::render("ns", &json!({key: {"enabled": true}, "raycluster": raycluster})).unwrap();
+        let container = |key: &str| {
+            let name = format!("rayfleet-{key}-controller");
+            let found = objects.iter().find(|object| object["kind"] == DEPLOYMENT.name && object.name() == name);
+            found.unwrap()["spec"]["template"]["spec"]["containers"][0].clone()
+        };
+        let (clusters, own) = (container("raycluster"), container(key));
+        assert!(own["image"] == clusters["image"] && own["command"] == json!([format!("/{key}-controller")]), "{own}");
+        for flag in ["--feature-gates=RayCronJob=true", "--leader-election-namespace=kuberay"] {
+            assert!(own.items("/args").contains(&json!(flag)), "{own}");
+        }
+        assert!(clusters.items("/args").contains(&json!(format!("--{key}s-are-served=true"))));
+        for crd in crds::read(&checkout::path(folder)) {
+            let is_current = objects.iter().any(|object| object["spec"] == crd["spec"]);
+            assert!(is_current, "{} differs: run hack/manifests", crd.name());
+        }
     }
 }

@@ -109,8 +109,9 @@ fn each_controller_installs_is_scraped_upgrades_alone_and_survives_a_kill() {
     eprintln!("the scaling was complete {:.1?} after the kill", begun.elapsed());
     assert_eq!((history.ever(CLUSTER), history.ever(POD)), (200, 200));
 
-    // The chart brings the CRD, and the binary is in raycluster-controller's image.
+    // The chart brings the CRDs, and the binaries are in raycluster-controller's image.
     values["rayjob"] = json!({"enabled": true});
+    values["rayservice"] = json!({"enabled": true});
     helm(&values);
     let jobs = Api::create_namespace(&plane, "jobs");
     jobs.apply(
@@ -118,6 +119,11 @@ fn each_controller_installs_is_scraped_upgrades_alone_and_survives_a_kill() {
     );
     jobs.until_job("cpu-job", "Complete SUCCEEDED");
     jobs.until_count(CLUSTER, 0);
+    let services = Api::create_namespace(&plane, "services");
+    let service = services.apply(&crate::serve::example(&services));
+    services.until_settled(service.name());
+    services.delete(kind::RAY_SERVICE, service.name(), Cascade::Background);
+    services.until_count(POD, 0);
 
     let before = s.all_uids();
     chart::helm(&plane.kubeconfig(), &["uninstall", "rayfleet", "--wait", "--namespace", system.namespace()], None)

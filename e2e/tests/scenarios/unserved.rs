@@ -1,6 +1,6 @@
 //! RayJobs and RayServices that no controller serves.
 
-use e2e::kind::{RAY_JOB, RAY_SERVICE};
+use e2e::kind::RAY_JOB;
 use e2e::prelude::*;
 
 /// As KubeRay leaves a job that it runs.
@@ -33,11 +33,11 @@ fn the_first_takeover_waits_until_kuberays_jobs_end_or_are_served_or_are_waved_t
 #[test]
 fn later_they_are_reported_and_clusters_are_served_across_a_restart() {
     let mut s = Scenario::without_controllers();
-    let service = s.apply(&manifest::object(RAY_SERVICE, "serve", json!({})));
+    let service = s.apply(&manifest::service("serve"));
     s.apply(&manifest::cluster("ray", 0));
     s.run(s.launch(Daemon::RayCluster));
     s.until_ready(CLUSTER, "ray", 0);
-    assert!(s.until_event(&service, "NotServed").contains("KubeRay"));
+    assert!(s.until_event(&service, "NotServed").contains("rayservice.enabled"));
 
     begun_by_kuberay(&s);
     assert!(promptly("the warning", || s.until_event(&s.only(RAY_JOB), "NotServed")).contains("rayjob.enabled"));

@@ -5,7 +5,7 @@ use kube_cel::{ErrorKind, Validator};
 use ray_api::limits::{self, Limits, MAX_SPEC_BYTES};
 use ray_api::validate::{self, Invalid};
 use ray_api::warnings::{self, Warning};
-use ray_api::{RayCluster, RayClusterFleet, RayClusterReplicaSet, RayCronJob, RayJob, crd};
+use ray_api::{RayCluster, RayClusterFleet, RayClusterReplicaSet, RayCronJob, RayJob, RayService, crd};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
@@ -13,7 +13,7 @@ use super::{metadata, schema};
 use crate::api::decode;
 
 pub(super) struct Checker {
-    crds: [Value; 5],
+    crds: [Value; 6],
     metadata: Value,
     validator: Validator,
     limits: Limits,
@@ -39,7 +39,7 @@ struct CrdRules {
 impl Checker {
     pub(super) fn new(limits: Limits) -> Self {
         Self {
-            crds: [crd::fleet(), crd::replica_set(), crd::cluster(), crd::job(), crd::cron_job()],
+            crds: [crd::fleet(), crd::replica_set(), crd::cluster(), crd::job(), crd::cron_job(), crd::service()],
             metadata: metadata::schema(),
             validator: Validator::new(),
             limits,
@@ -150,6 +150,11 @@ fn controller_rules(kind: &str, object: &Value, limits: Limits) -> Result<Vec<Wa
             metadata.name.iter().try_for_each(|name| validate::cron_job_name(name))?;
             let (_, template) = validate::cron_job(&typed::<RayCronJob>(object, "spec")?.spec, limits)?;
             Ok(warnings::cron_job(&template))
+        }
+        "RayService" => {
+            metadata.name.iter().try_for_each(|name| validate::service_name(name))?;
+            let spec = typed::<RayService>(object, "spec")?.spec;
+            Ok(warnings::service(&validate::service(&spec, &labels, &annotations, limits)?, &annotations))
         }
         _ => {
             metadata.name.iter().try_for_each(|name| validate::cluster_name(name))?;

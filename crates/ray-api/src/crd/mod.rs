@@ -3,11 +3,13 @@
 mod jobs;
 mod rules;
 mod schema;
+mod service;
 
 use k8s_openapi::Resource;
 use serde_json::{Value, json};
 
 pub use self::jobs::{cron_job, job};
+pub use self::service::service;
 use crate::cluster::{self, ClusterSpec, ClusterStatus};
 use crate::fleet::{self, FleetSpec, FleetStatus};
 pub use crate::install::how_to_install;
@@ -22,6 +24,11 @@ pub fn files() -> Result<Vec<(String, String)>, yaml::Error> {
 /// The same for the CRDs that only rayjob-controller needs.
 pub fn job_files() -> Result<Vec<(String, String)>, yaml::Error> {
     as_files([job(), cron_job()])
+}
+
+/// The same for the CRD that only rayservice-controller needs.
+pub fn service_files() -> Result<Vec<(String, String)>, yaml::Error> {
+    as_files([service()])
 }
 
 fn as_files(crds: impl IntoIterator<Item = Value>) -> Result<Vec<(String, String)>, yaml::Error> {

@@ -108,6 +108,13 @@ pub(super) fn for_cron_job(schema: &mut Value) {
     job(field(schema, "spec.jobTemplate"));
 }
 
+pub(super) fn for_service(schema: &mut Value) {
+    let spec = field(schema, "spec");
+    groups(field(spec, "rayClusterConfig"));
+    let problem = "cannot be changed; create a new RayService instead";
+    refuse_unless(field(spec, "managedBy"), "self == oldSelf", "", problem);
+}
+
 fn job(spec: &mut Value) {
     groups(field(spec, "rayClusterSpec"));
     let strategy = field(spec, "deletionStrategy");

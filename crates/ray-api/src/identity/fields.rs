@@ -8,7 +8,7 @@ use serde_json::Value;
 /// The name under which a field is the parent of others. Pods, claims and Services all have a `spec`, and the last
 /// two a `selector` of different types.
 pub(crate) fn as_parent<'a>(parent: &str, field: &'a str) -> &'a str {
-    if (parent, field) == ("headService", "spec") { "serviceSpec" } else { field }
+    if matches!((parent, field), ("headService" | "serveService", "spec")) { "serviceSpec" } else { field }
 }
 
 /// A default in the CRDs.

@@ -11,7 +11,7 @@ const TEMPLATE: &str = "spec.jobTemplate";
 
 /// Checks that a RayCronJob's name can start the names of its RayJobs.
 pub fn cron_job_name(name: &str) -> Result<(), Invalid> {
-    super::job::short_name(name, MAX_CRON_JOB_NAME)
+    super::embedded::short_name(name, MAX_CRON_JOB_NAME)
 }
 
 /// Checks a RayCronJob's spec, and gives its schedule and its template.

@@ -1,11 +1,12 @@
 //! Checks on a RayJob.
 
+use super::embedded::{embedded_cluster, short_name};
 use super::{Invalid, not_negative, refuse_if};
+use crate::StringMap;
 use crate::cluster::ClusterSpec;
 use crate::job::{DeletionPolicy, DeletionRule, DeletionStrategy, JobSpec, MAX_JOB_NAME, SubmissionMode};
 use crate::limits::{self, Limits, MAX_TEMPLATE_BYTES};
 use crate::version::RayVersion;
-use crate::{StringMap, keys, names};
 
 const CLUSTER: &str = "spec.rayClusterSpec";
 const STRATEGY: &str = "spec.deletionStrategy";
@@ -15,12 +16,6 @@ const MAX_SCRIPT_INPUT_BYTES: usize = 60_000;
 /// Checks that a RayJob's name can start the names of its cluster and that cluster's Services.
 pub fn job_name(name: &str) -> Result<(), Invalid> {
     short_name(name, MAX_JOB_NAME)
-}
-
-pub(super) fn short_name(name: &str, most: usize) -> Result<(), Invalid> {
-    let fix = format!("use at most {most} lower-case letters, digits and dashes, starting with a letter");
-    let is_unusable = name.len() > most || !names::is_dns_1035_label(name);
-    refuse_if(is_unusable, "metadata.name", &format!("cannot be used in Service names; {fix}"))
 }
 
 /// Checks a RayJob's spec. Its cluster gets its labels and annotations.
@@ -58,17 +53,7 @@ fn cluster_source(
         return Err(Invalid::new(CLUSTER, "is missing; give it, or name a cluster in spec.clusterSelector"));
     };
     limits::size(CLUSTER, shared.text().len(), MAX_TEMPLATE_BYTES)?;
-    let cluster = shared.view().map_err(|error| Invalid::new(CLUSTER, format!("cannot be read: {error}")))?;
-    let mut labels = labels.clone();
-    labels.insert(keys::ORIGIN_KIND.into(), "RayJob".into());
-    let checked = limits.cluster(&cluster).and_then(|()| super::cluster(&cluster, &labels, annotations).map(drop));
-    checked.map_err(|invalid| invalid.spec_at(CLUSTER))?;
-    refuse_if(
-        cluster.auth_options.as_ref().is_some_and(|auth| auth.kubernetes_tokens),
-        format_args!("{CLUSTER}.authOptions.enableK8sTokenAuth"),
-        "is not supported in a RayJob; remove it",
-    )?;
-    Ok(Some(cluster))
+    embedded_cluster(shared, CLUSTER, "RayJob", labels, annotations, limits).map(Some)
 }
 
 fn submission(spec: &JobSpec, cluster: Option<&ClusterSpec>) -> Result<(), Invalid> {

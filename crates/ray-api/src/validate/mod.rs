@@ -5,9 +5,11 @@ mod checked;
 mod cluster;
 #[cfg(feature = "cron")]
 mod cron_job;
+mod embedded;
 mod fault_tolerance;
 mod job;
 mod replicated;
+mod service;
 
 pub use checked::{CheckedCluster, CheckedGroup, GroupPath};
 pub use cluster::{cluster, cluster_name};
@@ -15,6 +17,7 @@ pub use cluster::{cluster, cluster_name};
 pub use cron_job::{cron_job, cron_job_name};
 pub use job::{job, job_name};
 pub use replicated::{fleet, replica_set, serving};
+pub use service::{CheckedService, service, service_name};
 
 pub use crate::invalid::Invalid;
 

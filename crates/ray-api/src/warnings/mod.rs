@@ -9,6 +9,7 @@ mod entrypoint;
 mod kueue;
 mod params;
 mod probes;
+mod serve;
 mod sidecar;
 
 use std::fmt;
@@ -18,7 +19,7 @@ use crate::invalid::spec_at;
 use crate::job::JobSpec;
 use crate::start_params::Reader;
 use crate::template::ClusterTemplate;
-use crate::validate::{self, CheckedCluster};
+use crate::validate::{self, CheckedCluster, CheckedService};
 use crate::{StringMap, keys};
 
 pub use probes::UNREADY_HEAD_NOT_PUBLISHED_BY_KUBERAY;
@@ -91,6 +92,17 @@ pub fn job(spec: &JobSpec, annotations: &StringMap) -> Vec<Warning> {
 /// The warnings about the template of a RayCronJob.
 pub fn cron_job(template: &JobSpec) -> Vec<Warning> {
     at(job(template, &StringMap::new()), "spec.jobTemplate")
+}
+
+/// The warnings about a RayService that has these annotations.
+pub fn service(service: &CheckedService<'_>, annotations: &StringMap) -> Vec<Warning> {
+    let mut warnings = Vec::new();
+    if let Ok(checked) = validate::cluster(&service.cluster, &StringMap::new(), annotations) {
+        warnings = at(cluster(&checked), "spec.rayClusterConfig");
+        warnings.extend(serve::dropped_ports(service, &checked));
+    }
+    warnings.extend(serve::no_pod_takes_requests(service));
+    warnings
 }
 
 /// The warnings, for a spec that is the field `path` of another.

@@ -7,8 +7,8 @@ use serde_json::Value;
 
 use crate::{schema_of, walk};
 
-fn all() -> [Value; 5] {
-    [crd::fleet(), crd::replica_set(), crd::cluster(), crd::job(), crd::cron_job()]
+fn all() -> [Value; 6] {
+    [crd::fleet(), crd::replica_set(), crd::cluster(), crd::job(), crd::cron_job(), crd::service()]
 }
 
 fn fields(schema: &Value) -> BTreeMap<String, Value> {
@@ -24,9 +24,11 @@ fn fields(schema: &Value) -> BTreeMap<String, Value> {
 #[test]
 fn the_committed_crds_are_those_that_the_types_generate() {
     let folder = PathBuf::from(env::var("CARGO_MANIFEST_DIR").unwrap()).join("../../deploy/crds");
-    for (folder, files, folders) in
-        [(folder.join("rayjob"), crd::job_files().unwrap(), 0), (folder, crd::files().unwrap(), 1)]
-    {
+    for (folder, files, folders) in [
+        (folder.join("rayjob"), crd::job_files().unwrap(), 0),
+        (folder.join("rayservice"), crd::service_files().unwrap(), 0),
+        (folder, crd::files().unwrap(), 2),
+    ] {
         for (name, contents) in &files {
             assert!(
                 fs::read_to_string(folder.join(name)).unwrap() == *contents,
@@ -59,9 +61,10 @@ fn every_version_of_every_crd_gives_a_new_object_a_generation_that_is_not_yet_ob
 
 #[test]
 fn all_kinds_describe_and_default_a_cluster_alike() {
-    let [fleet, set, cluster, job, _] = all();
+    let [fleet, set, cluster, job, _, service] = all();
     let cluster = fields(&schema_of(&cluster)["properties"]["spec"]);
     assert!(fields(&schema_of(&job)["properties"]["spec"]["properties"]["rayClusterSpec"]) == cluster);
+    assert!(fields(&schema_of(&service)["properties"]["spec"]["properties"]["rayClusterConfig"]) == cluster);
     for crd in [fleet, set] {
         assert!(
             fields(&schema_of(&crd)["properties"]["spec"]["properties"]["template"]["properties"]["spec"]) == cluster
@@ -77,7 +80,8 @@ fn whatever_upstreams_crds_admit_is_admitted_with_the_same_type_and_default() {
     for crd in all() {
         let (group, plural) =
             (crd["spec"]["group"].as_str().unwrap(), crd["spec"]["names"]["plural"].as_str().unwrap());
-        let folder = if plural.ends_with("jobs") { "crds-jobs-and-services" } else { "crds" };
+        let folder =
+            if plural.ends_with("jobs") || plural == "rayservices" { "crds-jobs-and-services" } else { "crds" };
         let theirs = PathBuf::from(&upstream).join(format!("{folder}/{group}_{plural}.yaml"));
         let theirs = fs::read_to_string(theirs).unwrap();
         let ours = fields(schema_of(&crd));

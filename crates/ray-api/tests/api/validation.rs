@@ -1,4 +1,4 @@
-use ray_api::{RayCluster, RayClusterFleet, validate};
+use ray_api::{RayCluster, RayClusterFleet, RayService, validate};
 use serde_json::{Value, from_value, json};
 
 use crate::{cluster_spec, set};
@@ -126,5 +126,62 @@ fn a_cluster_name_must_fit_its_services() {
     assert!(validate::cluster_name(&"a".repeat(53)).is_ok());
     for name in ["a".repeat(54).as_str(), "7b", "qwen2.5"] {
         assert_eq!(validate::cluster_name(name).unwrap_err().field, "metadata.name");
+    }
+}
+
+#[test]
+fn a_bad_service_is_refused_by_field() {
+    const HEAD: &str = "spec/rayClusterConfig/headGroupSpec";
+    let refused = |edits: &[(&str, Value)]| {
+        let spec = json!({"rayClusterConfig": cluster_spec(), "serveConfigV2": "applications: [{import_path: 'a:b'}]"});
+        let service: RayService = from_value(edited(json!({"spec": spec}), edits)).unwrap();
+        let annotations = service.metadata.annotations.unwrap_or_default();
+        let checked = validate::service(&service.spec, &Default::default(), &annotations, Default::default());
+        checked.err().map(|invalid| invalid.field).unwrap_or_default()
+    };
+    let timeout = |text| json!({"annotations": {"ray.io/initializing-timeout": text}});
+    let (ports, head_service) = (format!("{HEAD}/template/spec/containers/0/ports"), format!("{HEAD}/headService"));
+    let aliases = format!("a: &a {}\napplications: [{{args: [{}]}}]", "x".repeat(2000), "*a,".repeat(60));
+    for (path, value, end_of_field) in [
+        ("metadata", timeout("1h30m"), ""),
+        ("metadata", timeout("1.5h"), ""),
+        ("metadata", timeout("600"), ""),
+        ("metadata", timeout("0"), "initializing-timeout]"),
+        ("metadata", timeout("-5m"), "initializing-timeout]"),
+        ("metadata", timeout("soon"), "initializing-timeout]"),
+        ("spec/serveConfigV2", json!(""), "serveConfigV2"),
+        ("spec/serveConfigV2", json!("- import_path: a:b"), "serveConfigV2"),
+        ("spec/serveConfigV2", json!("applications: [a]"), "serveConfigV2"),
+        ("spec/serveConfigV2", json!(aliases), "serveConfigV2"),
+        ("spec/upgradeStrategy", json!({"type": "Rolling"}), "upgradeStrategy.type"),
+        ("spec/upgradeStrategy", json!({"type": "NewClusterWithIncrementalUpgrade"}), "clusterUpgradeOptions"),
+        ("spec/rayClusterDeletionDelaySeconds", json!(-1), "DelaySeconds"),
+        ("spec/serveService", json!({"metadata": {"name": "A"}}), "serveService.metadata.name"),
+        ("spec/rayClusterConfig/upgradeStrategy", json!({"type": "Recreate"}), "rayClusterConfig.upgradeStrategy.type"),
+        (&head_service, json!({"metadata": {"name": "a"}}), "headService.metadata.name"),
+        (&ports, json!([{"name": "dashboard", "containerPort": 8265}]), "ports"),
+        (&ports, json!([{"name": "serve-grpc", "containerPort": 9000}]), ""),
+    ] {
+        let field = refused(&[(path, value.clone())]);
+        assert!(field.ends_with(end_of_field) && field.is_empty() == end_of_field.is_empty(), "{value}: {field}");
+    }
+    for (surge, step, autoscales, end_of_field) in [
+        (50, 50, true, ""),
+        (50, 0, true, "stepSizePercent"),
+        (50, 51, true, "stepSizePercent"),
+        (101, 1, true, "maxSurgePercent"),
+        (50, 5, false, "Autoscaling"),
+    ] {
+        let options =
+            json!({"maxSurgePercent": surge, "stepSizePercent": step, "intervalSeconds": 1, "gatewayClassName": "a"});
+        let strategy = json!({"type": "NewClusterWithIncrementalUpgrade", "clusterUpgradeOptions": options});
+        let field = refused(&[
+            ("spec/upgradeStrategy", strategy),
+            ("spec/rayClusterConfig/enableInTreeAutoscaling", json!(autoscales)),
+        ]);
+        assert!(
+            field.ends_with(end_of_field) && field.is_empty() == end_of_field.is_empty(),
+            "{surge} {step}: {field}"
+        );
     }
 }

@@ -3,12 +3,13 @@
 use k8s_openapi::api::networking::v1::IngressTLS;
 use ray_api::conditions::Cause;
 use ray_api::{StringMap, keys, names};
+use ray_kit::converge;
 use reconcile_kit::{Action, NewObject, Projection, Reasons, Step};
 use serde_json::{Value, json};
 
 use super::draft::Draft;
+use super::services;
 use super::snapshot::Snapshot;
-use super::{converge, services};
 use crate::observed::Ingress;
 use crate::pod::{Blueprint, DASHBOARD_PORT};
 
@@ -29,7 +30,7 @@ pub(super) fn converge(blueprint: &Blueprint<'_>, snapshot: &Snapshot<'_>, draft
                 .map(|field| (field.to_owned(), wanted.fields["spec"][field].clone()));
             let differs =
                 |(field, value): &(String, Value)| stored[field] != *value && (field == "tls" || !value.is_null());
-            let patch = converge::patch(live, &wanted, fields.into_iter().filter(differs).collect());
+            let patch = live.patch(&wanted, fields.into_iter().filter(differs).collect());
             let patch = patch.map(|patch| Action::merge(live, patch));
             draft.plan.push(Step::new(Reasons::new("UpdatedIngress", "FailedToUpdateIngress"), patch));
         }

@@ -2,7 +2,6 @@
 
 mod access;
 mod cleanup;
-mod converge;
 mod draft;
 mod head;
 mod ingress;

@@ -1,24 +1,23 @@
 //! The head, headless and serve Services.
 
 use k8s_openapi::api::core::v1::ServicePort;
-use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use ray_api::conditions::Cause;
 use ray_api::template::EmbeddedMeta;
 use ray_api::{StringMap, keys, names};
+use ray_kit::service::{HEADLESS, SELECTED, ServiceSpec, changes, serve_ports};
+use ray_kit::{SERVE_PORT, converge, origin};
 use reconcile_kit::conditions::after;
 use reconcile_kit::{Action, NewObject, Projection, Reasons, Source, Step};
 use serde::Deserialize;
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
-use super::converge;
 use super::draft::Draft;
 use super::snapshot::{Snapshot, is_orphan};
-use crate::observed::{Converged, HeadService, PeerService, SELECTED, ServeService, ServiceSpec};
-use crate::pod::{Blueprint, DASHBOARD_PORT, METRICS_PORT, SERVE_PORT, map};
+use crate::observed::{Converged, HeadService, PeerService, ServeService};
+use crate::pod::{Blueprint, DASHBOARD_PORT, METRICS_PORT, map};
 
 const DEFAULT_PORTS: [(&str, i32); 4] =
     [("client", 10001), ("dashboard", DASHBOARD_PORT), ("gcs-server", 6379), ("serve", SERVE_PORT)];
-pub(super) const HEADLESS: &str = "None";
 
 /// Gives whether the head has its name in DNS, or is about to. Pods that were made without it could join
 /// another cluster's head.
@@ -125,17 +124,12 @@ pub(super) fn head_ports(blueprint: &Blueprint<'_>) -> Vec<ServicePort> {
 
 fn serve(blueprint: &Blueprint<'_>) -> Option<NewObject> {
     let (name, kind) = (&*blueprint.meta.name, &blueprint.cluster.spec.head_group_spec.service_type);
-    let is_serve =
-        |port: &ServicePort| port.name.as_ref().is_some_and(|name| name == "serve" || name.starts_with("serve-"));
-    let ports = head_ports(blueprint).into_iter().filter(is_serve);
-    // A node port can belong to one Service only.
-    let ports: Vec<_> = ports.map(|port| ServicePort { node_port: None, app_protocol: None, ..port }).collect();
+    let ports = serve_ports(head_ports(blueprint));
     let mut spec = json!({"selector": map([(keys::CLUSTER, name)]), "ports": ports});
     if !kind.is_empty() {
         spec["type"] = kind.as_str().into();
     }
-    let serve = format!("{name}-serve");
-    let labels = map([(keys::ORIGIN_NAME, name), (keys::ORIGIN_KIND, "RayCluster"), (keys::SERVE, &serve)]);
+    let labels = origin::serve_service_labels("RayCluster", name);
     (!ports.is_empty()).then(|| service(ServeService::SOURCE, names::serve_service(name), labels, spec))
 }
 
@@ -163,63 +157,13 @@ where
         &live.spec.unpack(),
         &ServiceSpec::deserialize(&wanted.fields["spec"]).unwrap_or_default(),
         &name,
-        draft,
+        &mut draft.ignored,
     );
     if !live.meta.is_terminating()
-        && let Some(patch) = converge::patch(live, &wanted, spec)
+        && let Some(patch) = live.patch(&wanted, spec)
     {
         let reasons = Reasons::new("UpdatedService", "FailedToUpdateService");
         draft.plan.push(Step::new(reasons, [Action::merge(live, patch)]).scoped(name));
     }
     true
-}
-
-/// The address and the node ports stay, as clients may depend on them.
-fn changes(live: &ServiceSpec, wanted: &ServiceSpec, name: &str, draft: &mut Draft<'_>) -> Map<String, Value> {
-    let mut spec = Map::new();
-    let mut kind = &live.kind;
-    if !wanted.kind.is_empty() && wanted.kind != live.kind {
-        if live.cluster_ip == HEADLESS {
-            let message =
-                format!("headless Service {name} cannot become a {}; delete it to get a new one", wanted.kind);
-            draft.ignored.push(Cause::new("ServiceTypeImmutable", message));
-        } else {
-            kind = &wanted.kind;
-            spec.insert("type".into(), json!(kind));
-        }
-    }
-    if wanted.kind.is_empty() && live.kind != "ClusterIP" {
-        let message =
-            format!("Service {name} stays a {}, as the spec names no type; set serviceType to change it", live.kind);
-        draft.ignored.push(Cause::new("ServiceStillExposed", message));
-    }
-    let stored = |port: &ServicePort| {
-        let former = live.ports.iter().find(|former| former.name == port.name).and_then(|former| former.node_port);
-        let target = port
-            .target_port
-            .clone()
-            .filter(|target| ![IntOrString::Int(0), IntOrString::String(String::new())].contains(target));
-        ServicePort {
-            name: port.name.clone().filter(|name| !name.is_empty()),
-            protocol: port.protocol.clone().filter(|protocol| !protocol.is_empty()).or(Some("TCP".into())),
-            target_port: target.or(Some(IntOrString::Int(port.port))),
-            node_port: if kind == "ClusterIP" { None } else { port.node_port.filter(|port| *port != 0).or(former) },
-            ..port.clone()
-        }
-    };
-    let ports: Vec<_> = wanted.ports.iter().map(stored).collect();
-    if ports.len() != live.ports.len() || ports.iter().any(|port| !live.ports.contains(port)) {
-        spec.insert("ports".into(), json!(ports));
-    }
-    // The API server leaves out a false.
-    if let Some(publishes) = wanted.publishes_unready
-        && publishes != live.publishes_unready.unwrap_or(false)
-    {
-        spec.insert("publishNotReadyAddresses".into(), publishes.into());
-    }
-    let selector = converge::difference(&live.selector, &wanted.selector, SELECTED.into_iter());
-    if !selector.is_empty() {
-        spec.insert("selector".into(), selector.into());
-    }
-    spec
 }

@@ -7,12 +7,12 @@ use ray_api::conditions::{Cause, INVALID_SPEC, REPLICA_FAILURE, STALLED};
 use ray_api::pod::{self, Role, is_gpu};
 use ray_api::quantity::Amount;
 use ray_api::ready::{self, Member, Needs, Readiness, Severity};
+use ray_kit::service::HEADLESS;
 use ray_kit::totals;
 use reconcile_kit::conditions::{self, Editor};
 use reconcile_kit::{Event, Failure, Object, Plan, summarise};
 
 use super::draft::Draft;
-use super::services::HEADLESS;
 use super::snapshot::Snapshot;
 use super::support::ValidationError;
 use super::suspend::Phase;

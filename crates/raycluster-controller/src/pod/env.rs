@@ -2,8 +2,9 @@
 
 use ray_api::keys;
 use ray_api::pod::{Container, EnvVar};
+use ray_kit::OPERATOR;
 
-use super::{Node, OPERATOR};
+use super::Node;
 
 impl Node<'_> {
     /// What is pushed follows the user's entries, and so overrides them.

@@ -20,11 +20,8 @@ use serde_json::json;
 use crate::ClusterController;
 use crate::observed::Pod;
 
-/// Stands where KubeRay puts its version.
-pub(crate) const OPERATOR: &str = concat!("rayfleet-", env!("CARGO_PKG_VERSION"));
 pub(crate) const METRICS_PORT: i32 = 8080;
 pub(crate) const DASHBOARD_PORT: i32 = 8265;
-pub(crate) const SERVE_PORT: i32 = 8000;
 
 /// A valid cluster, with all else that its children are made from.
 pub(crate) struct Blueprint<'a> {

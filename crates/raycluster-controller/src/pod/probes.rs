@@ -2,10 +2,11 @@
 
 use ray_api::pod::{NODE_HEALTH_PATH, RAYLET_HEALTH_PATH};
 use ray_api::version::RayVersion;
+use ray_kit::SERVE_PORT;
 use serde_json::{Value, json};
 
 use super::params::AGENT_PORT;
-use super::{DASHBOARD_PORT, Node, SERVE_PORT};
+use super::{DASHBOARD_PORT, Node};
 
 /// An HTTP check from bash's own builtins, as images such as vLLM's have no wget: `answers PORT PATH SECONDS`.
 const ANSWERS: &str = r#"answers() { exec 3<>"/dev/tcp/localhost/$1" || return; printf 'GET /%s HTTP/1.0\r\nHost: localhost\r\n\r\n' "$2" >&3; read -r -d '' -t "$3" reply <&3; [[ $reply == *success* ]]; }"#;

@@ -34,6 +34,10 @@ pub(super) struct Arguments {
     #[arg(long, value_name = "BOOL", default_value_t = false, action = ArgAction::Set, num_args = 0..=1,
           default_missing_value = "true", value_parser = switch)]
     pub(super) rayjobs_are_served: bool,
+    /// Do not look for RayServices, as rayservice-controller serves them
+    #[arg(long, value_name = "BOOL", default_value_t = false, action = ArgAction::Set, num_args = 0..=1,
+          default_missing_value = "true", value_parser = switch)]
+    pub(super) rayservices_are_served: bool,
     #[command(flatten)]
     pub(super) limits: ray_api::limits::Limits,
     /// KubeRay's flags that have nothing to act on here

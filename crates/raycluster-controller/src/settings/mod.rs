@@ -25,6 +25,8 @@ pub struct Settings {
     pub ignore_jobs_and_services: bool,
     /// `--rayjobs-are-served`.
     pub jobs_are_served: bool,
+    /// `--rayservices-are-served`.
+    pub services_are_served: bool,
     /// How large an object may be.
     pub limits: Limits,
     /// What the configuration file adds to every pod.
@@ -59,6 +61,7 @@ impl Default for Settings {
             cluster_metrics: false,
             ignore_jobs_and_services: false,
             jobs_are_served: false,
+            services_are_served: false,
             limits: Limits::default(),
             additions: Additions::default(),
             cluster_domain: "cluster.local".into(),
@@ -105,6 +108,7 @@ pub(crate) fn load() -> Result<(Flags, Settings), String> {
         cluster_metrics: arguments.enable_metrics,
         ignore_jobs_and_services: arguments.ignore_rayjobs_and_rayservices,
         jobs_are_served: arguments.rayjobs_are_served,
+        services_are_served: arguments.rayservices_are_served,
         limits: arguments.limits,
         additions,
         ..Settings::default()

@@ -3,11 +3,12 @@
 mod cluster;
 mod submitter;
 
-pub use cluster::{Cluster, ClusterPod, ClusterService};
-use k8s_openapi::api::core::v1 as core;
+pub use cluster::{Cluster, ClusterPod};
 use ray_api::job::{self, JobSpec, JobStatus};
 use ray_api::{StringMap, keys};
+pub use ray_kit::cluster::ClusterService;
 use ray_kit::gang::{self, GangSpec};
+use ray_kit::origin;
 use reconcile_kit::{Kind, Projection, RawObject, Source};
 use serde::Deserialize;
 pub(crate) use submitter::{Progress, Sidecar};
@@ -59,7 +60,7 @@ pub struct JobService {
 }
 
 impl Projection for JobService {
-    const SOURCE: Source = Kind::of::<core::Service>().labelled(keys::ORIGIN_NAME);
+    const SOURCE: Source = origin::SERVICES;
 
     fn project(raw: RawObject) -> Self {
         #[derive(Default, Deserialize)]

@@ -2,9 +2,9 @@
 
 use ray_api::job::{self, JobStatus, State, SubmissionMode};
 use ray_api::{validate, warnings};
+use ray_kit::origin;
+use reconcile_kit::Event;
 use reconcile_kit::conditions::time;
-use reconcile_kit::{Action, Event, Reasons, Step};
-use serde_json::json;
 
 use super::draft::Draft;
 use super::pod_group;
@@ -52,9 +52,7 @@ pub(super) fn begin(snapshot: &Snapshot<'_>, draft: &mut Draft<'_>) {
         return;
     }
     if !job.has_our_finalizer() {
-        let finalizers = [job.finalizers.as_slice(), &[job::FINALIZER.into()]].concat();
-        let patch = Action::merge(job, json!({"metadata": {"finalizers": finalizers}}));
-        return draft.plan.push(Step::new(Reasons::new("", "FailedToAddFinalizer"), [patch]));
+        return draft.plan.push(origin::add_finalizer(job, &job.finalizers, job::FINALIZER));
     }
     status.message.clear();
     if spec.suspend {

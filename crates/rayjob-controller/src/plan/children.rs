@@ -4,22 +4,19 @@ use ray_api::cluster::ClusterSpec;
 use ray_api::job::{self, SubmissionMode};
 use ray_api::pod::PodTemplate;
 use ray_api::{StringMap, annotations, keys, validate};
+use ray_kit::cluster::{head_container, named_port};
 use ray_kit::scheduler::Scheduler;
-use ray_kit::{auth, gang};
+use ray_kit::{auth, gang, origin};
 use reconcile_kit::{Cached, NewObject, Projection};
 use serde_json::{Value, json};
 
-use super::snapshot::{Snapshot, head_container, named_port};
+use super::snapshot::Snapshot;
 use crate::model::{Cluster, Submitter};
 use crate::submitter::{self, Destination, Flow};
 
 const DEFAULT_DASHBOARD_PORT: i32 = 8265;
 /// The submitter's name among the groups of a gang.
 const SUBMITTER_GROUP: &str = "submittergroup";
-
-pub(super) fn origin_labels(job: &str) -> StringMap {
-    StringMap::from([(keys::ORIGIN_NAME.into(), job.into()), (keys::ORIGIN_KIND.into(), "RayJob".into())])
-}
 
 pub(super) fn cluster(snapshot: &Snapshot<'_>) -> Option<NewObject> {
     let given = snapshot.spec.ray_cluster_spec.as_ref()?;
@@ -34,7 +31,7 @@ pub(super) fn cluster(snapshot: &Snapshot<'_>) -> Option<NewObject> {
 
 pub(super) fn cluster_labels(snapshot: &Snapshot<'_>) -> StringMap {
     let mut labels = snapshot.job.labels.clone();
-    labels.extend(origin_labels(&snapshot.meta.name));
+    labels.extend(origin::labels("RayJob", &snapshot.meta.name));
     labels.insert(job::SUBMISSION_MODE.into(), snapshot.spec.submission_mode.as_str().into());
     labels
 }
@@ -94,7 +91,7 @@ pub(super) fn submitter(
     url: &str,
     session: &str,
 ) -> Option<NewObject> {
-    let (cluster_spec, cluster_name) = (cluster.spec()?, &cluster.meta.name);
+    let (cluster_spec, cluster_name) = (cluster.state.spec()?, &cluster.meta.name);
     let mut template = submitter::template(snapshot.spec, &head_container(&cluster_spec)?.image);
     let destination = Destination {
         address: url,
@@ -109,7 +106,7 @@ pub(super) fn submitter(
         // A Job refuses the default of a pod, which is Always.
         template.spec.restart_policy = "Never".into();
     }
-    let mut labels = origin_labels(&snapshot.meta.name);
+    let mut labels = origin::labels("RayJob", &snapshot.meta.name);
     labels.insert(keys::CREATED_BY.into(), "kuberay-operator".into());
     template.metadata.labels.extend(labels.clone());
     join_gang(&mut template, snapshot, &cluster_spec);

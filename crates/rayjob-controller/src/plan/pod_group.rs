@@ -42,7 +42,7 @@ pub(super) fn grow(snapshot: &Snapshot<'_>, draft: &mut Draft<'_>) {
 /// To what is left of the cluster, so that the queue's quota is not held for nothing.
 pub(super) fn shrink(snapshot: &Snapshot<'_>, draft: &mut Draft<'_>) {
     let Some(group) = live(snapshot) else { return };
-    let (spec, none) = (snapshot.own_cluster().and_then(|cluster| cluster.spec()), StringMap::new());
+    let (spec, none) = (snapshot.own_cluster().and_then(|cluster| cluster.state.spec()), StringMap::new());
     let cluster =
         spec.as_ref().filter(|spec| !spec.suspend).and_then(|spec| validate::cluster(spec, &none, &none).ok());
     let size = cluster.map(|cluster| Size::of(Scheduler::Volcano, &cluster)).unwrap_or_default();

@@ -24,7 +24,7 @@ const CLOCK_SKEW_SECONDS: i64 = 2;
 
 pub(super) fn follow(snapshot: &Snapshot<'_>, draft: &mut Draft<'_>) {
     if let Some(cluster) = snapshot.live_cluster() {
-        draft.status.ray_cluster_status.clone_from(&cluster.status);
+        draft.status.ray_cluster_status.clone_from(&cluster.state.status);
         service::point_at(cluster, snapshot, draft);
     }
     if snapshot.stored.ray_status.has_ended() {
@@ -154,7 +154,7 @@ fn not_found(snapshot: &Snapshot<'_>, dashboard: &Dashboard, ended_submitter: Op
 pub(super) fn unanswered(snapshot: &Snapshot<'_>, why: &str, asked_at: Timestamp, draft: &mut Draft<'_>) {
     let since = draft.status.job_status_check_failure_start_time.get_or_insert(time(snapshot.now)).0;
     let mut message = waits::of_dashboard(why);
-    if snapshot.head().is_none_or(|head| !head.state.is_ready())
+    if snapshot.head().is_none_or(|head| !head.ray.state.is_ready())
         && let Some(cluster) = snapshot.live_cluster()
     {
         message += &format!("; {}", waits::of_cluster(snapshot, cluster));

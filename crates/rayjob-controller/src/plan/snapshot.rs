@@ -1,13 +1,8 @@
 //! One RayJob and what belongs to its present attempt, as the cache shows them.
 
-use std::net::SocketAddr;
-
 use jiff::Timestamp;
-use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
-use ray_api::cluster::ClusterSpec;
 use ray_api::job::{JobSpec, JobStatus, SubmissionMode};
-use ray_api::pod::{Container, Role};
-use ray_kit::auth;
+use ray_kit::cluster;
 use ray_kit::dashboard::Dashboard;
 use reconcile_kit::{Cache, Cached, Meta, Object};
 
@@ -84,33 +79,18 @@ impl<'a> Snapshot<'a> {
 
     /// The oldest head that is not being deleted.
     pub(super) fn head(&self) -> Option<Cached<ClusterPod>> {
-        let heads = self.cluster_pods().into_iter().filter(|pod| pod.role == Role::Head && !pod.meta.is_terminating());
-        heads.min_by_key(|head| head.meta.created)
+        cluster::head(&self.cluster_pods())
     }
 
     pub(super) fn head_service(&self) -> Option<Cached<ClusterService>> {
-        self.cache.controlled::<ClusterService>(&self.cluster?.meta).into_iter().find(|service| service.is_for_head)
+        ClusterService::of_head(&self.cluster?.meta, self.cache)
     }
 
     /// The dashboard to call, or why there is none.
     pub(super) fn dashboard(&self) -> Result<Dashboard, String> {
         let name = &self.stored.ray_cluster_name;
-        let spec = self.cluster.and_then(|cluster| cluster.spec());
-        let spec = spec.ok_or_else(|| format!("RayCluster {name} is missing, or cannot be read"))?;
-        let head = self.head().filter(|head| !head.state.ended);
-        let head = head.ok_or_else(|| format!("RayCluster {name} has no running head"))?;
-        let ip = head.state.ip.parse().map_err(|_| format!("head pod {} has no address yet", head.meta.name))?;
-        let port = self.dashboard_port(&spec).ok_or_else(|| no_dashboard_port(name))?;
-        let token_secret = auth::token_secret(name, &spec);
-        Ok(Dashboard { pod: head.meta.name.clone(), address: SocketAddr::new(ip, port), token_secret })
-    }
-
-    fn dashboard_port(&self, spec: &ClusterSpec) -> Option<u16> {
-        let port = match &self.head_service()?.dashboard.as_ref()?.of_pod {
-            IntOrString::Int(number) => *number,
-            IntOrString::String(name) => named_port(&head_container(spec)?, name)?,
-        };
-        port.try_into().ok()
+        let cluster = self.cluster.ok_or_else(|| format!("RayCluster {name} is missing"))?;
+        cluster.state.dashboard(name, self.head().as_deref(), self.head_service().as_deref())
     }
 
     pub(super) fn sidecar_has_started(&self) -> bool {
@@ -146,17 +126,4 @@ impl<'a> Snapshot<'a> {
             Progress::Active => sidecar.last_state.clone(),
         }
     }
-}
-
-pub(super) fn no_dashboard_port(cluster: &str) -> String {
-    format!("the head Service of RayCluster {cluster} has no port named dashboard; add one to the head's container")
-}
-
-/// The head's Ray container.
-pub(super) fn head_container(spec: &ClusterSpec) -> Option<Container> {
-    spec.head_group_spec.template.view().ok()?.spec.containers.into_iter().next()
-}
-
-pub(super) fn named_port(container: &Container, name: &str) -> Option<i32> {
-    container.ports.iter().find(|port| port.name == name).map(|port| port.container_port)
 }

@@ -2,8 +2,9 @@
 
 use ray_api::cluster::HEAD_RESTART_DISABLED;
 use ray_api::job::{APP_FAILED, State, SubmissionMode};
-use ray_kit::dashboard;
+use ray_kit::cluster::{no_dashboard_port, starting};
 use ray_kit::scheduler::Scheduler;
+use ray_kit::{dashboard, origin};
 use reconcile_kit::conditions::after;
 use reconcile_kit::{Action, Cached, Event, Reasons, Step};
 
@@ -12,7 +13,7 @@ use super::draft::Draft;
 use super::poll::{ANSWER_SECONDS, POLL_SECONDS};
 use super::running::fail_if_cluster_is_gone;
 use super::session::{self, Session};
-use super::snapshot::{Snapshot, no_dashboard_port};
+use super::snapshot::Snapshot;
 use super::{attempt, children, pod_group, waits};
 use crate::model::{Cluster, Submitter};
 
@@ -21,7 +22,7 @@ const RECHECK_SECONDS: i64 = 5;
 
 pub(super) fn initialize(snapshot: &Snapshot<'_>, draft: &mut Draft<'_>) {
     if let Some(cluster) = snapshot.cluster {
-        draft.status.ray_cluster_status.clone_from(&cluster.status);
+        draft.status.ray_cluster_status.clone_from(&cluster.state.status);
     }
     // The job may have run by now, and only Ray can say whether a suspension or a deadline comes too late.
     if snapshot.submitter.is_some() || snapshot.mode() == SubmissionMode::Sidecar && snapshot.sidecar_has_started() {
@@ -37,7 +38,7 @@ pub(super) fn initialize(snapshot: &Snapshot<'_>, draft: &mut Draft<'_>) {
         if snapshot.live_cluster().is_none() && snapshot.stored.ray_cluster_status.is_some() {
             return fail_if_cluster_is_gone(snapshot, draft);
         }
-        let trouble = snapshot.live_cluster().and_then(|cluster| cluster.operator_error.as_ref());
+        let trouble = snapshot.live_cluster().and_then(|cluster| cluster.state.operator_error.as_ref());
         if trouble.is_some_and(|cause| cause.reason == HEAD_RESTART_DISABLED) {
             return draft.fail(snapshot, APP_FAILED, waits::HEAD_IS_GONE);
         }
@@ -122,8 +123,8 @@ fn create_cluster(snapshot: &Snapshot<'_>, draft: &mut Draft<'_>) -> String {
     }
     pod_group::grow(snapshot, draft);
     let create = children::cluster(snapshot).map(Action::Create);
-    draft.plan.push(Step::new(Reasons::new("CreatedRayCluster", "FailedToCreateRayCluster"), create));
-    waits::starting(name)
+    draft.plan.push(Step::new(origin::CREATE_CLUSTER, create));
+    starting(name)
 }
 
 fn create_submitter(
@@ -169,7 +170,7 @@ pub(super) fn wait_for_user(snapshot: &Snapshot<'_>, draft: &mut Draft<'_>) {
     }
     match snapshot.live_cluster() {
         Some(cluster) => {
-            draft.status.ray_cluster_status.clone_from(&cluster.status);
+            draft.status.ray_cluster_status.clone_from(&cluster.state.status);
             draft.status.message = "submit the job to the cluster, and then put its ID in spec.jobId".into();
         }
         None => draft.fail(snapshot, APP_FAILED, waits::cluster_is_gone(snapshot)),

@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 use ray_api::job::{FINALIZER, RayStatus, SubmissionMode};
-use ray_kit::dashboard;
+use ray_kit::{dashboard, origin};
 use reconcile_kit::conditions::after;
 use reconcile_kit::{Action, Reasons, Step};
 use serde_json::json;
@@ -46,9 +46,7 @@ pub(super) fn before_deletion(snapshot: &Snapshot<'_>, draft: &mut Draft<'_>) {
             return draft.context.calls.send_every(&call, 0);
         }
     }
-    let others: Vec<_> = job.finalizers.iter().filter(|name| *name != FINALIZER).collect();
-    let patch = Action::merge(job, json!({"metadata": {"finalizers": others}}));
-    draft.plan.push(Step::new(Reasons::new("", "FailedToRemoveFinalizer"), [patch]));
+    draft.plan.push(origin::remove_finalizer(job, &job.finalizers, FINALIZER));
 }
 
 /// A selected cluster outlives the RayJob, and would run a job that reached it after the request to stop.
@@ -121,10 +119,10 @@ fn suspend_submitter(snapshot: &Snapshot<'_>, draft: &mut Draft<'_>) {
 /// Nothing else keeps a sidecar from submitting the job when its head starts at last, or is replaced.
 fn suspend_cluster(snapshot: &Snapshot<'_>, draft: &mut Draft<'_>) {
     if let Some(cluster) = snapshot.own_cluster()
-        && cluster.spec().is_some_and(|spec| !spec.suspend)
+        && cluster.state.spec().is_some_and(|spec| !spec.suspend)
     {
         let patch = Action::merge(cluster, json!({"spec": {"suspend": true}}));
-        let step = Step::new(Reasons::new("UpdatedRayCluster", "FailedToUpdateRayCluster"), [patch]);
+        let step = Step::new(origin::UPDATE_CLUSTER, [patch]);
         draft.plan.push(step.because("it is suspended, as its head would submit a job that has ended"));
     }
 }

@@ -2,8 +2,9 @@
 
 use ray_api::job::{ATTEMPT_DURATIONS, State};
 use ray_api::pod::STUCK_SECONDS;
+use ray_kit::origin::{DELETE_CLUSTER, delete};
 use reconcile_kit::conditions::after;
-use reconcile_kit::{Action, Cached, Meta, Projection, Reasons, Step, length, summarise};
+use reconcile_kit::{Action, Meta, Reasons, Step, length, summarise};
 use serde_json::json;
 
 use super::attempt;
@@ -11,7 +12,6 @@ use super::draft::Draft;
 use super::snapshot::Snapshot;
 use crate::model::{Cluster, ClusterPod, Submitter, SubmitterPod};
 
-pub(super) const DELETE_CLUSTER: Reasons = Reasons::new("DeletedRayCluster", "FailedToDeleteRayCluster");
 const DELETE_SUBMITTER: Reasons = Reasons::new("DeletedRayJobSubmitter", "FailedToDeleteRayJobSubmitter");
 /// The durations of later attempts are not recorded.
 const MAX_RECORDED_ATTEMPTS: usize = 100;
@@ -77,9 +77,4 @@ pub(super) fn delete_leftovers(snapshot: &Snapshot<'_>, draft: &mut Draft<'_>) {
         let submitters = snapshot.cache.controlled::<Submitter>(snapshot.meta);
         draft.plan.push(Step::new(DELETE_SUBMITTER, delete(&submitters)));
     }
-}
-
-/// Deletes those that are not going already.
-fn delete<T: Projection>(objects: &[Cached<T>]) -> Vec<Action> {
-    objects.iter().filter(|it| !it.meta.is_terminating()).map(|it| Action::Delete((&**it).into())).collect()
 }

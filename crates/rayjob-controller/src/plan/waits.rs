@@ -1,7 +1,7 @@
 //! What a job waits for, in the words for its `message`.
 
 use k8s_openapi::api::core::v1::Event;
-use ray_api::ready::{Member, Needs, Severity};
+use ray_kit::cluster::starting;
 use reconcile_kit::conditions::after;
 use reconcile_kit::{Cached, Kind, Lookup, Query};
 
@@ -15,33 +15,9 @@ const LOOKUP_SECONDS: i64 = 10;
 
 pub(super) const HEAD_IS_GONE: &str = "the head pod has gone, and the job with it";
 
-/// One message for every step of an ordinary start, so that none of them costs a write.
-pub(super) fn starting(cluster: &str) -> String {
-    format!("RayCluster {cluster} is starting")
-}
-
 pub(super) fn of_cluster(snapshot: &Snapshot<'_>, cluster: &Cached<Cluster>) -> String {
     let name = &cluster.meta.name;
-    if let Some(error) = &cluster.operator_error {
-        return format!("RayCluster {name}: {}", error.message);
-    }
-    let Some(spec) = cluster.spec() else { return starting(name) };
-    if spec.suspend {
-        return format!("RayCluster {name} is suspended");
-    }
-    let pods = snapshot.cluster_pods();
-    let members = pods.iter().map(|pod| Member {
-        name: &pod.meta.name,
-        role: &pod.role,
-        state: &pod.state,
-        terminating: pod.meta.is_terminating(),
-    });
-    match Needs::desired(&spec).cluster(&members.collect::<Vec<_>>()) {
-        Err(cause) if Severity::of(&cause) == Severity::Trouble => {
-            format!("RayCluster {name}: {}: {}", cause.reason, cause.message)
-        }
-        _ => starting(name),
-    }
+    cluster.state.trouble(name, &snapshot.cluster_pods()).unwrap_or_else(|| starting(name))
 }
 
 pub(super) fn of_dashboard(why: &str) -> String {

@@ -9,6 +9,7 @@ use hyper::body::Body;
 use hyper_util::client::legacy::Client as HttpClient;
 use hyper_util::client::legacy::connect::HttpConnector;
 use hyper_util::rt::TokioExecutor;
+use serde::Deserialize;
 
 use super::client::explain;
 use super::fenced_client::{FencedClient, NO_LEASE};
@@ -81,9 +82,23 @@ impl<'a> Caller<'a> {
             Route::Direct => read(self.direct.request(request).await.map_err(|error| root_cause(&error))?).await,
             Route::ThroughApiServer => {
                 let request = request.map(|body| body.into_bytes().into());
-                read(self.fenced.client.kube.send(request).await.map_err(|error| explain(&error))?).await
+                let response = self.fenced.client.kube.send(request).await.map_err(|error| explain(&error))?;
+                from_pod(read(response).await?)
             }
         }
+    }
+}
+
+/// The API server answers for itself when it refuses a call or cannot reach the pod. The pod has then said nothing.
+fn from_pod(response: Response) -> Result<Response, String> {
+    #[derive(Deserialize)]
+    struct Status {
+        kind: String,
+        message: String,
+    }
+    match serde_json::from_str::<Status>(&response.body) {
+        Ok(status) if status.kind == "Status" => Err(format!("the API server says: {}", status.message)),
+        _ => Ok(response),
     }
 }
 
@@ -101,4 +116,16 @@ where
 
 fn root_cause(error: &dyn Error) -> String {
     std::iter::successors(Some(error), |&cause| cause.source()).last().map(ToString::to_string).unwrap_or_default()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_api_servers_own_answer_is_not_the_pods() {
+        let answer = |body: &str| from_pod(Response { status: 503, body: body.into() });
+        assert!(answer(r#"{"kind": "Status", "message": "error trying to reach service"}"#).is_err());
+        assert!(answer("Route table is not populated yet.").is_ok());
+    }
 }

@@ -5,6 +5,7 @@
 //! shows it. If not, the planner asks for the child again, and [`crate::Names`] gives it the same name, so that the API
 //! server refuses the second copy should the first arrive late.
 
+use std::borrow::Cow;
 use std::cell::RefCell;
 use std::collections::BTreeSet;
 
@@ -15,6 +16,7 @@ use serde_json::{Value, json};
 use super::expectation::Awaited;
 use super::object_state::ObjectState;
 use super::{ApiClient, Error, Request, Runtime, Verb};
+use crate::action::owner_reference;
 use crate::hash::Fingerprint;
 use crate::{Action, Cached, Controller, Meta, NewObject, Patch, Projection, RawMeta, Source, Target};
 
@@ -165,25 +167,26 @@ impl<C: Controller, P: ApiClient> Executor<'_, C, P> {
             kind: &'static str,
             metadata: Value,
             #[serde(flatten)]
-            fields: &'a Value,
+            fields: Cow<'a, Value>,
         }
-        let metadata = json!({
+        let mut metadata = json!({
             "name": new.name,
             "labels": new.labels,
             "annotations": new.annotations,
             "finalizers": new.finalizers,
             "ownerReferences": Vec::from_iter(new.owned.then(|| self.owner_reference())),
         });
+        let mut fields = Cow::Borrowed(&*new.fields);
+        if let Some(overrides) = new.fields.get("metadata") {
+            json_patch::merge(&mut metadata, overrides);
+            fields.to_mut().as_object_mut().and_then(|fields| fields.remove("metadata"));
+        }
         let kind = new.source.kind;
-        Manifest { api_version: kind.api_version, kind: kind.name, metadata, fields: &new.fields }
+        Manifest { api_version: kind.api_version, kind: kind.name, metadata, fields }
     }
 
     fn owner_reference(&self) -> Value {
-        let (kind, meta) = (C::Primary::SOURCE.kind, &self.object.meta);
-        json!({
-            "apiVersion": kind.api_version, "kind": kind.name, "name": meta.name, "uid": meta.uid,
-            "controller": true, "blockOwnerDeletion": true,
-        })
+        owner_reference(C::Primary::SOURCE.kind, &self.object.meta)
     }
 
     fn adoption(&self, target: &Target) -> Patch {

@@ -1,18 +1,15 @@
 //! The story of a RayJob, under rayjob-controller and raycluster-controller.
 
 mod judge;
-mod network;
 mod ray;
 mod story;
 mod submitters;
 
 use fastrand::Rng;
 use jiff::Timestamp;
-use reconcile_kit::Response;
-use reconcile_kit::runtime::Outgoing;
 
 pub use self::story::tell;
-use self::{judge::Judge, network::Network, ray::Ray, submitters::Submitters};
+use self::{judge::Judge, ray::Ray, submitters::Submitters};
 use crate::api::{Api, Change};
 use crate::process::Mutant;
 use crate::story::Setting;
@@ -23,8 +20,7 @@ const NAME: &str = "train";
 /// All that a job meets beside Kubernetes' own parts.
 #[derive(Default)]
 pub struct Jobs {
-    ray: Ray,
-    network: Network,
+    pub ray: Ray,
     submitters: Submitters,
     judge: Judge,
 }
@@ -38,25 +34,12 @@ impl Jobs {
 
     /// When [`Self::step`] next has something to do.
     pub fn timer(&self) -> Option<Timestamp> {
-        self.network.timer().into_iter().chain(self.submitters.timer()).min()
+        self.submitters.timer()
     }
 
-    /// Does one thing that is due. Gives the call that this has ended, if it has.
-    pub fn step(&mut self, api: &mut Api, rng: &mut Rng) -> Option<(Outgoing, Result<Response, String>)> {
-        if self.network.timer().is_some_and(|due| due <= api.now) {
-            return self.network.step(&mut self.ray, api.now, rng);
-        }
+    /// Moves on the submitter that is due.
+    pub fn step(&mut self, api: &mut Api, rng: &mut Rng) {
         self.submitters.step(api, &mut self.ray, rng);
-        None
-    }
-
-    pub fn send(&mut self, call: Outgoing, now: Timestamp, rng: &mut Rng) {
-        self.network.send(call, &self.ray, now, rng);
-    }
-
-    /// For when the caller has crashed. Its requests may still arrive.
-    pub fn drop_answers(&mut self) {
-        self.network.drop_answers();
     }
 
     pub fn note(&mut self, api: &Api, change: &Change) -> Result<(), String> {

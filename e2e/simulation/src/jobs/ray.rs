@@ -9,6 +9,7 @@ use reconcile_kit::{Call, Response};
 use serde_json::{Value, json};
 
 use crate::api::{Api, Change};
+use crate::calls::Heads;
 use crate::object::Kind;
 
 /// The least time for which a head that restarts is down. The controller relies on it.
@@ -116,8 +117,15 @@ impl Ray {
         self.runs.push(Run { cluster, process, id: id.into(), started: now, ends, result, lost_head_early: false });
         true
     }
+}
 
-    pub fn answer(&mut self, head: &Head, call: &Call, now: Timestamp, rng: &mut Rng) -> Response {
+impl Heads for Ray {
+    fn process(&self, pod: &str, now: Timestamp) -> Option<u32> {
+        self.in_pod(pod, now).map(|head| head.process)
+    }
+
+    fn answer(&mut self, call: &Call, now: Timestamp, rng: &mut Rng) -> Response {
+        let head = &self.heads[&*call.pod].clone();
         let respond = |status, body: &dyn ToString| Response { status, body: body.to_string().into() };
         let Some(id) = call.path.strip_prefix("/api/jobs/") else {
             return respond(200, &json!({"ray_version": "2", "session_name": head.session}));

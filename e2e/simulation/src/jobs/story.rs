@@ -19,7 +19,7 @@ const SHARED: &str = "shared";
 const SETTLING_SECONDS: i64 = 400;
 
 pub fn tell(world: &mut World) -> Result<(), String> {
-    world.jobs.network.fault_odds = world.rng.choice([None, Some(4), Some(12)]).flatten();
+    world.calls.fault_odds = world.rng.choice([None, Some(4), Some(12)]).flatten();
     let spec = any_spec(&mut world.rng);
     if spec["clusterSelector"].is_object() {
         create(world, Kind::Cluster, SHARED, cluster_spec());
@@ -35,7 +35,7 @@ pub fn tell(world: &mut World) -> Result<(), String> {
     }
     world.advance(Some(60), MAX_STEPS)?;
 
-    (world.fault_odds, world.jobs.network.fault_odds) = (None, None);
+    (world.fault_odds, world.calls.fault_odds) = (None, None);
     world.say("the faults stop", "");
     for _ in 0..4 {
         relent(world);
@@ -111,7 +111,7 @@ fn disturb(world: &mut World) -> Option<&'static str> {
             Some(if kind == Kind::Job { "submitter-loss" } else { "cluster-loss" })
         }
         8 => {
-            world.jobs.network.down_until = after(now, world.rng.choice([20, 100, 350]).unwrap());
+            world.calls.down_until = after(now, world.rng.choice([20, 100, 350]).unwrap());
             Some("outage")
         }
         9..12 => {
@@ -161,7 +161,7 @@ fn count(world: &mut World) {
     let runs = &world.jobs.ray.runs;
     let is_sidecar = job(world).is_some_and(|job| job.spec.value()["submissionMode"] == "SidecarMode");
     let reruns = runs.windows(2).filter(|pair| is_sidecar && pair[0].cluster == pair[1].cluster).count();
-    let counts = [("runs", runs.len() as u64), ("sidecar-rerun", reruns as u64), ("lie", world.jobs.network.lies)];
+    let counts = [("runs", runs.len() as u64), ("sidecar-rerun", reruns as u64), ("lie", world.calls.lies)];
     world.tally.extend(counts);
     if let Some(job) = job(world) {
         world.tally.insert(if state(&job) == "Complete" { "Complete" } else { "Failed" }, 1);

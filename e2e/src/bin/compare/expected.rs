@@ -14,6 +14,9 @@ pub fn explain(path: &str, ours: Option<&str>, theirs: Option<&str>) -> Option<&
         () if both && (ends("ray.io/kuberay-version") || ends("-recreate-hash") || ends("EXTRA_TAGS].value")) => {
             "Version and digest"
         }
+        () if ours.is_none() && (ends("-and-workers-to-delete") || ends("ray.io/num-worker-groups")) => {
+            "Version and digest"
+        }
         () if (ends(".args[0]") || ends("START_CMD].value")) && words(ours) == words(theirs) => "Spaces",
         () if ends(".args[0]")
             && ours.and_then(submission).is_some_and(|it| Some(it) == theirs.and_then(submission)) =>

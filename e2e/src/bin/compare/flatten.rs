@@ -2,12 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use e2e::kind::{CLUSTER, Kind, POD, RAY_JOB, SECRET};
+use e2e::kind::{CLUSTER, Kind, POD, RAY_JOB, RAY_SERVICE, SECRET};
 use e2e::prelude::*;
 
 pub type Fields = BTreeMap<String, String>;
 
-const BY_CHANCE: [&str; 15] = [
+const BY_CHANCE: [&str; 16] = [
     "uid",
     "podIP",
     "nodeName",
@@ -20,6 +20,7 @@ const BY_CHANCE: [&str; 15] = [
     "podName",
     "serviceIP",
     "lastUpdateTime",
+    "lastTrafficMigratedTime",
     "lastTransitionTime",
     "stateTransitionTimes",
     "ray.io/worker-group-replica-name",
@@ -49,10 +50,14 @@ pub fn fields(kind: Kind, object: Value, placeholders: &[(String, &str)]) -> Fie
     } else if object["spec"]["clusterIP"].as_str().is_some_and(|address| address != "None") {
         object["spec"]["clusterIP"] = "allocated".into();
     }
-    if kind == CLUSTER || kind == RAY_JOB {
-        // The spec is the input, which KubeRay respells as it adds a finalizer. A job's copy of its cluster's
+    if [CLUSTER, RAY_JOB, RAY_SERVICE].contains(&kind) {
+        // The spec is the input, which KubeRay respells as it adds a finalizer. An owner's copy of its cluster's
         // status can be of any moment, and the original is compared.
-        for input in ["/spec", "/metadata/generation", "/status/observedGeneration", "/status/rayClusterStatus"] {
+        let copies = ["/status", "/status/activeServiceStatus", "/status/pendingServiceStatus"];
+        for holder in copies {
+            object.pointer_mut(holder).and_then(Value::as_object_mut).map(|it| it.remove("rayClusterStatus"));
+        }
+        for input in ["/spec", "/metadata/generation", "/status/observedGeneration"] {
             object.pointer_mut(input).map(Value::take);
         }
     } else {

@@ -2,37 +2,15 @@
 
 use e2e::kind::{JOB, RAY_CRON_JOB, RAY_JOB};
 use e2e::prelude::*;
-use e2e::{Dashboards, Peer};
 use jiff::{SignedDuration, Timestamp};
 
 use crate::flatten::{self, Fields};
+use crate::side::Side;
 use crate::{Comparison, clusters};
 
-const CRON_GATE: &str = "RayCronJob=true";
 const TICK: &str = "/metadata/annotations/ray.io~1cronjob-scheduled-timestamp";
 
-/// One operator in a namespace of its own.
-struct Side {
-    _peer: Option<Peer>,
-    s: Scenario,
-    ray: Dashboards,
-}
-
 impl Side {
-    fn new(comparison: &Comparison, index: usize) -> Self {
-        let s = Scenario::on(comparison.planes[index].clone());
-        Self { _peer: None, ray: s.dashboards(), s }
-    }
-
-    fn run_ours(&mut self, comparison: &Comparison) {
-        self.s.run_for_jobs(|launch| comparison.with_flags(launch.flag("--feature-gates", CRON_GATE)));
-    }
-
-    fn run_theirs(&mut self, comparison: &Comparison) {
-        let flags = [vec![format!("--feature-gates={CRON_GATE}")], comparison.peer_flags(self.s.namespace())].concat();
-        self._peer = Some(Peer::kuberay_for_jobs(&comparison.peer, self.s.plane(), &flags, &self.ray));
-    }
-
     /// Gives the job's name.
     fn submit(&self, job: &Value) -> String {
         let mut job = job.clone();
@@ -108,7 +86,7 @@ impl Side {
 /// Ours and theirs. None stands for a refusal.
 pub fn outcomes(comparison: &Comparison, job: &Value) -> [Option<Fields>; 2] {
     let mut sides = [0, 1].map(|index| Side::new(comparison, index));
-    sides[0].run_ours(comparison);
+    sides[0].s.run_for_jobs(Side::adjustment(comparison));
     sides[1].run_theirs(comparison);
     let names = sides.each_ref().map(|side| side.submit(job));
     sides.each_ref().map(|side| side.outcome(&names[0]))
@@ -118,7 +96,7 @@ pub fn outcomes(comparison: &Comparison, job: &Value) -> [Option<Fields>; 2] {
 pub fn cron_outcomes(comparison: &Comparison, cron_job: &Value) -> [Option<Fields>; 2] {
     let [mut ours, mut theirs] = [0, 1].map(|index| Side::new(comparison, index));
     let stored = ours.add_cron_job(cron_job, Timestamp::now() - SignedDuration::from_hours(24 * 366));
-    ours.run_ours(comparison);
+    ours.s.run_for_jobs(Side::adjustment(comparison));
     let (job, our_fields) = ours.first_job(&stored);
     let stored =
         theirs.add_cron_job(cron_job, job.text(TICK).parse::<Timestamp>().unwrap() - SignedDuration::from_secs(1));

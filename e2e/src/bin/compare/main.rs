@@ -6,6 +6,8 @@ mod clusters;
 mod expected;
 mod flatten;
 mod jobs;
+mod services;
+mod side;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
@@ -14,7 +16,7 @@ use std::process::ExitCode;
 use std::sync::Arc;
 
 use clap::Parser;
-use e2e::kind::{RAY_CRON_JOB, RAY_JOB};
+use e2e::kind::{RAY_CRON_JOB, RAY_JOB, RAY_SERVICE};
 use e2e::prelude::*;
 use e2e::{Launch, crds};
 use serde::Deserialize;
@@ -27,7 +29,7 @@ use serde::Deserialize;
 struct Args {
     /// KubeRay's operator
     peer: PathBuf,
-    /// A folder of files that each hold one RayCluster, RayJob or RayCronJob
+    /// A folder of files that each hold one RayCluster, RayJob, RayCronJob or RayService
     manifests: PathBuf,
     /// Flags for both sides, each as --name=value
     #[arg(last = true)]
@@ -67,7 +69,7 @@ fn read_manifests(folder: &Path) -> BTreeMap<String, Value> {
 fn main() -> ExitCode {
     let Args { peer, manifests, flags } = Args::parse();
     let manifests = read_manifests(&manifests);
-    let crds = [crds::stand_ins(), crds::ours(), crds::ours_for_jobs()].concat();
+    let crds = [crds::stand_ins(), crds::ours(), crds::optional(), crds::gateway_api()].concat();
     let comparison = Comparison { planes: [(); 2].map(|()| ControlPlane::private(&crds)), peer, flags };
 
     let (mut listed, mut unlisted) = (BTreeMap::<_, BTreeSet<_>>::new(), 0);
@@ -77,6 +79,7 @@ fn main() -> ExitCode {
         let [ours, theirs] = match Kind::of(manifest) {
             RAY_JOB => jobs::outcomes(&comparison, manifest),
             RAY_CRON_JOB => jobs::cron_outcomes(&comparison, manifest),
+            RAY_SERVICE => services::outcomes(&comparison, manifest),
             _ => clusters::outcomes(&comparison, number, manifest),
         };
         if ours.is_none() && theirs.is_none() {

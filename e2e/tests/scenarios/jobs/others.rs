@@ -102,7 +102,7 @@ fn kuberay_and_ours_swap_in_both_directions_and_no_job_is_rerun_or_failed() {
             format!("--leader-election-namespace={namespace}"),
             format!("--watch-namespace={namespace}"),
         ];
-        let peer = Peer::kuberay_for_jobs(&binary, s.plane(), &flags, &ray);
+        let peer = Peer::kuberay_with_dashboards(&binary, s.plane(), &flags, &ray);
         s.run_for_jobs(electing(&s));
         let (history, held) = (s.record(&[CLUSTER, JOB]), start_jobs(&s, &ray, "theirs"));
         assert_eq!(s.audit().writes(Daemon::RayJob), [""; 0]);
@@ -114,7 +114,7 @@ fn kuberay_and_ours_swap_in_both_directions_and_no_job_is_rerun_or_failed() {
         let held = start_jobs(&s, &ray, "ours");
         [Daemon::RayJob, Daemon::RayCluster].into_iter().for_each(|daemon| _ = s.controller(daemon).terminate());
         let before = s.list(RAY_JOB);
-        let _peer = Peer::kuberay_for_jobs(&binary, s.plane(), &flags, &ray);
+        let _peer = Peer::kuberay_with_dashboards(&binary, s.plane(), &flags, &ray);
         s.kubelet().lift(held);
         finish_jobs(&s, &ray, &before);
         assert_eq!((history.ever(CLUSTER), history.ever(JOB)), (12, 6));

@@ -10,7 +10,7 @@ use super::release;
 #[test]
 fn jobs_that_are_starting_running_and_scheduled_go_on_through_an_upgrade() {
     let released = crds::read(&release("source/deploy/crds"));
-    let mut s = Scenario::on(ControlPlane::private(&[released, crds::ours_for_jobs()].concat()));
+    let mut s = Scenario::on(ControlPlane::private(&[released, crds::optional()].concat()));
     let ray = s.dashboards();
     let clusters = s.launch(Daemon::RayCluster).with_binary(release("bin/raycluster-controller"));
     s.run(clusters.flag("--ignore-rayjobs-and-rayservices", "true")).until_ready();

@@ -3,6 +3,7 @@
 mod in_flight;
 mod jobs;
 mod names;
+mod services;
 
 use std::path::PathBuf;
 

@@ -4,10 +4,8 @@ use ray_api::{StringMap, keys};
 use reconcile_kit::NewObject;
 use serde_json::{Map, Value, json};
 
-use crate::observed::Converged;
-
 /// Gives `object` labels and annotations from the spec, unless it has them, and a record of their keys.
-pub(super) fn copy_metadata(object: &mut NewObject, labels: StringMap, annotations: StringMap) {
+pub fn copy_metadata(object: &mut NewObject, labels: StringMap, annotations: StringMap) {
     let mut records = StringMap::new();
     for (record, own, mut copied) in [
         (keys::COPIED_LABELS, &mut object.labels, labels),
@@ -22,28 +20,25 @@ pub(super) fn copy_metadata(object: &mut NewObject, labels: StringMap, annotatio
     object.annotations.append(&mut records);
 }
 
-/// The merge patch that gives `live` the metadata of `wanted` and these changes to its spec, if that is any change.
-pub(super) fn patch<Spec, const W: u8>(
-    live: &Converged<Spec, W>,
+/// The merge patch that gives a live object the metadata of `wanted` and these changes to its spec, if that is any
+/// change.
+pub fn patch(
+    live_labels: &StringMap,
+    live_annotations: &StringMap,
     wanted: &NewObject,
     spec: Map<String, Value>,
 ) -> Option<Value> {
-    let (live_labels, live_annotations) = (live.labels.unpack(), live.annotations.unpack());
     let copied = |record| live_annotations.get(record).into_iter().flat_map(|keys| keys.split(','));
     let records = [keys::COPIED_LABELS, keys::COPIED_ANNOTATIONS];
-    let labels = difference(&live_labels, &wanted.labels, copied(keys::COPIED_LABELS));
+    let labels = difference(live_labels, &wanted.labels, copied(keys::COPIED_LABELS));
     let annotations =
-        difference(&live_annotations, &wanted.annotations, copied(keys::COPIED_ANNOTATIONS).chain(records));
+        difference(live_annotations, &wanted.annotations, copied(keys::COPIED_ANNOTATIONS).chain(records));
     let changes = labels.len() + annotations.len() + spec.len();
     (changes > 0).then(|| json!({"metadata": {"labels": labels, "annotations": annotations}, "spec": spec}))
 }
 
 /// The merge patch from `live` to `wanted`, which removes only keys that are `ours`.
-pub(super) fn difference<'a>(
-    live: &StringMap,
-    wanted: &StringMap,
-    ours: impl Iterator<Item = &'a str>,
-) -> Map<String, Value> {
+pub fn difference<'a>(live: &StringMap, wanted: &StringMap, ours: impl Iterator<Item = &'a str>) -> Map<String, Value> {
     let dropped = ours.filter(|key| live.contains_key(*key) && !wanted.contains_key(*key));
     let changed = wanted.iter().filter(|(key, value)| live.get(*key) != Some(value));
     dropped

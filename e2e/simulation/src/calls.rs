@@ -1,12 +1,10 @@
-//! The way from rayjob-controller to the heads. It loses and delays requests and answers, and makes answers up.
+//! The way from a controller to the heads that it calls. It loses and delays requests and answers, and makes answers up.
 
 use fastrand::Rng;
 use jiff::{SignedDuration, Timestamp};
-use reconcile_kit::Response;
 use reconcile_kit::conditions::after;
 use reconcile_kit::runtime::Outgoing;
-
-use super::ray::Ray;
+use reconcile_kit::{Call, Response};
 
 /// What a proxy, or a stranger at a pod's former address, may answer.
 const LIES: [(u16, &str); 5] = [
@@ -17,8 +15,16 @@ const LIES: [(u16, &str); 5] = [
     (307, ""),
 ];
 
+/// What answers the calls.
+pub trait Heads {
+    /// A number that tells each start of the head in this pod from every other. None if it does not answer.
+    fn process(&self, pod: &str, now: Timestamp) -> Option<u32>;
+    /// Only for a head that has a process.
+    fn answer(&mut self, call: &Call, now: Timestamp, rng: &mut Rng) -> Response;
+}
+
 #[derive(Default)]
-pub struct Network {
+pub struct Calls {
     exchanges: Vec<Exchange>,
     /// One call in this many meets a fault.
     pub fault_odds: Option<u32>,
@@ -42,21 +48,22 @@ enum Stage {
     Back(Result<Response, String>),
 }
 
-impl Network {
+impl Calls {
     pub fn timer(&self) -> Option<Timestamp> {
         self.exchanges.iter().map(|exchange| exchange.due).min()
     }
 
-    pub fn send(&mut self, call: Outgoing, ray: &Ray, now: Timestamp, rng: &mut Rng) {
+    pub fn send(&mut self, call: Outgoing, heads: &dyn Heads, now: Timestamp, rng: &mut Rng) {
         let times_out = after(now, call.call.timeout_seconds.into());
-        let (stage, due) = match ray.in_pod(&call.call.pod, now) {
+        let (stage, due) = match heads.process(&call.call.pod, now) {
             _ if now < self.down_until || self.strikes(rng) => (Stage::Back(Err("lost".into())), times_out),
-            Some(head) => (Stage::ToHead { process: head.process }, self.arrival(now, times_out, rng)),
+            Some(process) => (Stage::ToHead { process }, self.arrival(now, times_out, rng)),
             None => (Stage::Back(Err("refused".into())), now),
         };
         self.exchanges.push(Exchange { call, due, times_out, stage, is_awaited: true });
     }
 
+    /// For when the caller has crashed. Its requests may still arrive.
     pub fn drop_answers(&mut self) {
         self.exchanges.iter_mut().for_each(|exchange| exchange.is_awaited = false);
     }
@@ -64,7 +71,7 @@ impl Network {
     /// Delivers the request or the answer that is due first.
     pub fn step(
         &mut self,
-        ray: &mut Ray,
+        heads: &mut dyn Heads,
         now: Timestamp,
         rng: &mut Rng,
     ) -> Option<(Outgoing, Result<Response, String>)> {
@@ -74,8 +81,9 @@ impl Network {
             Stage::Back(result) => return exchange.is_awaited.then_some((exchange.call, result)),
             Stage::ToHead { process } => process,
         };
-        let head = ray.in_pod(&exchange.call.call.pod, now).filter(|head| head.process == process);
-        let mut result = head.map(|head| ray.answer(&head, &exchange.call.call, now, rng)).ok_or("reset".into());
+        let call = &exchange.call.call;
+        let is_same_head = heads.process(&call.pod, now) == Some(process);
+        let mut result = if is_same_head { Ok(heads.answer(call, now, rng)) } else { Err("reset".into()) };
         exchange.due = self.arrival(now, exchange.times_out, rng);
         if self.strikes(rng) {
             (result, exchange.due) = (Err("lost".into()), exchange.times_out);

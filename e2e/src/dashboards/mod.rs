@@ -1,6 +1,9 @@
-//! Stand-ins for Ray's dashboard in simulated heads. Each serves the job API at its pod's loopback address.
+//! Stand-ins for Ray's dashboard in simulated heads. Each serves the job API, and through `serve.rs` Serve's, at its pod's
+//! loopback address.
 //!
 //! A job whose entrypoint is `true` or `false` succeeds or fails after a second. Any other runs until the test ends it.
+
+mod serve;
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -11,12 +14,12 @@ use axum::response::{IntoResponse, Response};
 use http::{HeaderMap, Method, StatusCode, Uri};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
-use tokio::net::TcpSocket;
+use tokio::net::{TcpListener, TcpSocket};
 
-use crate::kind::{CLUSTER, Kind, POD};
+use crate::kind::{Kind, POD, RAY_SERVICE};
 use crate::runtime::{Task, block_on};
 use crate::watch::{Change, follow};
-use crate::{Api, Object, Scenario};
+use crate::{Api, Object, Scenario, manifest};
 
 const SHORT_JOB_MILLIS: i64 = 1000;
 
@@ -36,8 +39,9 @@ pub enum Trouble {
 /// The dashboards of a namespace's heads, which all have the same port.
 pub struct Dashboards {
     port: u16,
+    serve_port: u16,
     heads: Arc<Mutex<Heads>>,
-    _tasks: [Task; 2],
+    _tasks: [Task; 3],
 }
 
 #[derive(Default)]
@@ -51,6 +55,8 @@ struct Heads {
     runs: Vec<Value>,
     /// The method and path of each request.
     requests: Vec<String>,
+    /// Whether a Serve config that is sent now stays DEPLOYING.
+    is_loading: bool,
 }
 
 struct Head {
@@ -58,6 +64,7 @@ struct Head {
     address: String,
     restarts: u32,
     jobs: HashMap<String, Value>,
+    serve: serve::Serve,
 }
 
 impl Scenario {
@@ -70,28 +77,28 @@ impl Scenario {
 
 impl Dashboards {
     pub(crate) fn start(api: &Api) -> Self {
-        // Every loopback address, and no other.
-        let listener = block_on(async {
-            let socket = TcpSocket::new_v4()?;
-            socket.bind_device(Some(b"lo"))?;
-            socket.bind(([0, 0, 0, 0], 0).into())?;
-            socket.listen(1024)
-        });
-        let (listener, heads) = (listener.unwrap(), Arc::<Mutex<Heads>>::default());
-        let (port, followed) = (listener.local_addr().unwrap().port(), heads.clone());
-        let router = Router::new().fallback(respond).with_state(heads.clone());
+        let heads = Arc::<Mutex<Heads>>::default();
+        let (dashboard, proxy, followed) = (listen(), listen(), heads.clone());
+        let [port, serve_port] = [&dashboard, &proxy].map(|listener| listener.local_addr().unwrap().port());
+        let serve = |listener| {
+            let router = Router::new().fallback(respond).with_state(heads.clone());
+            Task::spawn(async move { _ = axum::serve(listener, router).await })
+        };
         let pods = follow(api.client.clone(), POD.path(Some(api.namespace())), move |it| followed.lock().note(it));
-        let tasks = [Task::spawn(pods), Task::spawn(async move { _ = axum::serve(listener, router).await })];
-        Self { port, heads, _tasks: tasks }
+        let tasks = [Task::spawn(pods), serve(dashboard), serve(proxy)];
+        Self { port, serve_port, heads, _tasks: tasks }
     }
 
-    /// A copy of a RayJob or a RayCluster, whose head has its dashboard here.
+    /// A copy of a RayJob, a RayService or a RayCluster, whose head has its dashboard here.
     pub fn serving(&self, manifest: &Value) -> Value {
-        let spec = if Kind::of(manifest) == CLUSTER { "/spec" } else { "/spec/rayClusterSpec" };
-        let at = format!("{spec}/headGroupSpec/template/spec/containers/0/ports");
+        let kind = Kind::of(manifest);
+        let at = format!("{}/headGroupSpec/template/spec/containers/0/ports", manifest::cluster_spec_of(kind));
         let mut ports = manifest.items(&at).to_vec();
-        ports.retain(|port| port["name"] != "dashboard");
-        ports.push(json!({"name": "dashboard", "containerPort": self.port}));
+        let serve = (kind == RAY_SERVICE).then_some(("serve", self.serve_port));
+        for (name, number) in [("dashboard", self.port)].into_iter().chain(serve) {
+            ports.retain(|port| port["name"] != name);
+            ports.push(json!({"name": name, "containerPort": number}));
+        }
         manifest.with(&at, ports)
     }
 
@@ -161,8 +168,13 @@ impl Heads {
             Change::Written(pod) if pod.label("ray.io/node-type") == Some("head") => {
                 let (cluster, address) = (pod.label("ray.io/cluster").unwrap_or_default(), pod.text("/status/podIP"));
                 if !address.is_empty() && self.live.get(cluster).is_none_or(|head| head.pod_uid != pod.uid()) {
-                    let head =
-                        Head { pod_uid: pod.uid().into(), address: address.into(), restarts: 0, jobs: HashMap::new() };
+                    let head = Head {
+                        pod_uid: pod.uid().into(),
+                        address: address.into(),
+                        restarts: 0,
+                        jobs: HashMap::new(),
+                        serve: Default::default(),
+                    };
                     self.live.insert(cluster.into(), head);
                 }
             }
@@ -203,6 +215,9 @@ impl Heads {
             };
         }
         let head = self.live.get_mut(cluster).expect("a running head");
+        if let Some(answer) = head.serve.answer(method, path, body, self.is_loading) {
+            return answer;
+        }
         let Some(id) = path.strip_prefix("/api/jobs/").map(|rest| rest.trim_end_matches("/stop")) else {
             let session = format!("session_{}_{}", head.pod_uid, head.restarts);
             return (StatusCode::OK, json!({"ray_version": "2.58.2", "session_name": session}).to_string());
@@ -221,6 +236,17 @@ impl Heads {
         }
         (StatusCode::OK, job.to_string())
     }
+}
+
+/// On every loopback address, and no other.
+fn listen() -> TcpListener {
+    let listener = block_on(async {
+        let socket = TcpSocket::new_v4()?;
+        socket.bind_device(Some(b"lo"))?;
+        socket.bind(([0, 0, 0, 0], 0).into())?;
+        socket.listen(1024)
+    });
+    listener.unwrap()
 }
 
 fn now() -> i64 {
@@ -248,7 +274,10 @@ async fn respond(
         let mut heads = heads.lock();
         heads.requests.push(format!("{method} {}", uri.path()));
         let Some(cluster) = heads.cluster_at(header("host")) else { return StatusCode::BAD_GATEWAY.into_response() };
-        if heads.token.as_ref().is_some_and(|token| header("x-ray-authorization") != format!("Bearer {token}")) {
+        let is_for_dashboard = uri.path() != serve::HEALTH_PATH;
+        if is_for_dashboard
+            && heads.token.as_ref().is_some_and(|token| header("x-ray-authorization") != format!("Bearer {token}"))
+        {
             return StatusCode::FORBIDDEN.into_response();
         }
         match heads.troubles.iter().find(|(prefix, _)| cluster.starts_with(*prefix)) {

@@ -1,0 +1,33 @@
+"""Keeps requests in flight to one URL, and never retries.
+
+Each ends in one line: `ok ANSWER` or `failed WHY`. On SIGUSR1 it lets those in flight
+end, and exits.
+"""
+
+import os
+import signal
+import sys
+import threading
+import time
+import urllib.request
+
+USERS = 4
+
+
+def keep_asking(url, stop):
+    while not stop.is_set():
+        try:
+            with urllib.request.urlopen(url, timeout=120) as response:
+                outcome = "ok " + response.read().decode().strip()
+        except Exception as error:
+            outcome = f"failed {error!r}"
+            time.sleep(1)
+        os.write(sys.stdout.fileno(), f"{outcome}\n".encode())
+
+
+stop = threading.Event()
+signal.signal(signal.SIGUSR1, lambda *_: stop.set())
+for _ in range(USERS):
+    threading.Thread(target=keep_asking, args=(sys.argv[1], stop)).start()
+    time.sleep(0.12)
+stop.wait()
