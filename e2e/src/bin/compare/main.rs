@@ -60,10 +60,23 @@ fn read_manifests(folder: &Path) -> BTreeMap<String, Value> {
     for entry in fs::read_dir(folder).unwrap().map(Result::unwrap) {
         let text = fs::read_to_string(entry.path()).unwrap();
         let mut objects = serde_yaml::Deserializer::from_str(&text).map(|it| Value::deserialize(it).unwrap());
-        let object = objects.find(|object| object.text("/apiVersion").starts_with("ray.io/"));
+        let mut object = objects.find(|object| object.text("/apiVersion").starts_with("ray.io/"));
+        object.iter_mut().for_each(drop_empty_fields);
         manifests.extend(object.map(|object| (entry.file_name().to_string_lossy().into_owned(), object)));
     }
     manifests
+}
+
+/// `kubectl apply` ignores a field that has no value. The harness applies on the server, which refuses one.
+fn drop_empty_fields(value: &mut Value) {
+    match value {
+        Value::Object(fields) => {
+            fields.retain(|_, field| !field.is_null());
+            fields.values_mut().for_each(drop_empty_fields);
+        }
+        Value::Array(items) => items.iter_mut().for_each(drop_empty_fields),
+        _ => {}
+    }
 }
 
 fn main() -> ExitCode {
