@@ -115,17 +115,10 @@ impl Listing {
         if self.applications.is_empty() {
             return Err("Ray lists no application".into());
         }
-        let Some((name, application)) = self.applications.iter().find(|(_, it)| it.status != "RUNNING") else {
-            return Ok(());
-        };
-        let mut problem = format!("application {} is {}", name_or_default(name), application.status);
-        let mut deployments = application.deployments.iter();
-        if let Some((name, deployment)) = deployments.find(|(_, it)| it.status != "HEALTHY" && !it.message.is_empty()) {
-            problem += &format!(": deployment {name}: {}", last_words(&deployment.message));
-        } else if !application.message.is_empty() {
-            problem += &format!(": {}", last_words(&application.message));
+        match self.statuses().iter().find(|(_, application)| application.status != "RUNNING") {
+            Some((name, application)) => Err(describe_application(name, application)),
+            None => Ok(()),
         }
-        Err(problem)
     }
 
     /// A config that gives these same applications. None if there are none.
@@ -184,6 +177,18 @@ fn compare(wanted: &Value, shown: &Value) -> Likeness {
         // Ray converts between types.
         _ => Likeness::Unknown,
     }
+}
+
+/// An application's status, with the last words of what Ray says about it.
+pub fn describe_application(name: &str, application: &ApplicationStatus) -> String {
+    let mut text = format!("application {name} is {}", application.status);
+    let mut deployments = application.serve_deployment_statuses.iter();
+    if let Some((name, deployment)) = deployments.find(|(_, it)| it.status != "HEALTHY" && !it.message.is_empty()) {
+        text += &format!(": deployment {name}: {}", last_words(&deployment.message));
+    } else if !application.message.is_empty() {
+        text += &format!(": {}", last_words(&application.message));
+    }
+    text
 }
 
 fn name_or_default(name: &str) -> &str {

@@ -5,7 +5,7 @@ use ray_api::service::ServingCluster;
 use ray_kit::cluster::{self, ClusterService};
 use ray_kit::dashboard::Dashboard;
 use ray_kit::serve::{self, Listing};
-use reconcile_kit::{Answer, Cached, Object};
+use reconcile_kit::{Answer, Cached, Event, Object};
 
 use super::draft::Draft;
 use super::head_label;
@@ -93,6 +93,7 @@ fn converge<'a>(status: &mut ServingCluster, snapshot: &Snapshot<'a>, draft: &mu
             (ConfigState::Unavailable, Serve::Waiting(why))
         }
         Reading::Listed { dashboard, listing, asked_at } => {
+            warn_of_new_failure(cluster, &listing, status, draft);
             status.application_statuses = listing.statuses();
             let ray = serve_config::Ray { cluster, dashboard: &dashboard, listing: &listing, asked_at };
             let delivery = serve_config::deliver(&ray, snapshot, draft);
@@ -104,7 +105,26 @@ fn converge<'a>(status: &mut ServingCluster, snapshot: &Snapshot<'a>, draft: &mu
             (config, serve_state(cluster, delivery, &listing, endpoints, is_label_right))
         }
     };
-    Some(Health { cluster, serve, config, endpoints, trouble: cluster.state.trouble(&cluster.meta.name, &pods) })
+    let trouble = cluster.state.trouble(&cluster.meta.name, &pods);
+    // Waiting in a queue is no cause for a warning.
+    if let Some(trouble) = &trouble
+        && !cluster.state.spec().is_some_and(|spec| spec.suspend)
+    {
+        draft.plan.notices.push(Event::warning("RayClusterUnready", trouble));
+    }
+    Some(Health { cluster, serve, config, endpoints, trouble })
+}
+
+/// `Ready` stays True while the old replicas answer, so a failed edit would otherwise be easy to miss.
+fn warn_of_new_failure(cluster: &Cached<Cluster>, listing: &Listing, stored: &ServingCluster, draft: &mut Draft<'_>) {
+    for (name, application) in listing.statuses() {
+        let is_new = stored.application_statuses.get(&name).is_none_or(|former| former.status != application.status);
+        if is_new && ["DEPLOY_FAILED", "UNHEALTHY"].contains(&application.status.as_str()) {
+            let note =
+                format!("RayCluster {}: {}", cluster.meta.name, serve::describe_application(&name, &application));
+            draft.plan.events.push(Event::warning("ServeApplicationFailed", note));
+        }
+    }
 }
 
 fn serve_state(

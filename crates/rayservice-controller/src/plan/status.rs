@@ -84,7 +84,7 @@ fn report_upgrade(clusters: &Clusters<'_>, snapshot: &Snapshot<'_>, draft: &mut 
             (INITIALIZING, "no cluster has served yet".into())
         }
         ("", _) => (NO_ACTIVE_CLUSTER, "the active cluster has been deleted".into()),
-        (active, "") => (NO_PENDING_CLUSTER, format!("RayCluster {active} is the only one")),
+        (active, "") => (NO_PENDING_CLUSTER, format!("RayCluster {active} is active, and none is pending")),
         _ => {
             (BOTH_CLUSTERS_EXIST, describe(clusters.pending.as_ref(), UPGRADE_IN_PROGRESS, BOTH_CLUSTERS_EXIST, draft))
         }

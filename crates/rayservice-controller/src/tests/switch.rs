@@ -100,3 +100,23 @@ fn a_time_out_that_passed_while_the_controller_was_down_spares_a_cluster_that_se
         assert_eq!(condition(&world.status(), "Ready"), format!("False {reason}"));
     }
 }
+
+#[test]
+fn an_application_that_fails_and_a_pod_in_trouble_get_a_warning() {
+    for (status, expected) in [("DEPLOYING", 0), ("DEPLOY_FAILED", 1), ("UNHEALTHY", 1)] {
+        let mut world = World::new();
+        world.old_listing = listing("a", status);
+        let warnings =
+            |world: &World| world.plan().events.iter().filter(|it| it.reason == "ServeApplicationFailed").count();
+        assert_eq!(warnings(&world), expected, "{status}");
+        world.set(json!({"status": world.status()}));
+        assert_eq!(warnings(&world), 0, "once is enough");
+    }
+    for (reason, expected) in [("ContainerCreating", false), ("ErrImagePull", true)] {
+        let mut world = World::upgrading();
+        let metadata = json!({"name": "s-new-head", "labels": {"ray.io/cluster": NEW, "ray.io/node-type": "head"}, "ownerReferences": owned_by(NEW)});
+        let status = json!({"containerStatuses": [{"name": "ray", "state": {"waiting": {"reason": reason}}}]});
+        world.bench.put::<Pod>(json!({"metadata": metadata, "spec": {}, "status": status})).unwrap();
+        assert_eq!(world.plan().notices.iter().any(|it| it.reason == "RayClusterUnready"), expected, "{reason}");
+    }
+}

@@ -19,6 +19,7 @@ fn a_new_cluster_gets_the_traffic_only_once_it_runs_the_present_config_and_the_o
     let new = s.until_pending(NAME);
     let stalled = s.until_service_says(NAME, UPGRADING, "application llm is DEPLOY_FAILED: ModuleNotFoundError");
     assert!(stalled.is("Ready") && selected(&s, SERVE_SERVICE) == old);
+    assert!(s.until_event(&stalled, "ServeApplicationFailed").contains("ModuleNotFoundError"));
     assert_eq!(stalled.text("/status/activeServiceStatus/applicationStatuses/llm/status"), "RUNNING");
 
     // The old cluster gets its own config back, and never the new one.
