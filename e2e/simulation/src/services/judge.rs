@@ -181,7 +181,7 @@ pub fn check_at_rest(api: &Api, serve: &Serve) -> Result<(), String> {
     if cluster.image() != service.image() || cluster.spec.value().pointer(bound) != config.pointer(bound) {
         return Err("an edit of the cluster's config has been lost".into());
     }
-    let head = serve.of_cluster(cluster.name()).filter(|head| head.serves(api.now));
+    let head = serve.of_cluster(cluster.name()).filter(|head| head.serves(api.now) && !head.is_loading(api.now));
     if head.is_none_or(|head| head.version != version(service) || head.capacity.unwrap_or(100) != 100) {
         return Err("the cluster does not run the Serve config at its full size".into());
     }

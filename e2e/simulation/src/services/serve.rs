@@ -42,6 +42,11 @@ impl Head {
     pub fn serves(&self, now: Timestamp) -> bool {
         self.serves_from.is_some_and(|from| from <= now)
     }
+
+    /// The replicas of an earlier version may serve meanwhile.
+    pub fn is_loading(&self, now: Timestamp) -> bool {
+        now < self.runs_from
+    }
 }
 
 impl Serve {
@@ -99,7 +104,7 @@ impl Serve {
         let status = match head.version.as_str() {
             "" => return r#"{"applications":{}}"#.into(),
             BROKEN => "DEPLOY_FAILED",
-            _ if now < head.runs_from && !self.hides_loading => "DEPLOYING",
+            _ if head.is_loading(now) && !self.hides_loading => "DEPLOYING",
             _ => "RUNNING",
         };
         let application =
