@@ -7,10 +7,11 @@ use ray_api::conditions::Cause;
 use ray_api::disruption::Stage;
 use ray_api::keys;
 use ray_api::replica_set::{FullStatus, ReplicaSetSpec};
-use reconcile_kit::{Action, Event, Plan, Reasons, Step, length, summarise};
+use reconcile_kit::{Action, Event, Object, Plan, Reasons, Step, length, summarise};
 use serde_json::json;
 
 use crate::assess::Assessment;
+use crate::model::{ReplicaSet, is_traceable};
 use crate::removal::{Permission, Removal, drain_deadline, permission};
 use crate::snapshot::Snapshot;
 
@@ -49,7 +50,7 @@ pub(crate) fn drain_and_delete(
     }
     plan.push(annotate(&to_restore, None, "DrainCancelled", "Put back in service"));
     plan.push(annotate(&to_drain, Some(snapshot.now), "Draining", "Began to drain"));
-    plan.push(delete(&to_delete));
+    plan.push(delete(snapshot.set, &to_delete));
 }
 
 /// Whether a draining cluster could be put back in service.
@@ -79,8 +80,15 @@ fn annotate(clusters: &[&Assessment], since: Option<Timestamp>, reason: &'static
     Step::new(Reasons::new("", "FailedToDrain"), patches).scoped(reason).announced(event)
 }
 
-fn delete(clusters: &[&Assessment]) -> Step {
-    let deletes = clusters.iter().map(|assessed| Action::DeleteInForeground((&*assessed.cluster.object).into()));
+fn delete(set: &Object<ReplicaSet>, clusters: &[&Assessment]) -> Step {
+    let deletes = clusters.iter().map(|assessed| {
+        let target = (&*assessed.cluster.object).into();
+        if needs_foreground_deletion(set, assessed) {
+            Action::DeleteInForeground(target)
+        } else {
+            Action::Delete(target)
+        }
+    });
     let step = Step::new(Reasons::new("SuccessfulDelete", "FailedDelete"), deletes);
     let is_cut_short = |it: &&&Assessment| it.cluster.object.draining_since.is_some() && it.server.requests() > Some(0);
     let cut_short = summarise(clusters.iter().filter(is_cut_short).map(|assessed| assessed.name()));
@@ -88,4 +96,16 @@ fn delete(clusters: &[&Assessment]) -> Step {
         return step;
     }
     step.because(format!("{cut_short} still had requests after serving.drainSeconds"))
+}
+
+/// A deleted cluster must count until its pods are gone. A foreground deletion keeps the object for that long, but costs
+/// the API server much more. So it is used only where the pods alone would not do.
+fn needs_foreground_deletion(set: &Object<ReplicaSet>, assessed: &Assessment) -> bool {
+    let cluster = &assessed.cluster;
+    // An unready cluster may have pods that our watch has yet to show.
+    let pods_can_be_counted = assessed.is_ready() && cluster.pods.iter().all(|pod| is_traceable(pod, set));
+    // In the background, the pods would run on until the last finalizer had gone.
+    let has_finalizers = cluster.object.finalizers.names().next().is_some();
+    // Whoever has deleted the ReplicaSet may be waiting for all that it owns.
+    !pods_can_be_counted || has_finalizers || set.meta.is_terminating()
 }

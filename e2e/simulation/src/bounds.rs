@@ -39,6 +39,8 @@ pub struct Judge {
     outgoing: BTreeSet<Uid>,
     /// Those of them that have had a pod on a node with a Spot notice.
     doomed: BTreeSet<Uid>,
+    /// The clusters that a controller has deleted in the background. They are gone, and their pods may not be.
+    removed: Vec<Rc<Object>>,
 }
 
 /// Whether its head and its workers are ready, its model server is alive, and it is not suspended.
@@ -141,6 +143,9 @@ impl Judge {
                 _ => Ok(()),
             };
         };
+        if object.kind == Kind::Cluster && change.is_removal && !before.is_deleted() {
+            self.removed.push(before.clone());
+        }
         let is_going = change.is_removal || !stays(object);
         match object.kind {
             _ if before.owner() == Some(STRANGER) => Err(format!("{} belongs to someone else", object.name())),
@@ -156,7 +161,9 @@ impl Judge {
     fn created_cluster(&self, api: &Api, cluster: &Object) -> Result<(), String> {
         let Some(all) = siblings(api, cluster).filter(|_| !self.has_adopted) else { return Ok(()) };
         let has_pods = |cluster: &Object| api.children(Kind::Pod, cluster).any(|pod| !is_stuck(api, pod));
-        let occupying: Vec<_> = all.into_iter().filter(|other| !other.is_deleted() || has_pods(other)).collect();
+        let mut occupying: Vec<_> = all.into_iter().filter(|other| !other.is_deleted() || has_pods(other)).collect();
+        let fleet_of = |cluster: &Object| api.owner(Kind::Set, cluster).and_then(|set| set.owner());
+        occupying.extend(self.removed.iter().filter(|other| fleet_of(other) == fleet_of(cluster) && has_pods(other)));
         let most = self.specs.iter().map(|fleet| limits(fleet).0).max().unwrap();
         let is_recreate = self.specs[0].spec.value()["strategy"]["type"] == "Recreate";
         match () {

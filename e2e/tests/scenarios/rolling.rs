@@ -44,7 +44,7 @@ fn a_rollout_with_both_allowances_exceeds_neither() {
 
 #[test]
 fn a_cluster_counts_against_the_surge_until_its_pods_are_gone() {
-    let s = Scenario::start();
+    let mut s = Scenario::start();
     let fleet = manifest::with_bounds(&manifest::fleet("llm", 2), 1, 0);
     s.apply(&fleet);
     s.until_ready(FLEET, "llm", 2);
@@ -54,7 +54,12 @@ fn a_cluster_counts_against_the_surge_until_its_pods_are_gone() {
     s.apply(&manifest::with_image(&fleet, V2));
     s.until(FLEET, "llm", "report a terminating cluster", |fleet| fleet.count("terminatingReplicas") == 1);
     s.settle();
-    assert_eq!(history.ever(CLUSTER), 3);
+    assert_eq!((history.ever(CLUSTER), s.list(CLUSTER).len()), (3, 2), "only its pods are left to count");
+
+    s.controller(Daemon::ReplicaSet).crash_and_restart();
+    s.controller(Daemon::Fleet).crash_and_restart();
+    s.settle();
+    assert_eq!((history.ever(CLUSTER), s.only(FLEET).count("terminatingReplicas")), (3, 1));
 
     s.kubelet().lift(held);
     s.until_ready(FLEET, "llm", 2);

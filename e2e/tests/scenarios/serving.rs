@@ -31,8 +31,8 @@ fn until_draining(s: &Scenario) -> Value {
 
 fn assert_no_traffic_at_a_deletion(history: &History) {
     history.replay(|now| {
-        for cluster in now.all(CLUSTER).filter(|cluster| cluster.is_terminating()) {
-            assert!(now.all(POD).all(|pod| pod.owner() != Some(cluster.uid()) || pod.label(LABEL).is_none()));
+        for pod in now.all(POD).filter(|pod| pod.label(LABEL).is_some()) {
+            assert!(now.all(CLUSTER).any(|cluster| pod.owner() == Some(cluster.uid()) && !cluster.is_terminating()));
         }
     });
 }

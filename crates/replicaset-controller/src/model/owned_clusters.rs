@@ -106,22 +106,28 @@ pub(crate) fn stuck_at(pod: &Cached<Pod>) -> Timestamp {
     pod.meta.deleted.map_or(Timestamp::MAX, |deadline| after(deadline, STUCK_SECONDS))
 }
 
-/// A plain `kubectl delete` removes a cluster before its pods. Only their names then lead back to the ReplicaSet.
+/// A background deletion removes a cluster before its pods.
 fn pods_of_deleted_clusters(set: &Object<ReplicaSet>, cache: &Cache) -> BTreeMap<Arc<str>, Vec<Cached<Pod>>> {
     let mut by_cluster = BTreeMap::<_, Vec<_>>::new();
     for pod in cache.prefixed::<Pod>(&set.meta.namespace, &set.prefix) {
         let owner_is_gone = pod.meta.controller.as_ref().is_some_and(|owner| cache.get::<Cluster>(owner).is_none());
-        // An older pod was made for an earlier ReplicaSet of this name.
         if owner_is_gone
-            && pod.role != Role::Other
-            && pod.meta.created >= set.meta.created
+            && is_traceable(&pod, set)
             && let Some(cluster) = pod.meta.label.clone()
-            && set.could_have_named(&cluster)
         {
             by_cluster.entry(cluster).or_default().push(pod);
         }
     }
     by_cluster
+}
+
+/// Whether a pod's name and label lead back to the ReplicaSet, so that it can be counted once its cluster has gone.
+pub(crate) fn is_traceable(pod: &Cached<Pod>, set: &Object<ReplicaSet>) -> bool {
+    // An older pod was made for an earlier ReplicaSet of this name.
+    pod.role != Role::Other
+        && pod.meta.created >= set.meta.created
+        && pod.meta.name.starts_with(&set.prefix)
+        && pod.meta.label.as_ref().is_some_and(|cluster| set.could_have_named(cluster))
 }
 
 /// The other ReplicaSets of its fleet.

@@ -155,6 +155,32 @@ fn for_any_mix_of_clusters_it_neither_exceeds_replicas_nor_deletes_a_better_one_
 }
 
 #[test]
+fn a_cluster_is_deleted_in_the_background_only_if_its_pods_will_count_without_it() {
+    let finalizer = json!({"metadata": {"finalizers": ["example.com/keep"]}});
+    for (name, cluster, worker, in_background) in [
+        ("s-a", json!({}), json!({}), true),
+        ("adopted", json!({}), json!({}), false),
+        ("s-a", finalizer, json!({}), false),
+        ("s-a", json!({}), unready(), false),
+        ("s-a", json!({}), json!({"metadata": {"name": "named-by-hand"}}), false),
+    ] {
+        let mut world = World::new(json!({"replicas": 0}));
+        world.cluster(name, cluster.clone());
+        world.pod(name, "head", json!({}));
+        world.pod(name, "worker", worker.clone());
+        let plan = world.reconcile();
+        assert_eq!(names(&plan, "delete", "RayCluster"), [name]);
+        let found = plan.actions().any(|action| matches!(action, reconcile_kit::Action::Delete(_)));
+        assert_eq!(found, in_background, "{name} {cluster} {worker}");
+        if in_background {
+            world.bench.remove::<Cluster>(name);
+            world.reconcile();
+            assert_eq!(world.set["status"]["terminatingReplicas"], 1);
+        }
+    }
+}
+
+#[test]
 fn a_deleted_cluster_whose_pods_no_watch_has_shown_counts_for_as_long_as_a_watch_can_be_silent() {
     let mut world = World::new(json!({}));
     world.cluster("c", merged(deleted_at(1000), json!({"metadata": {"finalizers": ["foregroundDeletion"]}})));
