@@ -1,9 +1,11 @@
 //! What the cache keeps of fleets and ReplicaSets.
 
 use ray_api::annotations::{CurrentFor, MadeRoomFor};
+use ray_api::conditions::REPLICA_FAILURE;
 use ray_api::disruption::ReplacementLimits;
 use ray_api::fleet::{FleetCondition, FleetSpec, FleetStatus, PROGRESSING, TIMED_OUT};
-use ray_api::replica_set::{FullStatus, ReplicaSetSpec, TERMINATION_STUCK};
+use ray_api::ready::Severity;
+use ray_api::replica_set::{CLUSTERS_READY, FullStatus, ReplicaSetSpec, TERMINATION_STUCK};
 use ray_api::{RayClusterFleet, RayClusterReplicaSet, StringMap, keys, selector};
 use reconcile_kit::{Kind, Projection, RawObject, Source, conditions};
 
@@ -116,6 +118,13 @@ impl ReplicaSet {
     /// The value of an annotation, unless it is missing or malformed.
     pub(crate) fn annotation<T: std::str::FromStr>(&self, key: &str) -> Option<T> {
         self.annotations.get(key)?.parse().ok()
+    }
+
+    /// Whether it reports a refused write, or clusters that are unready for another reason than an ordinary start.
+    pub(crate) fn has_trouble(&self) -> bool {
+        let unready = conditions::find(&self.status.conditions, CLUSTERS_READY).filter(|ready| ready.status != "True");
+        unready.is_some_and(|unready| Severity::of_reason(&unready.reason) == Severity::Trouble)
+            || conditions::holds(&self.status.conditions, REPLICA_FAILURE)
     }
 
     pub(crate) fn revision(&self) -> i64 {

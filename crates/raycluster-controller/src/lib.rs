@@ -16,11 +16,11 @@ use std::process::ExitCode;
 use jiff::Timestamp;
 use observed::{Account, Binding, Cluster, HeadService, Ingress, Job, PeerService, Pod};
 use observed::{PluginsGroup, Role, Route, ServeService, VolcanoGroup};
-use ray_api::cluster::ClusterStatus;
+use ray_api::cluster::{ClusterStatus, READY};
 use ray_api::keys;
 use reconcile_kit::daemon::{self, Identity};
 use reconcile_kit::hash::Fingerprint;
-use reconcile_kit::{Cache, Context, Controller, Failure, Gauge, Meta, Object, Plan, Source, Uid, Watch};
+use reconcile_kit::{Cache, Context, Controller, Failure, Gauge, Meta, Object, Plan, Source, Uid, Watch, conditions};
 use serde_json::Value;
 use settings::{Scheduler, Settings};
 
@@ -91,6 +91,13 @@ impl Controller for ClusterController {
         let named = changed.label.as_ref().and_then(|name| cache.named::<Cluster>(&changed.namespace, name));
         let owners = changed.owners.iter().filter_map(|owner| cache.get::<Cluster>(owner));
         named.into_iter().chain(owners).map(|cluster| cluster.meta.uid.clone()).collect()
+    }
+
+    fn is_urgent(&self, cluster: &Object<Cluster>, changed: &Meta, cache: &Cache) -> bool {
+        let pod = cache.get::<Pod>(&changed.uid);
+        let pod_is_sound = pod.is_some_and(|pod| pod.state.is_ready() && !pod.meta.is_terminating());
+        let may_have_lost_a_pod = !pod_is_sound && conditions::holds(&cluster.status.conditions, READY);
+        may_have_lost_a_pod || pod.is_some_and(|pod| pod.state.has_trouble())
     }
 
     fn plan(&self, cluster: &Object<Cluster>, cache: &Cache, context: &mut Context) -> Plan<ClusterStatus> {

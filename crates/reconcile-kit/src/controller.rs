@@ -46,6 +46,12 @@ pub trait Controller: 'static {
         self.concerned(source, changed, cache)
     }
 
+    /// Whether `object` should not wait behind others for its reconcile, now that `changed`, which is of another kind,
+    /// has changed or gone. This runs for every change, so it must be cheap.
+    fn is_urgent(&self, _object: &Object<Self::Primary>, _changed: &Meta, _cache: &Cache) -> bool {
+        false
+    }
+
     /// Decides what to do. The cache shows all earlier writes for this object.
     fn plan(&self, object: &Object<Self::Primary>, cache: &Cache, context: &mut Context) -> Plan<Self::Status>;
 

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use crate::runtime::Error;
 use crate::{Action, Cache, Cached, Call, Change, Context, Controller, NewObject, Patch, Plan, Projection, Query};
-use crate::{RawObject, Response, Watch};
+use crate::{Meta, RawObject, Response, Watch};
 
 /// A controller and a cache to fill by hand. All objects are in the namespace `ns`.
 pub struct Bench<C> {
@@ -98,6 +98,13 @@ impl<C: Controller> Bench<C> {
         };
         plan.status = plan.status.and_then(|status| self.controller.finalize_status(object, status, &[], self.now));
         Some(plan)
+    }
+
+    /// Whether a change to the object with the UID `changed` is urgent for the object of this name.
+    pub fn is_urgent(&self, name: &str, changed: &str) -> Option<bool> {
+        let object = self.cache.named::<C::Primary>("ns", name)?;
+        let changed = Meta { uid: changed.into(), ..object.meta.clone() };
+        Some(self.controller.is_urgent(object, &changed, &self.cache))
     }
 
     /// Whether the status of such a plan may wait. None if it has none.

@@ -131,6 +131,13 @@ impl Controller for ReplicaSetController {
         }
     }
 
+    fn is_urgent(&self, set: &Object<ReplicaSet>, changed: &Meta, cache: &Cache) -> bool {
+        let may_lose_a_ready_cluster = set.status.ready_replicas > 0;
+        may_lose_a_ready_cluster
+            || cache.get::<Pod>(&changed.uid).is_some_and(|pod| pod.state.has_trouble())
+            || cache.get::<Cluster>(&changed.uid).is_some_and(|cluster| cluster.operator_error.is_some())
+    }
+
     fn plan(&self, set: &Object<ReplicaSet>, cache: &Cache, context: &mut Context) -> Plan<FullStatus> {
         reconcile::reconcile(self, set, cache, context)
     }

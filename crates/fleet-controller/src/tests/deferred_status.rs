@@ -1,4 +1,4 @@
-//! Which statuses may wait.
+//! Which statuses may wait, and which changes may not.
 
 use reconcile_kit::Action;
 
@@ -52,4 +52,18 @@ fn the_next_step_of_a_slow_start_may_wait_too() {
         world.bench.status_can_be_deferred("f", &plan).unwrap()
     };
     assert_eq!(["Pending", "ContainerCreating", "Unschedulable", "Pending"].map(&mut step), [true, true, false, false]);
+}
+
+#[test]
+fn a_fleet_goes_first_if_it_serves_or_its_replica_set_has_trouble() {
+    let ready = json!({"observedGeneration": 1, "replicas": 1, "readyReplicas": 1, "availableReplicas": 1});
+    for (status, expected) in
+        [(json!({}), false), (unready("Starting"), false), (unready("Unschedulable"), true), (ready, true)]
+    {
+        let mut world = new_fleet(status.clone());
+        world.reconcile();
+        world.reconcile();
+        let set = world.sets[0]["metadata"]["name"].as_str().unwrap();
+        assert_eq!(world.bench.is_urgent("f", set), Some(expected), "{status}");
+    }
 }

@@ -130,6 +130,11 @@ impl PodState {
     pub fn is_ready(&self) -> bool {
         self.readiness.is_ok()
     }
+
+    /// Whether it is unready for another reason than a step of an ordinary start.
+    pub fn has_trouble(&self) -> bool {
+        self.readiness.as_ref().is_err_and(|cause| !cause.is_routine())
+    }
 }
 
 /// The part of a pod's spec that [`PodState`] reads.

@@ -1,4 +1,4 @@
-//! Which statuses may wait.
+//! Which statuses may wait, and which changes may not.
 
 use reconcile_kit::Action;
 
@@ -54,4 +54,27 @@ fn an_edit_or_a_lost_worker_is_reported_at_once_in_the_midst_of_a_start() {
     assert_eq!(may_wait(&mut world), Some(false));
     world.edit(json!({"spec": {"rayVersion": "2.58.3"}}));
     assert_eq!(may_wait(&mut world), Some(false));
+}
+
+#[test]
+fn a_cluster_goes_first_if_a_pod_has_trouble_or_is_lost() {
+    let unschedulable = json!({"type": "PodScheduled", "status": "False", "reason": "Unschedulable"});
+    let unschedulable = json!({"status": {"phase": "Pending", "conditions": [unschedulable]}});
+    for (was_ready, worker, expected) in [
+        (false, Some(unready()), false),
+        (false, Some(unschedulable), true),
+        (true, Some(json!({})), false),
+        (true, Some(unready()), true),
+        (true, None, true),
+    ] {
+        let mut world = World::of_group(json!({"replicas": 1}));
+        world.worker("worker", if was_ready { json!({}) } else { unready() });
+        world.reconcile();
+        world.reconcile();
+        match worker.clone() {
+            Some(patch) => world.worker("worker", patch),
+            None => world.bench.remove::<Pod>("worker"),
+        }
+        assert_eq!(world.bench.is_urgent("c", "worker"), Some(expected), "{was_ready} {worker:?}");
+    }
 }

@@ -102,11 +102,17 @@ impl<C: Controller> Runtime<C> {
             cache.all::<C::Primary>().for_each(|object| queue.add(object.meta.uid.clone(), now));
         }
         for meta in changed {
-            let exists = |uid: &Uid| cache.get::<C::Primary>(uid).is_some();
             if source != C::Primary::SOURCE {
                 let others = self.controller.map_to_primaries(source, &meta, &cache);
-                meta.controller.into_iter().chain(others).filter(exists).for_each(|uid| queue.add(uid, now));
-            } else if exists(&meta.uid) {
+                for uid in meta.controller.clone().into_iter().chain(others) {
+                    let Some(object) = cache.get::<C::Primary>(&uid) else { continue };
+                    if self.controller.is_urgent(object, &meta, &cache) {
+                        queue.add_urgent(uid, now);
+                    } else {
+                        queue.add(uid, now);
+                    }
+                }
+            } else if cache.get::<C::Primary>(&meta.uid).is_some() {
                 queue.add(meta.uid, now);
             } else {
                 self.states.borrow_mut().remove(&meta.uid);

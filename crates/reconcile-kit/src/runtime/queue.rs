@@ -1,4 +1,5 @@
-//! The objects that need a reconcile: first come first served, each at most once, and never two reconciles at a time.
+//! The objects that need a reconcile: each at most once, and never two reconciles at a time. They wait in two lines,
+//! one of them for urgent changes, and each line is first come first served.
 
 use std::collections::{BTreeSet, HashMap, HashSet, VecDeque};
 
@@ -18,13 +19,18 @@ const LONGEST_SPACING: SignedDuration = SignedDuration::from_secs(1);
 #[derive(Default)]
 pub(super) struct Queue {
     order: VecDeque<(Uid, Timestamp)>,
+    urgent_order: VecDeque<(Uid, Timestamp)>,
+    /// The two lines take turns, so that a storm of urgent changes starves nothing.
+    last_was_urgent: bool,
     wanted: HashSet<Uid>,
+    /// Those that are wanted for an urgent change.
+    urgent: HashSet<Uid>,
     running: HashSet<Uid>,
     timers: BTreeSet<(Timestamp, Uid)>,
     timer_of: HashMap<Uid, Timestamp>,
     /// The earliest time of an object's next reconcile.
     not_before: HashMap<Uid, Timestamp>,
-    /// Those that are wanted, and wait for that time instead of in `order`.
+    /// Those that are wanted, and wait for that time instead of in a line.
     spaced_out: BTreeSet<(Timestamp, Uid)>,
     /// The objects with a deferred status to write, and when it is due.
     deferred: HashMap<Uid, Timestamp>,
@@ -33,8 +39,31 @@ pub(super) struct Queue {
 impl Queue {
     pub(super) fn add(&mut self, uid: Uid, now: Timestamp) {
         if self.wanted.insert(uid.clone()) && !self.running.contains(&uid) {
-            self.order.push_back((uid, now));
+            self.join_line(uid, now);
         }
+    }
+
+    /// The same, in the urgent line. An object that waits in the other line moves over.
+    pub(super) fn add_urgent(&mut self, uid: Uid, now: Timestamp) {
+        let is_newly_urgent = self.urgent.insert(uid.clone());
+        if is_newly_urgent
+            && self.wanted.contains(&uid)
+            && let Some(position) = self.order.iter().position(|(other, _)| *other == uid)
+        {
+            self.urgent_order.extend(self.order.remove(position));
+        }
+        self.add(uid, now);
+    }
+
+    fn join_line(&mut self, uid: Uid, now: Timestamp) {
+        let line = if self.urgent.contains(&uid) { &mut self.urgent_order } else { &mut self.order };
+        line.push_back((uid, now));
+    }
+
+    fn leave_line(&mut self) -> Option<(Uid, Timestamp)> {
+        let is_urgent_turn = self.order.is_empty() || !self.last_was_urgent;
+        self.last_was_urgent = is_urgent_turn && !self.urgent_order.is_empty();
+        if self.last_was_urgent { self.urgent_order.pop_front() } else { self.order.pop_front() }
     }
 
     /// The next object, and since when it has waited. It counts as running until [`Self::finish`].
@@ -47,15 +76,16 @@ impl Queue {
         let is_ahead = |until: Timestamp| now < until && until.duration_since(now) <= LONGEST_SPACING;
         while let Some((_, uid)) = self.spaced_out.first().filter(|(until, _)| !is_ahead(*until)).cloned() {
             self.spaced_out.pop_first();
-            self.order.push_back((uid, now));
+            self.join_line(uid, now);
         }
         loop {
-            let (uid, since) = self.order.pop_front()?;
+            let (uid, since) = self.leave_line()?;
             if let Some(until) = self.not_before.remove(&uid).filter(|until| is_ahead(*until)) {
                 self.spaced_out.insert((until, uid));
                 continue;
             }
             self.wanted.remove(&uid);
+            self.urgent.remove(&uid);
             self.running.insert(uid.clone());
             return Some((uid, since));
         }
@@ -71,7 +101,7 @@ impl Queue {
         self.running.remove(&uid);
         self.set_timer(&uid, wake);
         if self.wanted.contains(&uid) {
-            self.order.push_back((uid, now));
+            self.join_line(uid, now);
         }
     }
 
@@ -95,8 +125,10 @@ impl Queue {
         }
         if self.wanted.remove(uid) {
             self.order.retain(|(other, _)| other != uid);
+            self.urgent_order.retain(|(other, _)| other != uid);
             self.spaced_out.retain(|(_, other)| other != uid);
         }
+        self.urgent.remove(uid);
         self.deferred.remove(uid);
         self.not_before.remove(uid);
         self.set_timer(uid, None);
@@ -106,7 +138,9 @@ impl Queue {
     pub(super) fn retain(&mut self, keep: impl Fn(&Uid) -> bool) {
         self.wanted.retain(&keep);
         self.wanted.extend(self.running.iter().filter(|uid| !keep(uid)).cloned());
+        self.urgent.retain(&keep);
         self.order.retain(|(uid, _)| keep(uid));
+        self.urgent_order.retain(|(uid, _)| keep(uid));
         self.spaced_out.retain(|(_, uid)| keep(uid));
         self.deferred.retain(|uid, _| keep(uid));
         self.not_before.retain(|uid, _| keep(uid));
@@ -129,7 +163,7 @@ impl Queue {
     }
 
     pub(super) fn waiting(&self) -> usize {
-        self.order.len()
+        self.order.len() + self.urgent_order.len()
     }
 
     pub(super) fn running(&self) -> usize {
@@ -156,6 +190,24 @@ mod tests {
         }
         queue.retain(|uid| &**uid == "listed");
         assert_eq!((queue.next_timer(), queue.timer_of.len()), (Some(after(start, 2)), 1));
+    }
+
+    #[test]
+    fn urgent_objects_overtake_the_others_but_take_turns_with_them() {
+        let (mut queue, now) = (Queue::default(), Timestamp::UNIX_EPOCH);
+        queue.add("running".into(), now);
+        queue.take(now).unwrap();
+        for uid in ["a", "b", "c", "moved"] {
+            queue.add(uid.into(), now);
+        }
+        for uid in ["moved", "gone", "new", "moved", "running"] {
+            queue.add_urgent(uid.into(), now);
+        }
+        queue.forget(&"gone".into());
+        queue.finish("running".into(), None, now);
+        let taken: Vec<_> = std::iter::from_fn(|| queue.take(now)).map(|(uid, _)| uid.to_string()).collect();
+        assert_eq!(taken, ["moved", "a", "new", "b", "running", "c"]);
+        assert!(queue.urgent.is_empty(), "urgency lasts for one reconcile");
     }
 
     #[test]

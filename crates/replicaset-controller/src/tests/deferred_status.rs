@@ -1,4 +1,4 @@
-//! Which statuses may wait.
+//! Which statuses may wait, and which changes may not.
 
 use reconcile_kit::Action;
 
@@ -63,5 +63,20 @@ fn what_a_rollout_or_its_deadline_waits_for_is_written_at_once() {
         world.pod("s-a", "worker", json!({"status": status}));
         let plan = world.reconcile();
         assert_eq!(world.bench.status_can_be_deferred("s", &plan), Some(expected), "{metadata} {status}");
+    }
+}
+
+#[test]
+fn a_replica_set_goes_first_if_it_serves_or_a_pod_has_trouble() {
+    let waiting = |reason| container(json!({"state": {"waiting": {"reason": reason}}}));
+    for (worker, expected) in
+        [(waiting("ContainerCreating"), false), (waiting("ErrImagePull"), true), (json!({}), true)]
+    {
+        let mut world = World::new(json!({"replicas": 1}));
+        world.add("s-a", json!({}));
+        world.pod("s-a", "worker", worker.clone());
+        world.reconcile();
+        world.reconcile();
+        assert_eq!(world.bench.is_urgent("s", "s-a-worker"), Some(expected), "{worker}");
     }
 }
