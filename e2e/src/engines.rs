@@ -10,7 +10,7 @@ use anyhow::ensure;
 use parking_lot::Mutex;
 use serde_json::Value;
 
-use crate::kubelet::loopback_address;
+use crate::kubelet::{Kubelet, loopback_address};
 use crate::runtime::{Task, block_on};
 use crate::{Object, Scenario, eventually};
 
@@ -34,6 +34,8 @@ pub enum Answer {
     Paused,
     /// It answers with none of vLLM's series.
     OtherMetrics,
+    /// It answers with this text.
+    Page(Arc<str>),
     /// It gives this status.
     Status(u16),
     /// It redirects to another path, at which it would answer.
@@ -67,7 +69,14 @@ struct Engine {
 impl Scenario {
     /// Gives the pods that start from now on loopback addresses, and idle engines.
     pub fn engines(&self) -> Engines {
-        self.kubelet().use_loopback();
+        Engines::start(self.kubelet(), PODS)
+    }
+}
+
+impl Engines {
+    /// For the first `pods` pods of this kubelet.
+    pub(crate) fn start(kubelet: &Kubelet, pods: u32) -> Self {
+        kubelet.use_loopback();
         // Holding the port here keeps other scenarios, whose pods have the same addresses, from getting it.
         let claim = TcpListener::bind("127.0.0.1:0").unwrap();
         let port = claim.local_addr().unwrap().port();
@@ -83,12 +92,10 @@ impl Scenario {
                 }
             })
         };
-        let listeners = (claim, (0..PODS).map(listen).collect());
-        Engines { port, state, _listeners: listeners }
+        let listeners = (claim, (0..pods).map(listen).collect());
+        Self { port, state, _listeners: listeners }
     }
-}
 
-impl Engines {
     /// The port.
     pub fn port(&self) -> u16 {
         self.port
@@ -112,6 +119,11 @@ impl Engines {
     /// How often a pod has been scraped.
     pub fn scrapes(&self, pod: &Value) -> u32 {
         self.with(pod, |engine| engine.scrapes)
+    }
+
+    /// How often all have been scraped.
+    pub(crate) fn total_scrapes(&self) -> u32 {
+        self.state.lock().by_address.values().map(|engine| engine.scrapes).sum()
     }
 
     /// Waits until a pod has been scraped `more` times. The controller has then taken in all but the last.
@@ -173,6 +185,7 @@ fn respond(mut stream: TcpStream, state: &Mutex<State>) -> std::io::Result<()> {
         Answer::WorkerDead | Answer::HungWhileIdle => write!(stream, "HTTP/1.0 200 OK\r\n\r\n{}", metrics(0)),
         Answer::Paused => write!(stream, "HTTP/1.0 200 OK\r\n\r\n{}", metrics(3)),
         Answer::OtherMetrics => write!(stream, "HTTP/1.0 200 OK\r\n\r\nray_node_cpu_count 8\n"),
+        Answer::Page(page) => write!(stream, "HTTP/1.0 200 OK\r\n\r\n{page}"),
         Answer::Status(code) => write!(stream, "HTTP/1.0 {code} No\r\n\r\n{}", metrics(0)),
         Answer::Redirect if path == "/moved" => {
             write!(stream, "HTTP/1.0 200 OK\r\n\r\n")

@@ -1,5 +1,5 @@
 # shellcheck shell=bash disable=SC2154 # base.sh sets $cache and $repo
-# The last release, built from this checkout's history, for the upgrade tier.
+# The last release, built from this checkout's history, for the upgrade tier and the benchmark.
 
 # The commit of the last release. Objects that it stored, and programs written against it, must keep working.
 release=3b85fe7
@@ -15,20 +15,21 @@ extract_release() {
   git -C "$repo" archive "$release" | tar --extract --directory "$1"
 }
 
-# Leaves the release's files in $release_folder/source, and its programs in $release_folder/bin.
+# build_release FOLDER PROFILE: leaves the release's files in $release_folder/source, and its programs, built with
+# Cargo's profile `dev` or `release`, in $release_folder/FOLDER.
 build_release() (
-  local name packages=()
+  local programs=$release_folder/$1 profile=$2 name packages=()
   lock "release-$release" "another build of the release"
-  [[ ! -d $release_folder/bin ]] || exit 0
+  [[ ! -d $programs ]] || exit 0
   say "building the release $release; this takes a few minutes, once"
   extract_release "$release_folder/source"
   cd "$release_folder/source" || exit
   for name in "${release_programs[@]}"; do packages+=(--package "$name"); done
   # In a target folder of its own, as its programs have the same names as today's.
-  CARGO_TARGET_DIR=$release_folder/target CARGO_INCREMENTAL=0 cargo build --locked "${packages[@]}"
-  mkdir -p "$release_folder/bin.partial"
-  (cd "$release_folder/target/debug" && cp "${release_programs[@]}" "$release_folder/bin.partial")
-  mv "$release_folder/bin.partial" "$release_folder/bin"
+  CARGO_TARGET_DIR=$release_folder/target CARGO_INCREMENTAL=0 cargo build --locked --profile "$profile" "${packages[@]}"
+  mkdir -p "$programs.partial"
+  (cd "$release_folder/target/${profile/dev/debug}" && cp "${release_programs[@]}" "$programs.partial")
+  mv "$programs.partial" "$programs"
   rm -rf "$release_folder/target"
 )
 

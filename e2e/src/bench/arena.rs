@@ -14,8 +14,10 @@ use tokio::sync::{Semaphore, watch};
 use super::pods::Census;
 use super::report::Figures;
 use super::requests::Mark;
+use super::shapes;
 use crate::client::{JSON, JSON_PATCH};
-use crate::kind::{CHAIN, CLUSTER_ROLE_BINDING, Kind};
+use crate::engines::Engines;
+use crate::kind::{CHAIN, CLUSTER_ROLE_BINDING, Kind, NODE, POD};
 use crate::kubelet::Kubelet;
 use crate::runtime::{Task, block_on};
 use crate::watch::{Change, follow};
@@ -82,6 +84,15 @@ impl Arena {
         Dashboards::start(&self.main)
     }
 
+    /// Gives the workload's first `pods` pods simulated model servers.
+    pub(super) fn engines(&self, pods: u32) -> Engines {
+        Engines::start(&self.kubelets[0], pods)
+    }
+
+    pub(super) fn aside_kubelet(&self) -> &Kubelet {
+        &self.kubelets[1]
+    }
+
     /// Creates an object as a user would.
     pub(super) async fn create(&self, api: &Api, object: Value) -> Result<Made> {
         let (_turn, kind) = (self.in_flight.acquire().await?, Kind::of(&object));
@@ -95,6 +106,33 @@ impl Arena {
         let path = format!("{}/{}", object.kind.path(Some(self.main.namespace())), object.name);
         let patch = json!([{"op": "add", "path": pointer, "value": value}]);
         self.client.write(Method::PATCH, &path, (JSON_PATCH, &patch)).await?.accepted().map(drop)
+    }
+
+    /// Deletes a pod at once, without waiting behind the user's other requests.
+    pub(super) async fn remove_pod(&self, api: &Api, name: &str) -> Result<()> {
+        let (path, options) = (format!("{}/{name}", POD.path(Some(api.namespace()))), json!({"gracePeriodSeconds": 0}));
+        self.client.write(Method::DELETE, &path, (JSON, &options)).await?.accepted().map(drop)
+    }
+
+    /// Watches the namespace `aside` until `key` has given `count` different keys, and says when it first gave each.
+    pub(super) async fn first_seen(
+        &self,
+        kind: Kind,
+        count: usize,
+        key: impl Fn(&Value) -> Option<&str> + Send + 'static,
+    ) -> HashMap<String, Instant> {
+        let (sender, mut seen) = watch::channel(HashMap::new());
+        let _watch = Task::spawn(follow(self.client.clone(), kind.path(Some(self.aside.namespace())), move |change| {
+            let objects = match change {
+                Change::Listed(objects) => objects,
+                Change::Written(object) => vec![object],
+                Change::Deleted(_) => Vec::new(),
+            };
+            for key in objects.iter().filter_map(&key) {
+                sender.send_modify(|seen| _ = seen.entry(key.to_owned()).or_insert_with(Instant::now));
+            }
+        }));
+        seen.wait_for(|seen| seen.len() >= count).await.unwrap().clone()
     }
 
     /// Waits until `count` objects of a kind satisfy `holds`.
@@ -146,6 +184,8 @@ impl Arena {
             let (path, options) = (kind.path(Some(api.namespace())), json!({"gracePeriodSeconds": 0}));
             block_on(self.client.send(Method::DELETE, &path, Some((JSON, &options)))).unwrap();
         }
+        let nodes = format!("{}?labelSelector={}", NODE.path(None), shapes::NODE_POOL_LABEL);
+        block_on(self.client.send(Method::DELETE, &nodes, None)).unwrap();
     }
 }
 

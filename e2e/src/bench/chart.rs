@@ -14,7 +14,7 @@ const PANELS: [(Workload, &str, &str); 8] = [
     (D, "memory", "D: peak memory, MiB"),
     (D, "seconds", "D: from restart to a new fleet, seconds"),
 ];
-const PANEL: (usize, usize) = (420, 124);
+const PANEL: (usize, usize) = (420, 145);
 const LONGEST_BAR: f64 = 220.0;
 
 pub(super) fn draw(results: &Results) -> String {
@@ -39,6 +39,7 @@ pub(super) fn draw(results: &Results) -> String {
             let colour = match who {
                 Contender::Floor => "#bbb",
                 Contender::Rayfleet => "#1f77b4",
+                Contender::Release => "#9ecae1",
                 Contender::Peers | Contender::Tuned => "#e8a04c",
             };
             let (y, label) =

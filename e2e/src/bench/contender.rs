@@ -32,17 +32,35 @@ pub(super) enum Contender {
     /// The three controllers
     #[default]
     Rayfleet,
+    /// The same, of the last release
+    Release,
     /// KubeRay and AIBrix at their defaults
     Peers,
     /// KubeRay and AIBrix with concurrency and rates raised
     Tuned,
 }
 
+/// Whose CRDs a contender runs under.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Crds {
+    Ours,
+    Release,
+    Peers,
+}
+
 impl Contender {
-    pub(super) const ALL: [Self; 4] = [Self::Floor, Self::Rayfleet, Self::Peers, Self::Tuned];
+    pub(super) const ALL: [Self; 5] = [Self::Floor, Self::Rayfleet, Self::Release, Self::Peers, Self::Tuned];
+
+    pub(super) fn crds(self) -> Crds {
+        match self {
+            Self::Floor | Self::Rayfleet => Crds::Ours,
+            Self::Release => Crds::Release,
+            Self::Peers | Self::Tuned => Crds::Peers,
+        }
+    }
 
     pub(super) fn is_peer(self) -> bool {
-        matches!(self, Self::Peers | Self::Tuned)
+        self.crds() == Crds::Peers
     }
 
     /// The floor needs ours, to show it what to write.
@@ -50,7 +68,10 @@ impl Contender {
         let Some(kuberay) = options.kuberay.clone().filter(|_| self.is_peer()) else {
             let ours = |daemon: Daemon, flags: &[_]| Program {
                 name: daemon.binary(),
-                binary: checkout::binary(daemon.binary()),
+                binary: match self {
+                    Self::Release => release_folder().join("bin-optimised").join(daemon.binary()),
+                    _ => checkout::binary(daemon.binary()),
+                },
                 flags: [&KUBERAY_FLAGS, flags].concat(),
             };
             if options.jobs {
@@ -68,6 +89,12 @@ impl Contender {
     }
 }
 
+/// Where `hack/bench --release` has put the last release's source and programs.
+pub(super) fn release_folder() -> PathBuf {
+    let [folder] = checkout::required(["RAYFLEET_RELEASE"]);
+    folder
+}
+
 struct Program {
     name: &'static str,
     binary: PathBuf,
@@ -79,6 +106,7 @@ impl fmt::Display for Contender {
         f.write_str(match self {
             Self::Floor => "Floor",
             Self::Rayfleet => "rayfleet",
+            Self::Release => "Last release",
             Self::Peers => "Peers, defaults",
             Self::Tuned => "Peers, tuned",
         })

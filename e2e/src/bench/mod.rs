@@ -4,9 +4,11 @@ mod arena;
 mod chart;
 mod contender;
 mod floor;
+mod footprint;
 mod jobs;
 mod maintenance;
 mod pods;
+mod reactions;
 mod report;
 mod requests;
 mod shapes;
@@ -21,7 +23,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use arena::Arena;
 use clap::Parser;
-use contender::Contender;
+use contender::{Contender, Crds, release_folder};
 use report::{Results, Run};
 use workloads::Workload;
 
@@ -45,7 +47,7 @@ pub struct Options {
     rounds: usize,
     #[arg(long, value_name = "N", default_value_t = 100, value_parser = clap::value_parser!(u16).range(1..))]
     size: u16,
-    #[arg(long, value_name = "SECONDS", default_value_t = 120)]
+    #[arg(long, value_name = "SECONDS", default_value_t = 120, value_parser = clap::value_parser!(u32).range(1..))]
     idle: u32,
     #[arg(long, value_name = "SECONDS", default_value_t = 900)]
     limit: u32,
@@ -53,6 +55,8 @@ pub struct Options {
     out: Option<PathBuf>,
     #[arg(long)]
     reuse: bool,
+    #[arg(long, conflicts_with_all = ["maintenance", "jobs"])]
+    release: bool,
     #[arg(long, conflicts_with_all = ["workloads", "contenders", "size", "idle", "limit", "out", "reuse"])]
     maintenance: bool,
     #[arg(long, conflicts_with_all = ["workloads", "idle", "out", "reuse", "maintenance"])]
@@ -75,6 +79,8 @@ impl Options {
             self.kuberay.is_some() || !wants_peers,
             "--contenders: the peers need --kuberay, --aibrix and --peer-crds"
         );
+        let wants_release = self.contenders.contains(&Contender::Release);
+        ensure!(self.release || !wants_release, "--contenders: the last release needs --release");
         ensure!(
             self.rounds > 0 || self.out.as_ref().is_some_and(|folder| folder.is_dir()),
             "--rounds: 0 needs --out, with the folder of an earlier run"
@@ -84,7 +90,11 @@ impl Options {
 
     fn has_chosen(&self, contender: Contender) -> bool {
         match self.contenders.as_slice() {
-            [] => self.kuberay.is_some() || !contender.is_peer(),
+            [] => match contender.crds() {
+                Crds::Ours => true,
+                Crds::Release => self.release,
+                Crds::Peers => self.kuberay.is_some(),
+            },
             chosen => chosen.contains(&contender),
         }
     }
@@ -106,12 +116,16 @@ impl Options {
             }
         }
         // Restarts go last, and those over the same objects in a row, as making these takes minutes.
-        runs.sort_by_key(|run| (run.workload == Workload::D).then(|| run.contender.is_peer()));
+        runs.sort_by_key(|run| (run.workload == Workload::D).then(|| run.contender.crds()));
         runs
     }
 
-    fn control_plane(&self, for_peers: bool) -> std::sync::Arc<ControlPlane> {
-        let crds = self.peer_crds.as_deref().filter(|_| for_peers).map_or_else(crds::ours, crds::read);
+    fn control_plane(&self, whose: Crds) -> std::sync::Arc<ControlPlane> {
+        let crds = match whose {
+            Crds::Ours => crds::ours(),
+            Crds::Release => crds::read(&release_folder().join("source/deploy/crds")),
+            Crds::Peers => crds::read(self.peer_crds.as_deref().expect("the options have been checked")),
+        };
         ControlPlane::private(&[crds, crds::stand_ins()].concat())
     }
 }
@@ -125,25 +139,26 @@ pub fn run(options: &Options) -> Result<String> {
     if options.jobs {
         return jobs::run(options);
     }
-    let mut results = Results::open(options.out.as_deref(), options.size).context("--out")?;
+    let mut results = Results::open(options.out.as_deref()).context("--out")?;
     let mut schedule = options.schedule();
+    schedule.iter().try_for_each(|run| results.check_size(run)).context("--out")?;
     schedule.retain(|run| !results.has(run));
     let (total, mut planes) = (schedule.len(), BTreeMap::new());
     let mut runs = schedule.into_iter().enumerate().peekable();
     let mut populated = None;
     while let Some((number, mut run)) = runs.next() {
         eprintln!("hack/bench: {} of {total}: {run}", number + 1);
-        let is_peer = run.contender.is_peer();
-        let arena = populated.take().unwrap_or_else(|| {
-            Arena::new(planes.remove(&is_peer).unwrap_or_else(|| options.control_plane(is_peer)), number)
-        });
+        let crds = run.contender.crds();
+        let arena = populated
+            .take()
+            .unwrap_or_else(|| Arena::new(planes.remove(&crds).unwrap_or_else(|| options.control_plane(crds)), number));
         run.figures = workloads::run(&run, &arena, options).with_context(|| run.to_string())?;
         eprintln!("hack/bench:   {}", run.headline());
-        if run.workload == Workload::D && runs.peek().is_some_and(|(_, next)| next.contender.is_peer() == is_peer) {
+        if run.workload == Workload::D && runs.peek().is_some_and(|(_, next)| next.contender.crds() == crds) {
             populated = Some(arena);
         } else if options.reuse {
             arena.clear();
-            planes.insert(is_peer, arena.plane.clone());
+            planes.insert(crds, arena.plane.clone());
         }
         results.add(run).context("--out")?;
     }

@@ -11,14 +11,14 @@ use serde::{Deserialize, Serialize};
 
 use super::contender::Contender;
 use super::targets;
-use super::workloads::Workload::{self, A, B, C, D, E};
+use super::workloads::Workload::{self, A, B, C, D, E, F, G, H};
 
 pub(super) type Figures = BTreeMap<String, f64>;
 
 /// Marks a run that was given up, whose figures are all lower bounds.
 pub(super) const UNFINISHED: &str = "unfinished";
 
-const ROWS: [(Workload, &str, &str); 21] = [
+const ROWS: [(Workload, &str, &str); 27] = [
     (A, "seconds", "time, s"),
     (A, "cpu", "CPU, s"),
     (A, "memory", "memory, MiB"),
@@ -40,6 +40,12 @@ const ROWS: [(Workload, &str, &str); 21] = [
     (D, "writes", "writes"),
     (E, "latency", "until the pods exist, ms"),
     (E, "empty", "memory with no objects, MiB"),
+    (F, "loss_median", "from a loss to the head's label, median, s"),
+    (F, "loss", "at the 99th percentile, s"),
+    (F, "trouble", "from trouble to the status, at worst, s"),
+    (G, "added", "added memory, MiB"),
+    (H, "millicores", "CPU, millicores"),
+    (H, "scrapes", "scrapes a second"),
 ];
 
 #[derive(Debug, Default, Serialize, Deserialize)]
@@ -98,13 +104,12 @@ impl fmt::Display for Summary {
 pub(super) struct Results {
     runs: Vec<Run>,
     file: Option<PathBuf>,
-    pub(super) size: u16,
 }
 
 impl Results {
     /// With the runs that `folder` has already.
-    pub(super) fn open(folder: Option<&Path>, size: u16) -> Result<Self> {
-        let Some(folder) = folder else { return Ok(Self { runs: Vec::new(), file: None, size }) };
+    pub(super) fn open(folder: Option<&Path>) -> Result<Self> {
+        let Some(folder) = folder else { return Ok(Self { runs: Vec::new(), file: None }) };
         fs::create_dir_all(folder).with_context(|| format!("cannot make {}", folder.display()))?;
         let file = folder.join("runs.jsonl");
         let text = match fs::read_to_string(&file) {
@@ -113,10 +118,18 @@ impl Results {
         };
         let runs: Result<Vec<Run>, _> = text.lines().map(serde_json::from_str).collect();
         let runs = runs.with_context(|| format!("{} is damaged; remove it or the bad line", file.display()))?;
-        if let Some(other) = runs.iter().find(|run| run.size != size) {
-            anyhow::bail!("{} has runs of another size; give --size {}, or another folder", file.display(), other.size);
-        }
-        Ok(Self { runs, file: Some(file), size })
+        Ok(Self { runs, file: Some(file) })
+    }
+
+    /// Each workload has one size.
+    pub(super) fn size(&self, workload: Workload) -> Option<u16> {
+        self.runs.iter().find(|run| run.workload == workload).map(|run| run.size)
+    }
+
+    pub(super) fn check_size(&self, run: &Run) -> Result<()> {
+        let (workload, size) = (run.workload, self.size(run.workload).unwrap_or(run.size));
+        ensure!(size == run.size, "it has runs of {workload:?} of another size; give --size {size}, or another folder");
+        Ok(())
     }
 
     pub(super) fn has(&self, run: &Run) -> bool {
@@ -175,17 +188,21 @@ pub(super) fn number(value: f64) -> String {
 
 pub(super) fn render(results: &Results) -> Result<String> {
     ensure!(!results.runs.is_empty(), "there is no run to report; check --workloads, --contenders and --out");
+    let mut contenders = Contender::ALL.to_vec();
+    contenders.retain(|contender| results.runs.iter().any(|run| run.contender == *contender));
     let heading = |first| {
-        format!("| {first} | {} |\n|---|---|---|---|---|\n", Contender::ALL.map(|it| it.to_string()).join(" | "))
+        let names: Vec<_> = contenders.iter().map(Contender::to_string).collect();
+        format!("| {first} | {} |\n|---|{}\n", names.join(" | "), "---|".repeat(names.len()))
     };
     let row = |label: String, cell: &dyn Fn(Contender) -> Option<String>| {
-        let cells = Contender::ALL.map(|contender| cell(contender).unwrap_or_default());
+        let cells: Vec<_> = contenders.iter().map(|contender| cell(*contender).unwrap_or_default()).collect();
         if cells.concat().is_empty() { String::new() } else { format!("| {label} | {} |\n", cells.join(" | ")) }
     };
     let rounds = results.runs.iter().map(|run| run.round + 1).max().unwrap_or_default();
+    let sizes = Workload::ALL.into_iter().filter_map(|it| Some(format!("{it:?} {}%", results.size(it)?)));
     let mut text = format!(
-        "Size: {}%. Rounds: {rounds}. CPU and memory are those of all a contender's processes together.\n\n{}",
-        results.size,
+        "Sizes: {}. Rounds: {rounds}. CPU and memory are those of all a contender's processes together.\n\n{}",
+        sizes.collect::<Vec<_>>().join(", "),
         heading("Median (range)")
     );
     for (workload, key, label) in ROWS {

@@ -2,7 +2,8 @@
 
 use serde_json::{Value, json};
 
-use crate::kind::{CLUSTER, FLEET, POD};
+use crate::kind::{CLUSTER, FLEET, NODE, POD};
+use crate::kubelet::SIMULATED_LABEL;
 use crate::{Object, manifest};
 
 pub(super) const WORKERS: usize = 3;
@@ -11,6 +12,9 @@ pub(super) const PODS: usize = WORKERS + 1;
 
 pub(super) const IMAGE: &str = "example.invalid/vllm:1";
 pub(super) const NEXT_IMAGE: &str = "example.invalid/vllm:2";
+
+/// The nodes that [`node`] describes have this label.
+pub(super) const NODE_POOL_LABEL: &str = "example.com/pool";
 
 pub(super) fn fleet(name: &str, replicas: usize, image: &str) -> Value {
     let spec = json!({
@@ -28,6 +32,21 @@ pub(super) fn cluster(name: &str, workers: usize) -> Value {
 
 pub(super) fn unrelated_pod(name: &str) -> Value {
     manifest::object(POD, name, template(name, "example.invalid/other:1"))
+}
+
+/// Most of a real Node is its list of images, which a kubelet cuts off at 50.
+pub(super) fn node(name: &str) -> Value {
+    let image = |number: usize| {
+        let repository = format!("registry.example.com/platform/image-{number}");
+        json!({"names": [format!("{repository}@sha256:{number:064}"), format!("{repository}:1")], "sizeBytes": 1 << 30})
+    };
+    let capacity = json!({"cpu": "192", "memory": "2Ti", "nvidia.com/gpu": "8", "pods": "110"});
+    let fields = json!({
+        "metadata": {"labels": {SIMULATED_LABEL: "true", NODE_POOL_LABEL: "gpu", "kubernetes.io/hostname": name}},
+        "spec": {"taints": [{"key": "nvidia.com/gpu", "effect": "NoSchedule"}]},
+        "status": {"capacity": capacity, "allocatable": capacity, "images": (0..50).map(image).collect::<Value>()},
+    });
+    manifest::object(NODE, name, fields)
 }
 
 fn cluster_spec(name: &str, workers: usize, image: &str) -> Value {

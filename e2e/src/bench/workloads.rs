@@ -21,7 +21,7 @@ use crate::kind::{CLUSTER, FLEET};
 use crate::{Api, Object};
 
 /// The image of the fleets aside, whose pods must not be counted with the workload's.
-const ASIDE_IMAGE: &str = "example.invalid/vllm:0";
+pub(super) const ASIDE_IMAGE: &str = "example.invalid/vllm:0";
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum, Serialize, Deserialize)]
 #[value(rename_all = "UPPER")]
@@ -37,27 +37,40 @@ pub(super) enum Workload {
     D,
     /// One fleet on an idle system
     E,
+    /// A again, while serving fleets lose workers and other fleets cannot pull their image
+    F,
+    /// A restart over 5,000 nodes
+    G,
+    /// 1,000 model servers to scrape
+    H,
 }
 
 impl Workload {
-    pub(super) const ALL: [Self; 5] = [Self::A, Self::B, Self::C, Self::D, Self::E];
+    pub(super) const ALL: [Self; 8] = [Self::A, Self::B, Self::C, Self::D, Self::E, Self::F, Self::G, Self::H];
 
-    /// The floor has nothing to restart.
     pub(super) fn is_for(self, contender: Contender) -> bool {
-        (self, contender) != (Self::D, Contender::Floor)
+        match self {
+            Self::A | Self::B | Self::C | Self::E => true,
+            // The floor has nothing to restart.
+            Self::D => contender != Contender::Floor,
+            // These need features that the others lack.
+            Self::F => matches!(contender, Contender::Rayfleet | Contender::Release),
+            Self::G | Self::H => contender == Contender::Rayfleet,
+        }
     }
 
     /// Whether rayfleet also runs it at a tenth of the size.
     pub(super) fn has_tenth(self) -> bool {
-        matches!(self, Self::A | Self::B | Self::C)
+        matches!(self, Self::A | Self::B | Self::C | Self::G | Self::H)
     }
 }
 
-struct Trial<'a> {
-    run: &'a Run,
-    arena: &'a Arena,
-    options: &'a Options,
-    processes: Processes,
+/// One run in progress.
+pub(super) struct Trial<'a> {
+    pub(super) run: &'a Run,
+    pub(super) arena: &'a Arena,
+    pub(super) options: &'a Options,
+    pub(super) processes: Processes,
     floor: Option<Floor<'a>>,
 }
 
@@ -80,7 +93,11 @@ pub(super) fn run(run: &Run, arena: &Arena, options: &Options) -> Result<Figures
         Workload::A => trial.many_fleets(),
         Workload::B => trial.large_fleet(),
         Workload::C => trial.large_clusters(),
-        _ => trial.one_fleet(),
+        Workload::D => unreachable!("D has no warm-up"),
+        Workload::E => trial.one_fleet(),
+        Workload::F => trial.reactions(),
+        Workload::G => trial.many_nodes(),
+        Workload::H => trial.many_servers(),
     }?);
     trial.processes.check()?;
     Ok(figures)
@@ -215,7 +232,7 @@ impl Trial<'_> {
         (full * usize::from(self.run.size) / if self.run.tenth { 1000 } else { 100 }).max(1)
     }
 
-    fn names(&self, stem: &str, full: usize) -> Vec<String> {
+    pub(super) fn names(&self, stem: &str, full: usize) -> Vec<String> {
         (0..self.scaled(full)).map(|number| format!("{stem}-{number}")).collect()
     }
 
@@ -226,7 +243,7 @@ impl Trial<'_> {
         Ok((fleet, children))
     }
 
-    async fn bring_up_aside(&self, name: &str) -> Result<()> {
+    pub(super) async fn bring_up_aside(&self, name: &str) -> Result<()> {
         let (arena, wanted) = (self.arena, name.to_owned());
         arena.create(&arena.aside, shapes::fleet(name, 1, ASIDE_IMAGE)).await?;
         arena.until(&arena.aside, FLEET, 1, move |fleet| fleet.name() == wanted && is_available(fleet, 1)).await;
@@ -234,7 +251,7 @@ impl Trial<'_> {
         Ok(())
     }
 
-    async fn until_available(&self, fleets: usize, replicas: usize) -> Result<()> {
+    pub(super) async fn until_available(&self, fleets: usize, replicas: usize) -> Result<()> {
         self.arena.until(&self.arena.main, FLEET, fleets, move |fleet| is_available(fleet, replicas)).await;
         Ok(())
     }
@@ -253,12 +270,12 @@ impl Trial<'_> {
     }
 
     /// Runs what must be done before the measurement.
-    fn prepare<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
+    pub(super) fn prepare<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
         self.timed(work)?.1.context("the preparations did not finish in time; raise --limit")
     }
 
     /// Takes the time of `work`, and all that the contender spends on it and in its wake.
-    fn measure(&self, work: impl Future<Output = Result<Figures>>) -> Result<Figures> {
+    pub(super) fn measure(&self, work: impl Future<Output = Result<Figures>>) -> Result<Figures> {
         let (mark, cpu) = (self.arena.mark(), self.processes.cpu_seconds());
         let (mut figures, own) = self.timed(work)?;
         self.arena.until_quiet();

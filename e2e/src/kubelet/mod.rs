@@ -18,6 +18,7 @@ use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tokio::sync::mpsc::{self, UnboundedSender};
 
+pub(crate) use self::node::LABEL as SIMULATED_LABEL;
 pub use self::rules::{Behaviour, Pods, Rule};
 use self::{node::Node, rules::Rules, sync::Wake};
 use crate::Client;

@@ -11,7 +11,7 @@ use crate::client::{JSON, MERGE_PATCH};
 use crate::kind::{NODE, POD};
 use crate::{Client, Object, manifest};
 
-pub(super) const LABEL: &str = "rayfleet.dev/simulated";
+pub(crate) const LABEL: &str = "rayfleet.dev/simulated";
 
 // After 50 s of silence, the controller-manager marks a node's pods unready.
 const HEARTBEAT: Duration = Duration::from_secs(10);

@@ -18,7 +18,7 @@ fn a_tiny_benchmark_runs_every_workload_and_counts_the_requests() {
     assert!(succeeded, "{progress}");
     let runs = fs::read_to_string(out.join("runs.jsonl")).unwrap();
     let runs: Vec<Value> = runs.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
-    assert!(runs.len() == 12 && runs.iter().all(|run| run["figures"]["unfinished"].is_null()), "{progress}");
+    assert!(runs.len() == 17 && runs.iter().all(|run| run["figures"]["unfinished"].is_null()), "{progress}");
     let figure = |workload: &str, contender: &str, key: &str| {
         let is_it =
             |run: &&Value| run["workload"] == workload && run["contender"] == contender && run["tenth"] == false;
@@ -33,6 +33,9 @@ fn a_tiny_benchmark_runs_every_workload_and_counts_the_requests() {
     }
     assert_eq!(figure("D", "rayfleet", "writes"), 0.0);
     assert!(figure("D", "rayfleet", "reads") > 0.0 && figure("D", "rayfleet", "memory") > 0.0);
+    assert!(figure("F", "rayfleet", "loss") >= figure("F", "rayfleet", "loss_median"));
+    assert!(figure("F", "rayfleet", "trouble") > 0.0);
+    assert!(report.contains("| G: added memory, MiB |") && report.contains("| H: CPU, millicores |"), "{report}");
     assert!(report.contains("| D: writes, in the worst round | 0 | 0 | met |"), "{report}");
     assert!(fs::read_to_string(out.join("chart.svg")).unwrap().contains(">rayfleet</text>"));
 
