@@ -1,11 +1,13 @@
 //! All the objects that belong to one fleet, as one read of the API server shows them.
 
+use std::collections::BTreeMap;
+
 use anyhow::Result;
 use k8s_openapi::api::core::v1 as core;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use ray_api::pod::{PodSpecView, PodState, PodStatusView, Role};
-use ray_api::replica_set::{ContainerFailure, FullStatus, ReplicaSetSpec};
-use ray_api::{RayCluster, RayClusterFleet, RayClusterReplicaSet, keys};
+use ray_api::replica_set::{ContainerFailure, FullStatus, ReplicaSetSpec, TERMINATION_STUCK};
+use ray_api::{RayCluster, RayClusterFleet, RayClusterReplicaSet, keys, names};
 use serde::Deserialize;
 
 use crate::api::{self, Api, controls, name, revision};
@@ -18,6 +20,8 @@ pub(crate) struct Objects {
     pub(crate) replica_sets: Vec<ReplicaSet>,
     clusters: Vec<RayCluster>,
     pods: Vec<Pod>,
+    /// The pods that have outlived their cluster, by its name.
+    leftover_pods: BTreeMap<String, Vec<Pod>>,
 }
 
 #[derive(Default, Deserialize)]
@@ -46,10 +50,26 @@ impl Objects {
         clusters.retain(|cluster| replica_sets.iter().any(|set| controls(&set.metadata, &cluster.metadata)));
         let mut pods = Vec::new();
         for some in clusters.chunks(NAMES_AT_ONCE) {
-            let names: Vec<_> = some.iter().map(|cluster| name(&cluster.metadata)).collect();
-            pods.extend(api.list::<core::Pod, Pod>(&format!("{} in ({})", keys::CLUSTER, names.join(","))).await?);
+            let some: Vec<_> = some.iter().map(|cluster| name(&cluster.metadata)).collect();
+            pods.extend(api.list::<core::Pod, Pod>(&format!("{} in ({})", keys::CLUSTER, some.join(","))).await?);
         }
-        Ok(Self { replica_sets, clusters, pods })
+        let mut leftover_pods = BTreeMap::<_, Vec<_>>::new();
+        if replica_sets.iter().any(|set| set.status.terminating_replicas > 0 || set.has_stuck_clusters()) {
+            let of_fleet = format!("{}={}", keys::FLEET_NAME, names::fleet_label(name(&fleet.metadata)));
+            for pod in api.list::<core::Pod, Pod>(&of_fleet).await? {
+                let Some(cluster) = pod.metadata.labels.as_ref().and_then(|it| it.get(keys::CLUSTER)) else { continue };
+                if !clusters.iter().any(|it| name(&it.metadata) == cluster) {
+                    leftover_pods.entry(cluster.clone()).or_default().push(pod);
+                }
+            }
+        }
+        Ok(Self { replica_sets, clusters, pods, leftover_pods })
+    }
+
+    /// The names and the pods of the clusters that have gone, and still count.
+    pub(crate) fn deleted_clusters_of(&self, set: &ReplicaSet) -> impl Iterator<Item = (&String, &Vec<Pod>)> {
+        let prefix = names::cluster_prefix(name(&set.metadata));
+        self.leftover_pods.iter().filter(move |(cluster, _)| cluster.starts_with(&prefix))
     }
 
     pub(crate) fn clusters_of<'a>(&'a self, set: &'a ReplicaSet) -> impl Iterator<Item = &'a RayCluster> {
@@ -62,6 +82,10 @@ impl Objects {
 }
 
 impl ReplicaSet {
+    fn has_stuck_clusters(&self) -> bool {
+        self.status.conditions.iter().any(|it| it.type_ == TERMINATION_STUCK && it.status == "True")
+    }
+
     /// Whether its fleet has given it up.
     pub(crate) fn has_failed(&self, fleet: &RayClusterFleet) -> bool {
         let failure = fleet.status.as_ref().and_then(|status| status.rollout.failure.as_ref());

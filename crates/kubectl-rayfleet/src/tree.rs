@@ -69,7 +69,8 @@ fn of_fleet(fleet: &RayClusterFleet, children: Vec<Node>) -> Node {
 
 /// None for a revision that has no cluster, wants none, and has not failed.
 fn of_set(objects: &Objects, fleet: &RayClusterFleet, set: &ReplicaSet) -> Option<Node> {
-    let children: Vec<_> = objects.clusters_of(set).map(|cluster| of_cluster(objects, set, cluster)).collect();
+    let mut children: Vec<_> = objects.clusters_of(set).map(|cluster| of_cluster(objects, set, cluster)).collect();
+    children.extend(objects.deleted_clusters_of(set).map(|(name, pods)| of_deleted_cluster(name, pods)));
     let (status, wanted, has_failed) = (&set.status, set.spec.replicas(), set.has_failed(fleet));
     if wanted == 0 && children.is_empty() && !has_failed {
         return None;
@@ -101,6 +102,13 @@ fn of_cluster(objects: &Objects, set: &ReplicaSet, cluster: &RayCluster) -> Node
     }
     let cause = why_unready::of_cluster(objects, set, cluster);
     Node { outgoing, children, ..Node::new("RayCluster", &cluster.metadata, summary, cause) }
+}
+
+fn of_deleted_cluster(name: &str, pods: &[Pod]) -> Node {
+    let metadata = ObjectMeta { name: Some(name.into()), ..ObjectMeta::default() };
+    let cause = Cause::new(TERMINATING, "it is being deleted");
+    let node = Node::new("RayCluster", &metadata, format!("pods left: {}", pods.len()), Some(cause));
+    Node { children: pods.iter().map(of_pod).collect(), ..node }
 }
 
 fn of_pod(pod: &Pod) -> Node {

@@ -57,6 +57,19 @@ fn status_gives_the_cause_at_each_level_and_fails_with_the_rollout() {
 }
 
 #[test]
+fn status_shows_the_pods_that_have_outlived_their_cluster() {
+    let (s, _) = running();
+    s.kubelet().rule(Pods::workers(), Behaviour::HoldTermination);
+    let worker = s.pods("worker").remove(0);
+    s.scale(FLEET, "llm", 0);
+    s.until_count(CLUSTER, 0);
+    s.until(FLEET, "llm", "count it", |fleet| fleet.count("terminatingReplicas") > 0);
+    let tree = run(&s, "status llm");
+    let cluster = format!("cluster {}: pods left", worker.label("ray.io/cluster").unwrap());
+    assert!(tree.contains(&cluster) && tree.contains(worker.name()), "{tree}");
+}
+
+#[test]
 fn history_shows_what_changed_and_undo_goes_back_to_the_last_good_revision() {
     let (s, fleet) = running();
     refused(&s, "undo llm", "no earlier revision");
