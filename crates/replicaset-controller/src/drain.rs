@@ -11,7 +11,7 @@ use reconcile_kit::{Action, Event, Object, Plan, Reasons, Step, length, summaris
 use serde_json::json;
 
 use crate::assess::Assessment;
-use crate::model::{ReplicaSet, is_traceable};
+use crate::model::{ReplicaSet, belongs_by_name};
 use crate::removal::{Permission, Removal, drain_deadline, permission};
 use crate::snapshot::Snapshot;
 
@@ -103,7 +103,7 @@ fn delete(set: &Object<ReplicaSet>, clusters: &[&Assessment]) -> Step {
 fn needs_foreground_deletion(set: &Object<ReplicaSet>, assessed: &Assessment) -> bool {
     let cluster = &assessed.cluster;
     // An unready cluster may have pods that our watch has yet to show.
-    let pods_can_be_counted = assessed.is_ready() && cluster.pods.iter().all(|pod| is_traceable(pod, set));
+    let pods_can_be_counted = assessed.is_ready() && cluster.pods.iter().all(|pod| belongs_by_name(pod, set));
     // In the background, the pods would run on until the last finalizer had gone.
     let has_finalizers = cluster.object.finalizers.names().next().is_some();
     // Whoever has deleted the ReplicaSet may be waiting for all that it owns.

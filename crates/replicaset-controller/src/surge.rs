@@ -14,7 +14,7 @@ use ray_api::ready::TERMINATING;
 use ray_api::rollout::Wait;
 use reconcile_kit::{Cache, Cached, Object, length, summarise};
 
-use crate::model::{Cluster, OwnedClusters, Pod, ReplicaSet, siblings, stuck_at};
+use crate::model::{Cluster, OwnedClusters, Pod, ReplicaSet, belongs_by_name, siblings, stuck_at};
 use crate::stuck;
 
 /// This much of a cluster's name always comes from its fleet's name, if that is so long.
@@ -97,11 +97,11 @@ fn left_by_deleted_siblings(set: &Object<ReplicaSet>, cache: &Cache, now: Timest
         return clusters;
     }
     let siblings = siblings(set, cache);
-    let is_left_behind = |pod: &Cached<Pod>, name: &str| {
+    let is_left_behind = |pod: &Cached<Pod>| {
         let Some(owner) = &pod.meta.controller else { return false };
         match cache.get::<Cluster>(owner) {
             Some(cluster) => cluster.meta.controller.as_ref().is_some_and(|it| cache.get::<ReplicaSet>(it).is_none()),
-            None => !set.could_have_named(name) && !siblings.iter().any(|other| other.could_have_named(name)),
+            None => !belongs_by_name(pod, set) && !siblings.iter().any(|other| belongs_by_name(pod, other)),
         }
     };
     let (label, prefix) = (names::fleet_label(fleet), set.prefix.get(..fleet.len().min(SHARED_PREFIX)));
@@ -109,7 +109,7 @@ fn left_by_deleted_siblings(set: &Object<ReplicaSet>, cache: &Cache, now: Timest
         if pod.fleet.as_deref() == Some(&label)
             && pod.role != Role::Other
             && let Some(name) = &pod.meta.label
-            && is_left_behind(&pod, name)
+            && is_left_behind(&pod)
         {
             *clusters.entry(name.clone()).or_insert(true) &= stuck_at(&pod) <= now;
         }

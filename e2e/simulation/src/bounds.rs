@@ -39,8 +39,9 @@ pub struct Judge {
     outgoing: BTreeSet<Uid>,
     /// Those of them that have had a pod on a node with a Spot notice.
     doomed: BTreeSet<Uid>,
-    /// The clusters that a controller has deleted in the background. They are gone, and their pods may not be.
-    removed: Vec<Rc<Object>>,
+    /// The clusters that a controller has deleted in the background, each after its fleet's UID. They are gone, and
+    /// their pods may not be.
+    removed: Vec<(Uid, Rc<Object>)>,
 }
 
 /// Whether its head and its workers are ready, its model server is alive, and it is not suspended.
@@ -144,7 +145,7 @@ impl Judge {
             };
         };
         if object.kind == Kind::Cluster && change.is_removal && !before.is_deleted() {
-            self.removed.push(before.clone());
+            self.removed.extend(fleet_of(api, before).map(|fleet| (fleet.meta.uid.clone(), before.clone())));
         }
         let is_going = change.is_removal || !stays(object);
         match object.kind {
@@ -162,8 +163,9 @@ impl Judge {
         let Some(all) = siblings(api, cluster).filter(|_| !self.has_adopted) else { return Ok(()) };
         let has_pods = |cluster: &Object| api.children(Kind::Pod, cluster).any(|pod| !is_stuck(api, pod));
         let mut occupying: Vec<_> = all.into_iter().filter(|other| !other.is_deleted() || has_pods(other)).collect();
-        let fleet_of = |cluster: &Object| api.owner(Kind::Set, cluster).and_then(|set| set.owner());
-        occupying.extend(self.removed.iter().filter(|other| fleet_of(other) == fleet_of(cluster) && has_pods(other)));
+        let fleet = fleet_of(api, cluster).map(|fleet| &fleet.meta.uid);
+        let removed = self.removed.iter().filter(|(owner, other)| Some(owner) == fleet && has_pods(other));
+        occupying.extend(removed.map(|(_, other)| other));
         let most = self.specs.iter().map(|fleet| limits(fleet).0).max().unwrap();
         let is_recreate = self.specs[0].spec.value()["strategy"]["type"] == "Recreate";
         match () {
@@ -292,8 +294,12 @@ fn gives_up_no_admission(api: &Api, cluster: &Object) -> Result<(), String> {
 
 /// All the clusters of a cluster's fleet. None if it has no fleet.
 fn siblings<'a>(api: &'a Api, cluster: &Object) -> Option<Vec<&'a Rc<Object>>> {
-    let fleet = api.owner(Kind::Fleet, api.owner(Kind::Set, cluster)?)?;
+    let fleet = fleet_of(api, cluster)?;
     Some(api.children(Kind::Set, fleet).flat_map(|set| api.children(Kind::Cluster, set)).collect())
+}
+
+fn fleet_of<'a>(api: &'a Api, cluster: &Object) -> Option<&'a Rc<Object>> {
+    api.owner(Kind::Fleet, api.owner(Kind::Set, cluster)?)
 }
 
 fn created_pod(api: &Api, pod: &Object) -> Result<(), String> {

@@ -148,8 +148,7 @@ fn check(inputs: &Inputs<'_>, record: &mut Health, repair: &Repair, now: Timesta
 /// Once a repair has deleted all the cluster's pods to restart them, this resets `record` to that of a new cluster. It
 /// gives a verdict only while those pods terminate, when no other check applies.
 fn check_restart(cluster: &ClusterState, record: &mut Health, now: Timestamp) -> Option<Verdict> {
-    record.restart_up_to.as_ref()?;
-    if cluster.pods_to_restart().any(|pod| !pod.meta.is_terminating()) {
+    if record.restart_up_to.is_none() || cluster.pods_to_restart().any(|pod| !pod.meta.is_terminating()) {
         return None;
     }
     let next_stuck_at = cluster.pods_to_restart().map(stuck_at).filter(|time| now < *time).min();
@@ -238,7 +237,8 @@ fn check_crash_loop(inputs: &Inputs<'_>, record: &mut Health, repair: &Repair, n
         None if record.endings >= RESTART_LIMIT => Some(format!("its pods keep failing; {}", record.evidence)),
         None => None,
     };
-    let crash_loop = message.filter(|_| inputs.revision_has_served).map(|it| Cause::new("CrashLoopBackOff", it));
+    let crash_loop =
+        if inputs.revision_has_served { message.map(|it| Cause::new("CrashLoopBackOff", it)) } else { None };
     // A server that has been up can fail before the whole cluster is first seen ready.
     let Some(cause) = crash_loop.or_else(|| inputs.server.confirmed_failure()) else {
         record.crash_looping_since = None;

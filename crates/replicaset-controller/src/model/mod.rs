@@ -13,4 +13,4 @@ pub use node::Node;
 pub(crate) use node::tolerates;
 pub use objects::{Budget, Cluster, Pod, ReplicaSet};
 pub(crate) use objects::{Finalizers, OriginalLabels};
-pub(crate) use owned_clusters::{OwnedClusters, StuckCluster, is_traceable, siblings, stuck_at};
+pub(crate) use owned_clusters::{OwnedClusters, StuckCluster, belongs_by_name, siblings, stuck_at};

@@ -112,7 +112,7 @@ fn pods_of_deleted_clusters(set: &Object<ReplicaSet>, cache: &Cache) -> BTreeMap
     for pod in cache.prefixed::<Pod>(&set.meta.namespace, &set.prefix) {
         let owner_is_gone = pod.meta.controller.as_ref().is_some_and(|owner| cache.get::<Cluster>(owner).is_none());
         if owner_is_gone
-            && is_traceable(&pod, set)
+            && belongs_by_name(&pod, set)
             && let Some(cluster) = pod.meta.label.clone()
         {
             by_cluster.entry(cluster).or_default().push(pod);
@@ -122,7 +122,7 @@ fn pods_of_deleted_clusters(set: &Object<ReplicaSet>, cache: &Cache) -> BTreeMap
 }
 
 /// Whether a pod's name and label lead back to the ReplicaSet, so that it can be counted once its cluster has gone.
-pub(crate) fn is_traceable(pod: &Cached<Pod>, set: &Object<ReplicaSet>) -> bool {
+pub(crate) fn belongs_by_name(pod: &Cached<Pod>, set: &Object<ReplicaSet>) -> bool {
     // An older pod was made for an earlier ReplicaSet of this name.
     pod.role != Role::Other
         && pod.meta.created >= set.meta.created

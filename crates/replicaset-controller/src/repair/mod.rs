@@ -127,6 +127,7 @@ fn restart_or_delete(snapshot: &Snapshot<'_>, assessed: &Assessment, broken: &Br
         let actions = [confirm].into_iter().chain(restart::delete_old_pods(assessed));
         return Step::new(Reasons::new("", "FailedDelete"), actions).scoped(assessed.name()).announced(event);
     }
+    // In the foreground, as `OwnedClusters::replaced` needs the object to tell a repair from a scale-down.
     let delete = Action::DeleteInForeground((&*assessed.cluster.object).into());
     Step::new(Reasons::new("ReplacingCluster", "FailedDelete"), [confirm, delete]).because(&broken.cause.message)
 }
