@@ -81,9 +81,10 @@ impl Controller for FleetController {
         ownership::fleets_concerned_by(changed, cache)
     }
 
-    fn is_urgent(&self, fleet: &Object<Fleet>, changed: &Meta, cache: &Cache) -> bool {
-        let may_lose_a_ready_cluster = fleet.status.ready_replicas > 0;
-        may_lose_a_ready_cluster || cache.get::<ReplicaSet>(&changed.uid).is_some_and(|set| set.has_trouble())
+    fn is_urgent(&self, fleet: &Object<Fleet>, _: Source, changed: &Meta, cache: &Cache) -> bool {
+        let Some(set) = cache.get::<ReplicaSet>(&changed.uid) else { return false };
+        let may_have_lost_a_cluster = fleet.status.ready_replicas > 0 && set.status.ready_replicas < set.desired;
+        may_have_lost_a_cluster || set.has_trouble()
     }
 
     fn plan(&self, fleet: &Object<Fleet>, cache: &Cache, context: &mut Context) -> Plan<FleetStatus> {

@@ -22,7 +22,7 @@ pub fn size(field: &str, bytes: usize, most: usize) -> Result<(), Invalid> {
     Err(Invalid::new(field, problem))
 }
 
-/// How large an object may be. All three controllers must be given the same.
+/// How large an object may be. All controllers must be given the same.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[cfg_attr(feature = "flags", derive(clap::Args))]
 pub struct Limits {

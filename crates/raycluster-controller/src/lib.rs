@@ -20,7 +20,9 @@ use ray_api::cluster::{ClusterStatus, READY};
 use ray_api::keys;
 use reconcile_kit::daemon::{self, Identity};
 use reconcile_kit::hash::Fingerprint;
-use reconcile_kit::{Cache, Context, Controller, Failure, Gauge, Meta, Object, Plan, Source, Uid, Watch, conditions};
+use reconcile_kit::{
+    Cache, Context, Controller, Failure, Gauge, Meta, Object, Plan, Projection, Source, Uid, Watch, conditions,
+};
 use serde_json::Value;
 use settings::{Scheduler, Settings};
 
@@ -93,11 +95,10 @@ impl Controller for ClusterController {
         named.into_iter().chain(owners).map(|cluster| cluster.meta.uid.clone()).collect()
     }
 
-    fn is_urgent(&self, cluster: &Object<Cluster>, changed: &Meta, cache: &Cache) -> bool {
-        let pod = cache.get::<Pod>(&changed.uid);
-        let pod_is_sound = pod.is_some_and(|pod| pod.state.is_ready() && !pod.meta.is_terminating());
-        let may_have_lost_a_pod = !pod_is_sound && conditions::holds(&cluster.status.conditions, READY);
-        may_have_lost_a_pod || pod.is_some_and(|pod| pod.state.has_trouble())
+    fn is_urgent(&self, cluster: &Object<Cluster>, source: Source, changed: &Meta, cache: &Cache) -> bool {
+        let pod = cache.get::<Pod>(&changed.uid).filter(|pod| !pod.meta.is_terminating());
+        let was_ready = conditions::holds(&cluster.status.conditions, READY);
+        source == Pod::SOURCE && ray_api::pod::is_urgent(pod.map(|pod| &pod.state), was_ready)
     }
 
     fn plan(&self, cluster: &Object<Cluster>, cache: &Cache, context: &mut Context) -> Plan<ClusterStatus> {

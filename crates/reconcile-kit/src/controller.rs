@@ -48,7 +48,7 @@ pub trait Controller: 'static {
 
     /// Whether `object` should not wait behind others for its reconcile, now that `changed`, which is of another kind,
     /// has changed or gone. This runs for every change, so it must be cheap.
-    fn is_urgent(&self, _object: &Object<Self::Primary>, _changed: &Meta, _cache: &Cache) -> bool {
+    fn is_urgent(&self, _object: &Object<Self::Primary>, _source: Source, _changed: &Meta, _cache: &Cache) -> bool {
         false
     }
 

@@ -100,11 +100,11 @@ impl<C: Controller> Bench<C> {
         Some(plan)
     }
 
-    /// Whether a change to the object with the UID `changed` is urgent for the object of this name.
-    pub fn is_urgent(&self, name: &str, changed: &str) -> Option<bool> {
+    /// Whether a change to the `T` with the UID `changed` is urgent for the object of this name.
+    pub fn is_urgent<T: Projection>(&self, name: &str, changed: &str) -> Option<bool> {
         let object = self.cache.named::<C::Primary>("ns", name)?;
         let changed = Meta { uid: changed.into(), ..object.meta.clone() };
-        Some(self.controller.is_urgent(object, &changed, &self.cache))
+        Some(self.controller.is_urgent(object, T::SOURCE, &changed, &self.cache))
     }
 
     /// Whether the status of such a plan may wait. None if it has none.

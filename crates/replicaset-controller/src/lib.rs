@@ -35,6 +35,7 @@ use clap::Parser;
 use jiff::Timestamp;
 use model::{Budget, Cluster, LocalQueue, Node, Pod, ReplicaSet, Workload};
 use ray_api::limits::Limits;
+use ray_api::pod;
 use ray_api::replica_set::FullStatus;
 use reconcile_kit::daemon::{self, Flags, Handle, Identity};
 use reconcile_kit::runtime::Runtime;
@@ -131,11 +132,12 @@ impl Controller for ReplicaSetController {
         }
     }
 
-    fn is_urgent(&self, set: &Object<ReplicaSet>, changed: &Meta, cache: &Cache) -> bool {
-        let may_lose_a_ready_cluster = set.status.ready_replicas > 0;
-        may_lose_a_ready_cluster
-            || cache.get::<Pod>(&changed.uid).is_some_and(|pod| pod.state.has_trouble())
-            || cache.get::<Cluster>(&changed.uid).is_some_and(|cluster| cluster.operator_error.is_some())
+    fn is_urgent(&self, set: &Object<ReplicaSet>, source: Source, changed: &Meta, cache: &Cache) -> bool {
+        if source == Pod::SOURCE {
+            let pod = cache.get::<Pod>(&changed.uid).filter(|pod| !pod.meta.is_terminating());
+            return pod::is_urgent(pod.map(|pod| &pod.state), set.status.ready_replicas > 0);
+        }
+        cache.get::<Cluster>(&changed.uid).is_some_and(|cluster| cluster.operator_error.is_some())
     }
 
     fn plan(&self, set: &Object<ReplicaSet>, cache: &Cache, context: &mut Context) -> Plan<FullStatus> {

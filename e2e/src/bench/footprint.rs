@@ -1,4 +1,4 @@
-//! Workloads G and H: what it costs to watch many nodes, and to scrape many model servers.
+//! Workloads G and H: what it costs to hold many nodes, and to scrape many model servers.
 
 use std::fs;
 use std::thread;

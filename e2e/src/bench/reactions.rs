@@ -11,8 +11,8 @@ use serde_json::{Value, json};
 use super::report::{Figures, median};
 use super::shapes::{self, IMAGE, PODS};
 use super::workloads::{ASIDE_IMAGE, Trial};
-use crate::kind::{CLUSTER, FLEET, POD};
 use crate::Object;
+use crate::kind::{CLUSTER, FLEET, POD};
 use crate::kubelet::{Behaviour, Pods};
 
 /// So many serving fleets each lose a worker.
@@ -30,6 +30,8 @@ impl Trial<'_> {
     pub(super) fn reactions(&self) -> Result<Figures> {
         let (arena, fleets) = (self.arena, self.names("fleet", 1000));
         let workers = self.start_serving_fleets(LOSSES.min(fleets.len()))?;
+        // A replacement that was ready at once could heal a cluster before the controller had reacted.
+        arena.aside_kubelet().rule(Pods::workers().image(ASIDE_IMAGE), Behaviour::HoldStart);
         arena.aside_kubelet().rule(Pods::all().image(BAD_IMAGE), Behaviour::ImagePullBackOff);
         let mut manifests = Vec::new();
         for (number, batch) in fleets.chunks(FLEETS_PER_BAD_ONE).enumerate() {

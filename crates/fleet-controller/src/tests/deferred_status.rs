@@ -55,15 +55,22 @@ fn the_next_step_of_a_slow_start_may_wait_too() {
 }
 
 #[test]
-fn a_fleet_goes_first_if_it_serves_or_its_replica_set_has_trouble() {
+fn a_fleet_goes_first_if_its_replica_set_has_trouble_or_loses_a_cluster() {
     let ready = json!({"observedGeneration": 1, "replicas": 1, "readyReplicas": 1, "availableReplicas": 1});
     for (status, expected) in
-        [(json!({}), false), (unready("Starting"), false), (unready("Unschedulable"), true), (ready, true)]
+        [(json!({}), false), (unready("Starting"), false), (unready("Unschedulable"), true), (ready, false)]
     {
         let mut world = new_fleet(status.clone());
         world.reconcile();
         world.reconcile();
         let set = world.sets[0]["metadata"]["name"].as_str().unwrap();
-        assert_eq!(world.bench.is_urgent("f", set), Some(expected), "{status}");
+        assert_eq!(world.bench.is_urgent::<ReplicaSet>("f", set), Some(expected), "{status}");
     }
+    let mut world = World::new(json!({"replicas": 2}));
+    world.sets[0]["status"]["readyReplicas"] = 1.into();
+    world.reconcile();
+    assert_eq!(
+        world.bench.is_urgent::<ReplicaSet>("f", world.sets[0]["metadata"]["name"].as_str().unwrap()),
+        Some(true)
+    );
 }

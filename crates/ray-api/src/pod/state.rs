@@ -130,10 +130,14 @@ impl PodState {
     pub fn is_ready(&self) -> bool {
         self.readiness.is_ok()
     }
+}
 
-    /// Whether it is unready for another reason than a step of an ordinary start.
-    pub fn has_trouble(&self) -> bool {
-        self.readiness.as_ref().is_err_and(|cause| !cause.is_routine())
+/// Whether a pod's new state tells of trouble, or of a loss to an owner that was ready. None stands for a deleted pod.
+pub fn is_urgent(state: Option<&PodState>, owner_was_ready: bool) -> bool {
+    match state.map(|state| &state.readiness) {
+        Some(Ok(_)) => false,
+        Some(Err(cause)) => owner_was_ready || !cause.is_routine(),
+        None => owner_was_ready,
     }
 }
 

@@ -75,6 +75,6 @@ fn a_cluster_goes_first_if_a_pod_has_trouble_or_is_lost() {
             Some(patch) => world.worker("worker", patch),
             None => world.bench.remove::<Pod>("worker"),
         }
-        assert_eq!(world.bench.is_urgent("c", "worker"), Some(expected), "{was_ready} {worker:?}");
+        assert_eq!(world.bench.is_urgent::<Pod>("c", "worker"), Some(expected), "{was_ready} {worker:?}");
     }
 }

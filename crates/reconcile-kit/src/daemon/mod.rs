@@ -182,7 +182,7 @@ async fn serve<C: Controller>(
         }
     };
     let wake = |uid| {
-        first.runtime.wake(uid, jiff::Timestamp::now());
+        first.runtime.wake_urgently(uid, jiff::Timestamp::now());
         first.notify();
     };
     let handle = Handle { wake: &wake, fenced: &fenced };

@@ -15,7 +15,7 @@ pub struct Handle<'a> {
 }
 
 impl Handle<'_> {
-    /// Has an object planned again.
+    /// Has an object planned again, ahead of those that can wait: an observer may have seen a server die.
     pub fn wake(&self, uid: Uid) {
         (self.wake)(uid);
     }

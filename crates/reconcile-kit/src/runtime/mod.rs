@@ -106,7 +106,7 @@ impl<C: Controller> Runtime<C> {
                 let others = self.controller.map_to_primaries(source, &meta, &cache);
                 for uid in meta.controller.clone().into_iter().chain(others) {
                     let Some(object) = cache.get::<C::Primary>(&uid) else { continue };
-                    if self.controller.is_urgent(object, &meta, &cache) {
+                    if self.controller.is_urgent(object, source, &meta, &cache) {
                         queue.add_urgent(uid, now);
                     } else {
                         queue.add(uid, now);
@@ -125,6 +125,11 @@ impl<C: Controller> Runtime<C> {
     /// Queues an object for a reason that the cache does not show.
     pub fn wake(&self, uid: Uid, now: Timestamp) {
         self.queue.borrow_mut().add(uid, now);
+    }
+
+    /// The same, ahead of the objects that can wait.
+    pub(crate) fn wake_urgently(&self, uid: Uid, now: Timestamp) {
+        self.queue.borrow_mut().add_urgent(uid, now);
     }
 
     /// Whether reconciles can run, in some namespace at least.

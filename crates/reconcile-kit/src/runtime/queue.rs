@@ -15,6 +15,7 @@ const LONGEST_DEFERRAL: SignedDuration = SignedDuration::from_secs(120);
 /// Reconciles therefore begin this far apart for each child, and deal with many changes at once.
 const SPACING_PER_CHILD: SignedDuration = SignedDuration::from_millis(2);
 const LONGEST_SPACING: SignedDuration = SignedDuration::from_secs(1);
+const SOON: SignedDuration = SignedDuration::from_secs(1);
 
 #[derive(Default)]
 pub(super) struct Queue {
@@ -23,7 +24,7 @@ pub(super) struct Queue {
     /// The two lines take turns, so that a storm of urgent changes starves nothing.
     last_was_urgent: bool,
     wanted: HashSet<Uid>,
-    /// Those that are wanted for an urgent change.
+    /// Those that have had an urgent change, until their reconciles have dealt with it.
     urgent: HashSet<Uid>,
     running: HashSet<Uid>,
     timers: BTreeSet<(Timestamp, Uid)>,
@@ -61,9 +62,9 @@ impl Queue {
     }
 
     fn leave_line(&mut self) -> Option<(Uid, Timestamp)> {
-        let is_urgent_turn = self.order.is_empty() || !self.last_was_urgent;
-        self.last_was_urgent = is_urgent_turn && !self.urgent_order.is_empty();
-        if self.last_was_urgent { self.urgent_order.pop_front() } else { self.order.pop_front() }
+        let take_urgent = !self.urgent_order.is_empty() && (self.order.is_empty() || !self.last_was_urgent);
+        self.last_was_urgent = take_urgent;
+        if take_urgent { self.urgent_order.pop_front() } else { self.order.pop_front() }
     }
 
     /// The next object, and since when it has waited. It counts as running until [`Self::finish`].
@@ -85,7 +86,6 @@ impl Queue {
                 continue;
             }
             self.wanted.remove(&uid);
-            self.urgent.remove(&uid);
             self.running.insert(uid.clone());
             return Some((uid, since));
         }
@@ -100,8 +100,12 @@ impl Queue {
     pub(super) fn finish(&mut self, uid: Uid, wake: Option<Timestamp>, now: Timestamp) {
         self.running.remove(&uid);
         self.set_timer(&uid, wake);
+        // A reconcile that has waited for the cache, met a conflict or left its status to the next is not the end of it.
+        let runs_again_soon = wake.is_some_and(|wake| wake.duration_since(now) <= SOON);
         if self.wanted.contains(&uid) {
             self.join_line(uid, now);
+        } else if !runs_again_soon {
+            self.urgent.remove(&uid);
         }
     }
 
@@ -207,7 +211,9 @@ mod tests {
         queue.finish("running".into(), None, now);
         let taken: Vec<_> = std::iter::from_fn(|| queue.take(now)).map(|(uid, _)| uid.to_string()).collect();
         assert_eq!(taken, ["moved", "a", "new", "b", "running", "c"]);
-        assert!(queue.urgent.is_empty(), "urgency lasts for one reconcile");
+        queue.finish("moved".into(), Some(now), now);
+        queue.finish("new".into(), Some(after(now, 60)), now);
+        assert!(queue.urgent.contains("moved") && !queue.urgent.contains("new"), "urgency ends with the work");
     }
 
     #[test]

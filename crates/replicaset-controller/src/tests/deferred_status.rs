@@ -67,16 +67,21 @@ fn what_a_rollout_or_its_deadline_waits_for_is_written_at_once() {
 }
 
 #[test]
-fn a_replica_set_goes_first_if_it_serves_or_a_pod_has_trouble() {
+fn a_replica_set_goes_first_if_a_pod_has_trouble_or_a_ready_cluster_loses_one() {
     let waiting = |reason| container(json!({"state": {"waiting": {"reason": reason}}}));
-    for (worker, expected) in
-        [(waiting("ContainerCreating"), false), (waiting("ErrImagePull"), true), (json!({}), true)]
-    {
+    for (was_ready, worker, expected) in [
+        (false, waiting("ContainerCreating"), false),
+        (false, waiting("ErrImagePull"), true),
+        (true, json!({}), false),
+        (true, unready(), true),
+        (true, deleted_at(1030), true),
+    ] {
         let mut world = World::new(json!({"replicas": 1}));
         world.add("s-a", json!({}));
+        world.pod("s-a", "worker", if was_ready { json!({}) } else { unready() });
+        world.reconcile();
+        world.reconcile();
         world.pod("s-a", "worker", worker.clone());
-        world.reconcile();
-        world.reconcile();
-        assert_eq!(world.bench.is_urgent("s", "s-a-worker"), Some(expected), "{worker}");
+        assert_eq!(world.bench.is_urgent::<Pod>("s", "s-a-worker"), Some(expected), "{was_ready} {worker}");
     }
 }
