@@ -43,6 +43,11 @@ fn may_be_in_mid_switch(pending: &Health<'_>, snapshot: &Snapshot<'_>) -> bool {
 }
 
 fn may_take_over(pending: &Health<'_>, snapshot: &Snapshot<'_>, draft: &Draft<'_>) -> bool {
+    // When the strategy is changed in mid-upgrade, what Ray has shown running is only a part of its replicas, or none.
+    let is_at_full_size = snapshot.stored.pending.target_capacity.is_none_or(|capacity| capacity == 100);
+    if !is_at_full_size && !draft.status.active.name.is_empty() {
+        return false;
+    }
     // With a refused spec, no cluster is known to serve what the user wants.
     snapshot.checked.is_ok() && !draft.has_new_edit() && pending.serve == Serve::Serving
 }

@@ -114,3 +114,15 @@ fn the_active_cluster_gets_its_capacity_back_when_the_strategy_and_the_config_ch
     world.plan();
     assert_eq!(world.puts.take()[0].1["target_capacity"], 100);
 }
+
+#[test]
+fn after_a_change_of_strategy_the_new_cluster_gets_all_the_traffic_only_at_its_full_size() {
+    for (capacity, expected) in [(0, OLD), (40, OLD), (100, NEW)] {
+        let mut world = at_step([100, capacity, 0]);
+        world.edit(json!({"upgradeStrategy": {"type": "NewCluster"}}));
+        let plan = world.plan();
+        let services = reconcile_kit::testing::created(&plan, "Service");
+        let serve = services.iter().find(|service| service.name == "s-serve-svc").unwrap();
+        assert_eq!(serve.fields["spec"]["selector"]["ray.io/cluster"], expected, "{capacity}");
+    }
+}

@@ -86,8 +86,9 @@ impl Serve {
         if version == REJECTED {
             return 400;
         }
-        if (version, capacity) != (&head.version, head.capacity) {
-            (head.version, head.capacity) = (version.into(), capacity);
+        let needs_replicas = version != head.version || capacity.unwrap_or(100) != head.capacity.unwrap_or(100);
+        (head.version, head.capacity) = (version.into(), capacity);
+        if needs_replicas {
             head.runs_from = after(now, rng.choice([0, 0, 3, 8]).unwrap());
             // A load that this interrupts does not end.
             self.runs.retain(|run| run.0 != head.cluster || run.2 <= now);
