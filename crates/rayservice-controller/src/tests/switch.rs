@@ -1,7 +1,7 @@
 //! When the traffic moves, and when the old cluster goes.
 
 use ray_api::service::{NEVER_SERVED, RECORDED_SERVE_CONFIG, RETIRED_AT};
-use reconcile_kit::testing::{at, condition, names, patch_of};
+use reconcile_kit::testing::{at, condition, names, owned_by, patch_of};
 use serde_json::json;
 
 use super::{NEW, OLD, World, config, listing};
