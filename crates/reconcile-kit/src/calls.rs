@@ -113,6 +113,15 @@ impl Calls {
         }
     }
 
+    /// Whether a request with another body is on its way to the same place. It could arrive after this one, and undo it.
+    pub fn has_rival_in_flight(&self, call: &Call) -> bool {
+        let mut in_flight = self.entries.iter().filter(|entry| entry.sent_at.is_some()).map(|entry| &entry.call);
+        in_flight.any(|other| {
+            (other.address, &other.method, &other.path) == (call.address, &call.method, &call.path)
+                && other.body != call.body
+        })
+    }
+
     /// Call before each plan.
     pub(crate) fn begin_plan(&mut self, now: Timestamp) {
         (self.now, self.next_due) = (now, None);
@@ -193,7 +202,10 @@ mod tests {
         };
         let mut calls = Calls::default();
         assert_eq!([0, 5].map(|second| plan(&mut calls, second)), [(false, None, 1), (false, None, 0)]);
+        let rival = Call { body: "{}".into(), ..call.clone() };
+        assert!(calls.has_rival_in_flight(&rival) && !calls.has_rival_in_flight(&call));
         calls.end(&call, Err("refused".into()), at(6));
+        assert!(!calls.has_rival_in_flight(&rival));
         let later = [7, 9, 17].map(|second| plan(&mut calls, second));
         assert_eq!(later, [(true, Some(at(9)), 0), (true, None, 1), (false, None, 0)]);
         calls.end(&call, Err("refused".into()), at(18));

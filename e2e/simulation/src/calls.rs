@@ -30,6 +30,8 @@ pub struct Calls {
     pub fault_odds: Option<u32>,
     pub down_until: Timestamp,
     pub lies: u64,
+    /// The pods that a crashed caller's write has reached only after a delay.
+    pub late_writes: Vec<String>,
 }
 
 struct Exchange {
@@ -63,6 +65,10 @@ impl Calls {
         self.exchanges.push(Exchange { call, due, times_out, stage, is_awaited: true });
     }
 
+    pub fn has_write_in_flight(&self) -> bool {
+        self.exchanges.iter().any(|exchange| !exchange.call.call.body.is_empty())
+    }
+
     /// For when the caller has crashed. Its requests may still arrive.
     pub fn drop_answers(&mut self) {
         self.exchanges.iter_mut().for_each(|exchange| exchange.is_awaited = false);
@@ -82,6 +88,10 @@ impl Calls {
             Stage::ToHead { process } => process,
         };
         let call = &exchange.call.call;
+        let sent_at = after(exchange.times_out, -i64::from(call.timeout_seconds));
+        if !exchange.is_awaited && !call.body.is_empty() && after(sent_at, 1) < now {
+            self.late_writes.push(call.pod.to_string());
+        }
         let is_same_head = heads.process(&call.pod, now) == Some(process);
         let mut result = if is_same_head { Ok(heads.answer(call, now, rng)) } else { Err("reset".into()) };
         exchange.due = self.arrival(now, exchange.times_out, rng);

@@ -249,6 +249,10 @@ impl World {
         } else {
             self.services.program_gateway(&mut self.api);
         }
+        for pod in self.calls.late_writes.drain(..) {
+            self.services.note_late_write(&pod);
+            *self.tally.entry("late-write").or_default() += 1;
+        }
         self.publish("ray", None)?;
         if has_jobs { self.jobs.check_runs() } else { self.services.check_serving(&self.api) }
     }

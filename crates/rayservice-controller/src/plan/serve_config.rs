@@ -112,6 +112,10 @@ fn send(mut config: Value, proof: Proof, ray: &Ray<'_>, snapshot: &Snapshot<'_>,
         return Delivery::OnItsWay;
     }
     let (likeness, call) = (ray.listing.likeness(&config), ray.dashboard.put_applications(&config));
+    // Until an earlier config has arrived or timed out, neither a listing nor a PUT settles what Ray will have.
+    if draft.context.calls.has_rival_in_flight(&call) {
+        return Delivery::OnItsWay;
+    }
     let put = last_put(&call, draft);
     if matches!(put, Put::Accepted { .. }) {
         let note = format!("RayCluster {name} has taken its Serve config");

@@ -43,9 +43,13 @@ fn may_be_in_mid_switch(pending: &Health<'_>, snapshot: &Snapshot<'_>) -> bool {
 }
 
 fn may_take_over(pending: &Health<'_>, snapshot: &Snapshot<'_>, draft: &Draft<'_>) -> bool {
-    // When the strategy is changed in mid-upgrade, what Ray has shown running is only a part of its replicas, or none.
-    let is_at_full_size = snapshot.stored.pending.target_capacity.is_none_or(|capacity| capacity == 100);
-    if !is_at_full_size && !draft.status.active.name.is_empty() {
+    // After an incremental upgrade has been cut short, what Ray has shown running may be a part of its replicas, or none.
+    let is_large_enough = match snapshot.stored.pending.target_capacity {
+        None | Some(100) => true,
+        Some(0) => false,
+        Some(_) => draft.status.active.name.is_empty(),
+    };
+    if !is_large_enough {
         return false;
     }
     // With a refused spec, no cluster is known to serve what the user wants.

@@ -59,6 +59,11 @@ impl Services {
         self.judge.check_change(api, by, change, &self.serve)
     }
 
+    /// Ray's API has no preconditions, so a config from before a crash can undo a later one until the next poll.
+    pub fn note_late_write(&mut self, head: &str) {
+        self.judge.struck.extend(head.split_once("-head-").map(|(cluster, _)| cluster.into()));
+    }
+
     pub fn check_serving(&self, api: &Api) -> Result<(), String> {
         self.judge.check_serving(api, &self.serve)
     }

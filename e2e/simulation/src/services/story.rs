@@ -45,7 +45,10 @@ pub fn tell(world: &mut World) -> Result<(), String> {
     world.say("the faults stop", "");
     relent(world);
     world.publish("user", None)?;
-    advance_until(world, |world| world.is_caught_up() && check_at_rest(&world.api, &world.services.serve).is_ok())?;
+    advance_until(world, |world| {
+        let is_quiet = world.is_caught_up() && !world.calls.has_write_in_flight();
+        is_quiet && check_at_rest(&world.api, &world.services.serve).is_ok()
+    })?;
     check_at_rest(&world.api, &world.services.serve)?;
     let judge = &world.services.judge;
     let counts =
