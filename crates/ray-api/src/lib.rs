@@ -16,6 +16,7 @@ pub mod kueue;
 pub mod limits;
 pub mod names;
 pub mod pod;
+pub mod pool;
 pub mod quantity;
 pub mod ready;
 pub mod repair;

@@ -4,7 +4,6 @@
 //! Templates therefore stay text, which is also several times smaller than a parsed tree.
 
 use std::borrow::Cow;
-use std::collections::HashSet;
 use std::fmt;
 use std::hash::{Hash, Hasher};
 use std::marker::PhantomData;
@@ -17,9 +16,11 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
+use crate::pool::Pool;
+
 /// JSON text with the schema of `T`. Copies with equal text share one allocation, and only they compare equal.
 pub struct Shared<T> {
-    text: Text,
+    text: Arc<Text>,
     view: PhantomData<fn() -> T>,
 }
 
@@ -43,12 +44,11 @@ impl<T> Shared<T> {
     }
 }
 
-#[derive(Clone)]
-struct Text(Arc<RawValue>);
+struct Text(Box<RawValue>);
 
 impl PartialEq for Text {
     fn eq(&self, other: &Self) -> bool {
-        Arc::ptr_eq(&self.0, &other.0) || self.0.get() == other.0.get()
+        self.0.get() == other.0.get()
     }
 }
 
@@ -60,32 +60,11 @@ impl Hash for Text {
     }
 }
 
-#[derive(Default)]
-struct Pool {
-    texts: HashSet<Text>,
-    sweep_at: usize,
-}
-
-impl Pool {
-    fn intern(&mut self, text: Text) -> Text {
-        if let Some(known) = self.texts.get(&text) {
-            return known.clone();
-        }
-        // Sweeping whenever the pool has doubled keeps the cost per insert constant.
-        if self.texts.len() >= self.sweep_at {
-            self.texts.retain(|text| Arc::strong_count(&text.0) > 1);
-            self.sweep_at = self.texts.len() * 2 + 16;
-        }
-        self.texts.insert(text.clone());
-        text
-    }
-}
-
 impl<'de, T> Deserialize<'de> for Shared<T> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        static POOL: LazyLock<Mutex<Pool>> = LazyLock::new(Mutex::default);
-        let text = Text(Box::<RawValue>::deserialize(deserializer)?.into());
-        Ok(Self { text: POOL.lock().intern(text), view: PhantomData })
+        static POOL: LazyLock<Mutex<Pool<Text>>> = LazyLock::new(Mutex::default);
+        let text = Text(Box::<RawValue>::deserialize(deserializer)?);
+        Ok(Self { text: POOL.lock().share(text), view: PhantomData })
     }
 }
 
@@ -135,17 +114,7 @@ mod tests {
     #[test]
     fn equal_copies_share_their_text() {
         let [a, b]: [Shared<Value>; 2] = serde_json::from_str(r#"[{"new":1},{"new":1}]"#).unwrap();
-        assert!(Arc::ptr_eq(&a.text.0, &b.text.0));
+        assert!(Arc::ptr_eq(&a.text, &b.text));
         assert_eq!(serde_json::to_string(&a).unwrap(), r#"{"new":1}"#);
-    }
-
-    #[test]
-    fn unused_texts_are_forgotten() {
-        let text = |n: u32| Text(RawValue::from_string(n.to_string()).unwrap().into());
-        let mut pool = Pool::default();
-        let kept = pool.intern(text(0));
-        (1..1000).for_each(|n| drop(pool.intern(text(n))));
-        assert!(pool.texts.len() < 32);
-        assert!(Arc::ptr_eq(&kept.0, &pool.intern(text(0)).0));
     }
 }

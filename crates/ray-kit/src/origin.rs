@@ -58,16 +58,12 @@ pub fn head_service(kind: &str, name: &str, of_cluster: &ClusterService) -> Opti
 
 /// Adds `finalizer` to an object that has these others.
 pub fn add_finalizer<T: Projection>(object: &Object<T>, present: &[String], finalizer: &str) -> Step {
-    let finalizers = [present, &[finalizer.into()]].concat();
-    let patch = Action::merge(object, json!({"metadata": {"finalizers": finalizers}}));
-    Step::new(Reasons::new("", "FailedToAddFinalizer"), [patch])
+    Step::new(Reasons::new("", "FailedToAddFinalizer"), [Action::add_finalizer(object, present, finalizer)])
 }
 
 /// Takes `finalizer` from those that an object has.
 pub fn remove_finalizer<T: Projection>(object: &Object<T>, present: &[String], finalizer: &str) -> Step {
-    let others: Vec<_> = present.iter().filter(|name| *name != finalizer).collect();
-    let patch = Action::merge(object, json!({"metadata": {"finalizers": others}}));
-    Step::new(Reasons::new("", "FailedToRemoveFinalizer"), [patch])
+    Step::new(Reasons::new("", "FailedToRemoveFinalizer"), [Action::remove_finalizer(object, present, finalizer)])
 }
 
 /// Deletes those that are not going already.

@@ -12,7 +12,8 @@ pub(crate) fn of(cluster: &Object<Cluster>) -> Vec<Gauge> {
         Gauge { name, help, labels, value }
     };
     let owner = cluster.labels.get(keys::ORIGIN_KIND).map_or("None", String::as_str);
-    let provisioned = conditions::holding(&cluster.status.conditions, PROVISIONED);
+    let status = cluster.status.unpack();
+    let provisioned = conditions::holding(&status.conditions, PROVISIONED);
     let mut gauges = vec![
         gauge(
             "kuberay_cluster_info",

@@ -16,13 +16,11 @@ use std::process::ExitCode;
 use jiff::Timestamp;
 use observed::{Account, Binding, Cluster, HeadService, Ingress, Job, PeerService, Pod};
 use observed::{PluginsGroup, Role, Route, ServeService, VolcanoGroup};
-use ray_api::cluster::{ClusterStatus, READY};
+use ray_api::cluster::ClusterStatus;
 use ray_api::keys;
 use reconcile_kit::daemon::{self, Identity};
 use reconcile_kit::hash::Fingerprint;
-use reconcile_kit::{
-    Cache, Context, Controller, Failure, Gauge, Meta, Object, Plan, Projection, Source, Uid, Watch, conditions,
-};
+use reconcile_kit::{Cache, Context, Controller, Failure, Gauge, Meta, Object, Plan, Projection, Source, Uid, Watch};
 use serde_json::Value;
 use settings::{Scheduler, Settings};
 
@@ -97,8 +95,7 @@ impl Controller for ClusterController {
 
     fn is_urgent(&self, cluster: &Object<Cluster>, source: Source, changed: &Meta, cache: &Cache) -> bool {
         let pod = cache.get::<Pod>(&changed.uid).filter(|pod| !pod.meta.is_terminating());
-        let was_ready = conditions::holds(&cluster.status.conditions, READY);
-        source == Pod::SOURCE && ray_api::pod::is_urgent(pod.map(|pod| &pod.state), was_ready)
+        source == Pod::SOURCE && ray_api::pod::is_urgent(pod.map(|pod| &pod.state), cluster.is_ready)
     }
 
     fn plan(&self, cluster: &Object<Cluster>, cache: &Cache, context: &mut Context) -> Plan<ClusterStatus> {
@@ -118,7 +115,7 @@ impl Controller for ClusterController {
     fn status_can_be_deferred(&self, cluster: &Object<Cluster>, status: &ClusterStatus) -> bool {
         // A RayService waits for HeadPodReady, and its workers are unready until it has acted on that.
         let is_for_service = cluster.labels.get(keys::ORIGIN_KIND).is_some_and(|kind| kind == "RayService");
-        !is_for_service && plan::status::status_can_be_deferred(&cluster.status, status)
+        !is_for_service && plan::status::status_can_be_deferred(&cluster.status.unpack(), status)
     }
 
     fn startup_blocker(&self, cache: &Cache) -> Option<String> {

@@ -1,14 +1,17 @@
 //! What the cache keeps of each kind.
 
+use std::sync::Arc;
+
 use k8s_openapi::api::core::v1 as core;
 use k8s_openapi::api::{batch, networking, rbac};
-use ray_api::cluster::{ClusterSpec, ClusterStatus};
+use ray_api::cluster::{ClusterSpec, ClusterStatus, READY};
 use ray_api::pod::{self, PodState};
+use ray_api::pool::share_map;
 use ray_api::{RayCluster, StringMap, keys};
 use ray_kit::converge;
 use ray_kit::gang::{self, GangSpec};
 use ray_kit::service::{SELECTED, ServiceSpec};
-use reconcile_kit::{Kind, NewObject, Projection, RawObject, Source};
+use reconcile_kit::{Kind, NewObject, Projection, RawObject, Source, conditions};
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
@@ -17,15 +20,17 @@ use crate::packed::Packed;
 /// A RayCluster.
 #[derive(Debug)]
 pub struct Cluster {
-    pub(crate) labels: StringMap,
-    pub(crate) annotations: StringMap,
+    pub(crate) labels: Arc<StringMap>,
+    pub(crate) annotations: Arc<StringMap>,
     pub(crate) finalizers: Vec<String>,
     /// The spec, or why it cannot be read.
     pub(crate) spec: Result<ClusterSpec, String>,
     pub(crate) spec_bytes: usize,
     /// `spec.suspend`, even if the rest of the spec cannot be read.
     pub(crate) suspend: bool,
-    pub(crate) status: ClusterStatus,
+    pub(crate) status: Packed<ClusterStatus>,
+    /// Whether the status says so. Every change to a pod asks, which is too often to unpack it.
+    pub(crate) is_ready: bool,
 }
 
 #[derive(Default, Deserialize)]
@@ -44,18 +49,18 @@ impl Projection for Cluster {
             Ok(spec) => spec.suspend,
             Err(_) => raw.spec::<OnlySuspend>().unwrap_or_default().suspend,
         };
-        let (mut status, metadata) = (raw.status::<ClusterStatus>(), raw.metadata);
+        let (status, metadata) = (raw.status::<ClusterStatus>(), raw.metadata);
         // Decoding leaves room for several more.
         spec.iter_mut().for_each(|spec| spec.worker_group_specs.shrink_to_fit());
-        status.conditions.shrink_to_fit();
         Self {
-            labels: metadata.labels,
-            annotations: metadata.annotations,
+            labels: share_map(metadata.labels),
+            annotations: share_map(metadata.annotations),
             finalizers: metadata.finalizers,
             spec,
             spec_bytes,
             suspend,
-            status,
+            is_ready: conditions::holds(&status.conditions, READY),
+            status: Packed::new(&status),
         }
     }
 }

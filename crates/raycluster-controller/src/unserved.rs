@@ -134,7 +134,7 @@ pub(crate) fn startup_blocker(cache: &Cache) -> Option<String> {
 /// Whether there are clusters, and none has the condition that only this controller sets.
 fn is_first_takeover(cache: &Cache) -> bool {
     let mut clusters = cache.all::<Cluster>().peekable();
-    clusters.peek().is_some() && !clusters.any(|it| it.status.conditions.iter().any(|it| it.type_ == READY))
+    clusters.peek().is_some() && !clusters.any(|it| it.status.unpack().conditions.iter().any(|it| it.type_ == READY))
 }
 
 pub(crate) fn gauges(cache: &Cache) -> Vec<Gauge> {

@@ -42,6 +42,17 @@ impl Action {
         Self::Patch(object.into(), Patch::Merge(patch))
     }
 
+    /// Adds `finalizer` to an object that has these others.
+    pub fn add_finalizer<T: Projection>(object: &Object<T>, present: &[String], finalizer: &str) -> Self {
+        Self::merge(object, json!({"metadata": {"finalizers": ([present, &[finalizer.into()]].concat())}}))
+    }
+
+    /// Takes `finalizer` from those that an object has.
+    pub fn remove_finalizer<T: Projection>(object: &Object<T>, present: &[String], finalizer: &str) -> Self {
+        let others: Vec<_> = present.iter().filter(|name| *name != finalizer).collect();
+        Self::merge(object, json!({"metadata": {"finalizers": others}}))
+    }
+
     /// Removes the controller's owner reference.
     pub fn release<T: Projection>(object: &Object<T>) -> Self {
         let meta = &object.meta;

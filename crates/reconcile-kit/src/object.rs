@@ -91,6 +91,17 @@ impl Meta {
         }
     }
 
+    /// Uses `other`'s copy of each text that the two have in common.
+    pub(crate) fn share_texts_with(&mut self, other: &Meta) {
+        let theirs = || std::iter::once(&other.namespace).chain(&other.label).chain(&other.controller);
+        let ours = std::iter::once(&mut self.namespace).chain(&mut self.label).chain(&mut self.controller);
+        for text in ours.chain(&mut self.owners) {
+            if let Some(same) = theirs().find(|same| **same == *text) {
+                *text = same.clone();
+            }
+        }
+    }
+
     /// Whether it is being deleted.
     pub fn is_terminating(&self) -> bool {
         self.deleted.is_some()

@@ -105,7 +105,7 @@ fn needs_foreground_deletion(set: &Object<ReplicaSet>, assessed: &Assessment) ->
     // An unready cluster may have pods that our watch has yet to show.
     let pods_can_be_counted = assessed.is_ready() && cluster.pods.iter().all(|pod| belongs_by_name(pod, set));
     // In the background, the pods would run on until the last finalizer had gone.
-    let has_finalizers = cluster.object.finalizers.names().next().is_some();
+    let has_finalizers = !cluster.object.finalizers.names().is_empty();
     // Whoever has deleted the ReplicaSet may be waiting for all that it owns.
     !pods_can_be_counted || has_finalizers || set.meta.is_terminating()
 }

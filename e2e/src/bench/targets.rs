@@ -68,7 +68,9 @@ fn growth(results: &Results, workload: Workload, cost: impl Fn(&Figures) -> Opti
         return None;
     }
     let [full, tenth] = [false, true].map(|tenth| results.summarise(workload, Rayfleet, tenth, cost));
-    Some(full?.median / 10.0 / tenth?.median)
+    let (full, tenth) = (full?.median, tenth?.median);
+    // A difference of two memory readings can be nothing, or less.
+    (tenth > 0.0).then(|| full / 10.0 / tenth)
 }
 
 #[cfg(test)]

@@ -11,7 +11,7 @@ mod tests;
 pub use exit::Exit;
 pub use probe::{NODE_HEALTH_PATH, RAYLET_HEALTH_PATH};
 pub use state::*;
-pub use stuck::{STUCK_SECONDS, describe_stuck};
+pub use stuck::{STUCK_SECONDS, describe_stuck, stuck_at};
 pub use template::*;
 
 // Where an earlier release had it.

@@ -7,7 +7,6 @@ use ray_api::ready::TERMINATING;
 use ray_api::{names, validate};
 use reconcile_kit::conditions::after;
 use reconcile_kit::{Action, Event, Object, Reasons, Step};
-use serde_json::json;
 
 use super::draft::Draft;
 use super::snapshot::{Snapshot, is_orphan};
@@ -17,14 +16,15 @@ use crate::observed::Job;
 use crate::pod::Blueprint;
 use crate::pod::redis::CLEANUP_SECONDS;
 
+const FINALIZER_REASONS: Reasons = Reasons::new("", "FailedToUpdateFinalizers");
 const KEYS_REMAIN: &str = "the cluster's keys may remain in Redis";
 
 /// Adds the finalizer, before any pod can write a key. Gives whether it was missing.
 pub(super) fn add_finalizer(blueprint: &Blueprint<'_>, snapshot: &Snapshot<'_>, draft: &mut Draft<'_>) -> bool {
     let missing = blueprint.cluster.is_fault_tolerant() && snapshot.settings.clean_redis && !is_protected(snapshot);
     if missing {
-        let finalizers = snapshot.cluster.finalizers.iter().map(String::as_str).chain([CLEANUP_FINALIZER]);
-        draft.plan.push(set_finalizers(snapshot, finalizers));
+        let patch = Action::add_finalizer(snapshot.cluster, &snapshot.cluster.finalizers, CLEANUP_FINALIZER);
+        draft.plan.push(Step::new(FINALIZER_REASONS, [patch]));
     }
     missing
 }
@@ -38,7 +38,7 @@ pub(super) fn finalize(controller: &ClusterController, snapshot: &Snapshot<'_>, 
     let deadline = after(snapshot.meta.deleted.unwrap_or(snapshot.now), timeout);
     let Some(wait) = clean(controller, snapshot, draft) else { return };
     // A namespace that is being deleted admits no Job, and takes an inner Redis with it.
-    let is_hopeless = snapshot.cluster.status.reason.contains("because it is being terminated");
+    let is_hopeless = snapshot.status.reason.contains("because it is being terminated");
     if snapshot.now >= deadline || is_hopeless {
         let note = format!("Gave up {wait}; {KEYS_REMAIN}");
         // A Job that ran on could remove the keys of a successor.
@@ -133,13 +133,6 @@ fn is_protected(snapshot: &Snapshot<'_>) -> bool {
 }
 
 fn release(snapshot: &Snapshot<'_>) -> Step {
-    set_finalizers(
-        snapshot,
-        snapshot.cluster.finalizers.iter().map(String::as_str).filter(|other| *other != CLEANUP_FINALIZER),
-    )
-}
-
-fn set_finalizers<'a>(snapshot: &Snapshot<'_>, finalizers: impl Iterator<Item = &'a str>) -> Step {
-    let patch = json!({"metadata": {"finalizers": finalizers.collect::<Vec<_>>()}});
-    Step::new(Reasons::new("", "FailedToUpdateFinalizers"), [Action::merge(snapshot.cluster, patch)])
+    let patch = Action::remove_finalizer(snapshot.cluster, &snapshot.cluster.finalizers, CLEANUP_FINALIZER);
+    Step::new(FINALIZER_REASONS, [patch])
 }

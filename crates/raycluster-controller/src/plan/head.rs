@@ -88,7 +88,7 @@ pub(super) fn is_due_for_replacement(pod: &Cached<Pod>, snapshot: &Snapshot<'_>,
     if !pod.state.ended {
         return false;
     }
-    let down = find(&snapshot.cluster.status.conditions, READY).filter(|ready| ready.status != "True");
+    let down = find(&snapshot.status.conditions, READY).filter(|ready| ready.status != "True");
     let down_for = down.map_or(0, |down| pod.meta.created.duration_since(down.last_transition_time.0).as_secs());
     // At least 2 s, as the creation time is rounded down to a second.
     let due = after(pod.meta.created, down_for.clamp(2, LONGEST_BACKOFF_SECONDS));

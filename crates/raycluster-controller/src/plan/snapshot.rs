@@ -1,8 +1,8 @@
 //! One cluster and its pods, as the cache shows them.
 
 use jiff::Timestamp;
-use ray_api::cluster::{READY, TAKEN_OVER};
-use ray_api::pod::{Role, STUCK_SECONDS};
+use ray_api::cluster::{ClusterStatus, READY, TAKEN_OVER};
+use ray_api::pod::{Role, stuck_at};
 use reconcile_kit::{Action, Cache, Cached, Context, Meta, Object, Projection, Target, conditions};
 
 use crate::observed::{Cluster, Pod};
@@ -12,6 +12,8 @@ pub(super) struct Snapshot<'a> {
     pub(super) settings: &'a Settings,
     pub(super) cluster: &'a Object<Cluster>,
     pub(super) meta: &'a Meta,
+    /// The cluster's status as it is stored.
+    pub(super) status: ClusterStatus,
     pub(super) cache: &'a Cache,
     pub(super) now: Timestamp,
     /// Whether the present spec has been acted on.
@@ -32,17 +34,18 @@ impl<'a> Snapshot<'a> {
         let meta = &cluster.meta;
         let labelled = cache.labelled_for::<Pod>(meta).into_iter();
         let (pods, other_pods) = labelled.partition(|pod| pod.meta.is_controlled_by(meta) && pod.role != Role::Other);
-        let is_observed = context.has_observed(meta, cluster.status.observed_generation);
-        Self { settings, cluster, meta, cache, now: context.now, is_observed, pods, other_pods }
+        let status = cluster.status.unpack();
+        let is_observed = context.has_observed(meta, status.observed_generation);
+        Self { settings, cluster, meta, status, cache, now: context.now, is_observed, pods, other_pods }
     }
 
     pub(super) fn holds(&self, condition: &str) -> bool {
-        self.settings.gates.conditions && conditions::holds(&self.cluster.status.conditions, condition)
+        self.settings.gates.conditions && conditions::holds(&self.status.conditions, condition)
     }
 
     /// Whether another operator ran the cluster last, or did when it had this spec.
     pub(super) fn is_taken_over(&self) -> bool {
-        let status = &self.cluster.status;
+        let status = &self.status;
         let generation = |kind| conditions::find(&status.conditions, kind)?.observed_generation;
         // KubeRay neither writes nor removes our Ready condition.
         let is_ours = generation(READY) == Some(status.observed_generation);
@@ -51,7 +54,7 @@ impl<'a> Snapshot<'a> {
 
     /// Whether a pod that we would delete is kept, because it predates our takeover from KubeRay.
     pub(super) fn spares(&self, pod: &Object<Pod>) -> bool {
-        let takeover = conditions::find(&self.cluster.status.conditions, TAKEN_OVER);
+        let takeover = conditions::find(&self.status.conditions, TAKEN_OVER);
         // It may be ours, from before KubeRay had the cluster for a while.
         let is_older = self.settings.gates.conditions
             && takeover.is_none_or(|since| pod.meta.created <= since.last_transition_time.0);
@@ -60,12 +63,12 @@ impl<'a> Snapshot<'a> {
 
     /// Whether a deleted pod is so far past its deadline that its node must be dead.
     pub(super) fn is_stuck(&self, pod: &Object<Pod>) -> bool {
-        stuck_at(pod).is_some_and(|time| time <= self.now)
+        pod.meta.deleted.is_some_and(|deadline| stuck_at(deadline) <= self.now)
     }
 
     /// When the next terminating pod turns stuck.
     pub(super) fn next_stuck_at(&self) -> Option<Timestamp> {
-        self.pods.iter().filter_map(|pod| stuck_at(pod)).filter(|time| self.now < *time).min()
+        self.pods.iter().filter_map(|pod| pod.meta.deleted).map(stuck_at).filter(|time| self.now < *time).min()
     }
 
     pub(super) fn heads(&self) -> impl Iterator<Item = &Cached<Pod>> {
@@ -86,10 +89,6 @@ impl<'a> Snapshot<'a> {
         let orphans = self.other_pods.iter().filter(|pod| pod.role != Role::Other && is_orphan(&pod.meta));
         orphans.map(|pod| (&**pod).into())
     }
-}
-
-fn stuck_at(pod: &Object<Pod>) -> Option<Timestamp> {
-    pod.meta.deleted.map(|deadline| conditions::after(deadline, STUCK_SECONDS))
 }
 
 pub(super) fn is_orphan(meta: &Meta) -> bool {

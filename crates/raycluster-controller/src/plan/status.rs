@@ -22,7 +22,7 @@ use crate::settings::Settings;
 
 /// The stored status, but not ready for this cause.
 pub(super) fn unready(snapshot: &Snapshot<'_>, cause: &Cause) -> ClusterStatus {
-    let mut status = ClusterStatus { observed_generation: snapshot.meta.generation, ..snapshot.cluster.status.clone() };
+    let mut status = ClusterStatus { observed_generation: snapshot.meta.generation, ..snapshot.status.clone() };
     Editor::new(&mut status.conditions, snapshot.meta.generation, snapshot.now).set(
         cluster::READY,
         false,
@@ -39,7 +39,7 @@ pub(super) fn report(
     draft: Draft<'_>,
 ) -> Plan<ClusterStatus> {
     let Draft { mut plan, wait, ignored, spared, .. } = draft;
-    let stored = &snapshot.cluster.status;
+    let stored = &snapshot.status;
     let mut status = ClusterStatus { observed_generation: snapshot.meta.generation, ..stored.clone() };
     let mut readiness = Ok(snapshot.now);
     if let Ok(spec) = &snapshot.cluster.spec {
@@ -206,7 +206,7 @@ pub(crate) fn finalize_status(
     failures: &[Failure],
     now: Timestamp,
 ) -> Option<ClusterStatus> {
-    let stored = &cluster.status;
+    let stored = cluster.status.unpack();
     let failure = failures.first().map(|failure| (failure.reasons.condition, failure.message.as_str()));
     let mut editor = Editor::new(&mut status.conditions, cluster.meta.generation, now);
     editor.flag(REPLICA_FAILURE, failure);
@@ -227,7 +227,7 @@ pub(crate) fn finalize_status(
     if status.state != stored.state {
         status.state_transition_times.insert(status.state.clone(), conditions::time(now));
     }
-    (status != *stored).then(|| ClusterStatus { last_update_time: Some(conditions::time(now)), ..status })
+    (status != stored).then(|| ClusterStatus { last_update_time: Some(conditions::time(now)), ..status })
 }
 
 /// Whether a cluster that was on its way up still is, with nothing lost or edited, and no trouble come or gone.

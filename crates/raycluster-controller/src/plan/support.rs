@@ -81,7 +81,7 @@ fn unsupported(spec: &ClusterSpec, snapshot: &Snapshot<'_>) -> Option<(&'static 
 
 /// Events for the likely mistakes in a spec that is new or has been edited.
 pub(super) fn warning_events(blueprint: &Blueprint<'_>, snapshot: &Snapshot<'_>) -> Vec<Event> {
-    if snapshot.cluster.status.observed_generation == snapshot.meta.generation {
+    if snapshot.status.observed_generation == snapshot.meta.generation {
         return Vec::new();
     }
     let mut found = warnings::cluster(&blueprint.cluster);

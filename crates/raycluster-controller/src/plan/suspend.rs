@@ -56,7 +56,7 @@ fn traffic_deadline(snapshot: &Snapshot<'_>) -> Option<Timestamp> {
     if head.meta.is_terminating() || !head.head.as_ref()?.is_in_traffic {
         return None;
     }
-    let suspending = holding(&snapshot.cluster.status.conditions, SUSPENDING)?;
+    let suspending = holding(&snapshot.status.conditions, SUSPENDING)?;
     Some(after(suspending.last_transition_time.0, LEAVE_TRAFFIC_SECONDS))
 }
 

@@ -1,9 +1,8 @@
 //! The states Suspending and Retrying, which end when nothing of the attempt is left.
 
 use ray_api::job::{ATTEMPT_DURATIONS, State};
-use ray_api::pod::STUCK_SECONDS;
+use ray_api::pod::stuck_at;
 use ray_kit::origin::{DELETE_CLUSTER, delete};
-use reconcile_kit::conditions::after;
 use reconcile_kit::{Action, Meta, Reasons, Step, length, summarise};
 use serde_json::json;
 
@@ -31,7 +30,7 @@ pub(super) fn delete_children(snapshot: &Snapshot<'_>, draft: &mut Draft<'_>) {
     left.extend(submitters.iter().map(|it| it.meta.clone()));
     for pod in cluster_pods.iter().map(|pod| pod.meta.clone()).chain(submitter_pods.map(|pod| pod.meta.clone())) {
         // A pod on a dead node would hold the job up for ever.
-        match pod.deleted.map(|deadline| after(deadline, STUCK_SECONDS)) {
+        match pod.deleted.map(stuck_at) {
             Some(stuck_at) if stuck_at <= snapshot.now => continue,
             Some(stuck_at) => draft.plan.wake_at(stuck_at),
             None => {}

@@ -22,6 +22,15 @@ fn keys(meta: &Meta) -> impl Iterator<Item = Key> {
     std::iter::once(owner).chain(meta.label.clone().map(Key::Label))
 }
 
+/// The children of one owner are next to each other by name, and have much of their metadata in common.
+fn project<T: Projection>(raw: RawObject, neighbour: Option<&Cached<T>>) -> Cached<T> {
+    let mut object = Object::new(raw);
+    if let Some(neighbour) = neighbour {
+        object.meta.share_texts_with(&neighbour.meta);
+    }
+    Arc::new(object)
+}
+
 /// The objects of one namespace. Queries answer in name order, so that plans are repeatable.
 struct NamespaceIndex<T> {
     by_name: BTreeMap<Name, Cached<T>>,
@@ -67,6 +76,12 @@ impl<T> Store<T> {
 
     pub(super) fn all(&self) -> impl Iterator<Item = &Cached<T>> {
         self.namespaces.values().flat_map(|objects| objects.by_name.values())
+    }
+
+    /// The object with this name, or else the one before it.
+    fn at_or_before(&self, namespace: &str, name: &str) -> Option<&Cached<T>> {
+        let by_name = &self.namespaces.get(namespace)?.by_name;
+        by_name.range::<str, _>((Bound::Unbounded, Bound::Included(name))).next_back().map(|(_, object)| object)
     }
 
     /// Gives back what had that name, which may be an earlier object with another UID.
@@ -120,7 +135,8 @@ impl<T: Projection> AnyStore for Store<T> {
     }
 
     fn put(&mut self, raw: RawObject) -> Vec<Meta> {
-        let object = Arc::new(Object::<T>::new(raw));
+        let neighbour = self.at_or_before(&raw.metadata.namespace, &raw.metadata.name);
+        let object = project(raw, neighbour);
         self.insert(object.clone()).into_iter().chain([object]).map(|object| object.meta.clone()).collect()
     }
 
@@ -142,7 +158,8 @@ impl<T: Projection> AnyStore for Store<T> {
             .get(&raw.metadata.uid)
             .filter(|held| is_built_in && held.meta.version == raw.metadata.version())
             .cloned();
-        self.staged.entry(informer).or_default().push(known.unwrap_or_else(|| Arc::new(Object::new(raw))));
+        let staged = self.staged.entry(informer).or_default();
+        staged.push(known.unwrap_or_else(|| project(raw, staged.last())));
     }
 
     fn end_list(&mut self, informer: usize, namespace: Option<&str>) {

@@ -44,6 +44,21 @@ fn children_are_found_by_their_owners_uid_and_only_in_its_namespace() {
 }
 
 #[test]
+fn listed_and_watched_children_of_one_owner_share_its_uid() {
+    let mut cache = cache();
+    let child = |name, owner| pod(name, json!({"ownerReferences": owned_by(owner)}));
+    let listed = [child("p1", "1"), child("p2", "1"), child("q1", "2")].map(Change::Listed);
+    for change in
+        [Change::ListBegun].into_iter().chain(listed).chain([Change::ListEnded, Change::Put(child("p3", "1"))])
+    {
+        cache.apply(0, change);
+    }
+    let owners: Vec<_> = cache.all::<Pod>().map(|pod| pod.meta.controller.clone().unwrap()).collect();
+    assert_eq!(owners.iter().map(|uid| &**uid).collect::<Vec<_>>(), ["1", "1", "1", "2"]);
+    assert!(owners[..3].iter().all(|uid| std::sync::Arc::ptr_eq(uid, &owners[0])));
+}
+
+#[test]
 fn the_indexes_follow_a_change_and_both_owners_hear_of_it() {
     let mut cache = cache();
     cache.insert::<Pod>(pod("p", json!({"ownerReferences": owned_by("1")})));

@@ -7,7 +7,6 @@ use ray_api::keys;
 use ray_api::replica_set::FullStatus;
 use reconcile_kit::conditions::after;
 use reconcile_kit::{Action, Object, Plan, Projection, Reasons, Step};
-use serde_json::json;
 
 use super::{budgets, protected};
 use crate::assess::Assessment;
@@ -71,9 +70,9 @@ fn patch<T: Projection>(object: &Object<T>, finalizers: &Finalizers, is_wanted: 
     if is_wanted == finalizers.has_ours() || is_wanted && object.meta.is_terminating() {
         return None;
     }
-    let mut names: Vec<_> = finalizers.names().filter(|name| *name != keys::DRAIN_FINALIZER).collect();
     if is_wanted {
-        names.push(keys::DRAIN_FINALIZER);
+        Some(Action::add_finalizer(object, finalizers.names(), keys::DRAIN_FINALIZER))
+    } else {
+        Some(Action::remove_finalizer(object, finalizers.names(), keys::DRAIN_FINALIZER))
     }
-    Some(Action::merge(object, json!({"metadata": {"finalizers": names}})))
 }

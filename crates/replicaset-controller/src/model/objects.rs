@@ -1,6 +1,7 @@
 //! What the cache keeps of each kind.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1 as core;
@@ -10,6 +11,7 @@ use ray_api::cluster::{self, ClusterSpec, ClusterStatus};
 use ray_api::conditions::{Cause, REPLICA_FAILURE};
 use ray_api::disruption::{DisruptionPolicy, ReplacementLimits};
 use ray_api::pod::{PodSpecView, PodState, Role};
+use ray_api::pool::share_map;
 use ray_api::ready::Needs;
 use ray_api::repair::STARTUP_TIMEOUT;
 use ray_api::replica_set::{FullStatus, ReplicaSetSpec};
@@ -23,22 +25,22 @@ use super::node::concerns_eviction;
 pub(crate) struct Finalizers(Box<[String]>);
 
 impl Finalizers {
-    pub(crate) fn names(&self) -> impl Iterator<Item = &str> {
-        self.0.iter().map(String::as_str)
+    pub(crate) fn names(&self) -> &[String] {
+        &self.0
     }
 
     pub(crate) fn has_ours(&self) -> bool {
-        self.names().any(|name| name == keys::DRAIN_FINALIZER)
+        self.0.iter().any(|name| name == keys::DRAIN_FINALIZER)
     }
 
     /// Whether a foreground deletion is waiting for the object's children.
     pub(crate) fn awaits_children(&self) -> bool {
-        self.names().any(|name| name == "foregroundDeletion")
+        self.0.iter().any(|name| name == "foregroundDeletion")
     }
 
     /// Whether a deletion is to leave the object's children alone.
     pub(crate) fn orphans_children(&self) -> bool {
-        self.names().any(|name| name == "orphan")
+        self.0.iter().any(|name| name == "orphan")
     }
 }
 
@@ -144,7 +146,7 @@ impl ReplicaSet {
 /// A RayCluster.
 #[derive(Debug)]
 pub struct Cluster {
-    pub(crate) labels: StringMap,
+    pub(crate) labels: Arc<StringMap>,
     pub(crate) deletion_cost: i32,
     /// Whether it has the annotation `rayfleet.dev/hold`, which keeps it from being repaired.
     pub(crate) on_hold: bool,
@@ -198,7 +200,7 @@ impl Projection for Cluster {
             draining_since,
             gave_way_to: metadata.annotations.get(keys::GAVE_WAY_TO).map(|name| name.as_str().into()),
             finalizers,
-            labels: metadata.labels,
+            labels: share_map(metadata.labels),
             autoscaler_minimum: autoscaled.map(|spec| Needs::to_serve(spec, true)),
             suspended: spec.as_ref().is_ok_and(|spec| spec.suspend)
                 || conditions::holds(&status.conditions, cluster::SUSPENDING),
@@ -230,7 +232,7 @@ pub struct Pod {
     /// The label with its fleet's name.
     pub(crate) fleet: Option<Box<str>>,
     /// Those that could be serving labels.
-    labels: Box<[(Box<str>, Box<str>)]>,
+    labels: Arc<StringMap>,
     pub(crate) original_labels: OriginalLabels,
     /// Whether it has the annotation `rayfleet.dev/in-traffic`.
     pub(crate) is_marked_in_traffic: bool,
@@ -250,7 +252,7 @@ impl Pod {
     }
 
     pub(crate) fn label(&self, key: &str) -> Option<&str> {
-        self.labels.iter().find(|(other, _)| **other == *key).map(|(_, value)| &**value)
+        self.labels.get(key).map(String::as_str)
     }
 }
 
@@ -265,7 +267,7 @@ impl Projection for Pod {
         original_labels.retain(|key, _| !serving::is_reserved(key));
         let spec: PodSpecView = raw.spec().unwrap_or_default();
         Self {
-            labels: labels.map(|(key, value)| (key.as_str().into(), value.as_str().into())).collect(),
+            labels: share_map(labels.map(|(key, value)| (key.clone(), value.clone())).collect()),
             original_labels,
             is_marked_in_traffic: raw.metadata.annotations.contains_key(keys::IN_TRAFFIC),
             has_revision_label: raw.metadata.labels.contains_key(keys::POD_REVISION),

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use jiff::Timestamp;
-use ray_api::pod::{Role, STUCK_SECONDS};
+use ray_api::pod::Role;
 use reconcile_kit::conditions::after;
 use reconcile_kit::{Cache, Cached, Meta, Object, Uid};
 
@@ -103,7 +103,7 @@ impl OwnedClusters {
 
 /// When a pod counts as stuck, if it is still there.
 pub(crate) fn stuck_at(pod: &Cached<Pod>) -> Timestamp {
-    pod.meta.deleted.map_or(Timestamp::MAX, |deadline| after(deadline, STUCK_SECONDS))
+    pod.meta.deleted.map_or(Timestamp::MAX, ray_api::pod::stuck_at)
 }
 
 /// A background deletion removes a cluster before its pods.

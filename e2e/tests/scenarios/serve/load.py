@@ -19,7 +19,8 @@ def keep_asking(url, stop):
         try:
             with urllib.request.urlopen(url, timeout=120) as response:
                 outcome = "ok " + response.read().decode().strip()
-        except Exception as error:
+        # Any error is a lost request. One that ended the thread would go uncounted.
+        except Exception as error:  # noqa: BLE001
             outcome = f"failed {error!r}"
             time.sleep(1)
         os.write(sys.stdout.fileno(), f"{outcome}\n".encode())
