@@ -112,7 +112,7 @@ fn a_dead_nodes_pods_hold_up_a_rolling_update_for_a_minute_and_a_recreate_for_go
         s.apply(&manifest::with_image(&fleet, V2));
         (s, history)
     });
-    for (s, clusters) in [(&rolling, 2), (&recreate, 1)] {
+    for (s, new_clusters) in [(&rolling, 1), (&recreate, 0)] {
         let message = s.until_condition(FLEET, "llm", "TerminationStuck", "True PodsPastDeadline");
         s.settle();
         let stuck = s.list(POD).into_iter().find(Object::is_terminating).expect("a pod that was not force-deleted");
@@ -120,7 +120,8 @@ fn a_dead_nodes_pods_hold_up_a_rolling_update_for_a_minute_and_a_recreate_for_go
             message.contains(stuck.name()) && message.contains(stuck.label("ray.io/cluster").unwrap()),
             "{message}"
         );
-        assert_eq!(s.list(CLUSTER).len(), clusters);
+        let clusters = s.list(CLUSTER);
+        assert_eq!(clusters.iter().filter(|cluster| Some(cluster.uid()) != stuck.owner()).count(), new_clusters);
     }
     rolling.until_ready(FLEET, "llm", 1);
     history.assert_bounds_held();

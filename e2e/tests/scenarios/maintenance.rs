@@ -52,6 +52,7 @@ fn node_of(pod: &Value) -> &str {
 
 fn until_gone(s: &Scenario, pod: &Value) {
     s.until_all(CLUSTER, "lose that cluster", |clusters| !uids(clusters).contains(pod.owner().unwrap()));
+    s.until_all(POD, "lose its pods", |pods| pods.iter().all(|other| other.owner() != pod.owner()));
 }
 
 /// Kills one controller after another, each while a node waits.

@@ -55,7 +55,7 @@ fn every_query_of_the_dashboard_and_every_name_in_the_alerts_finds_series_which_
     values.into_iter().for_each(until_found);
 
     // An alert is about an object that nothing serves.
-    s.apply(&manifest::object(kind::RAY_SERVICE, "serve", json!({})));
+    s.apply(&manifest::service("serve"));
     // An alert and a panel are about a node that waits.
     s.kubelet().rule(Pods::all(), Behaviour::Unschedulable("no room".into()));
     s.patch(FLEET, "llm", &json!({"spec": {"disruption": {"policy": "ReplaceFirst"}}}));

@@ -112,11 +112,12 @@ fn send(mut config: Value, proof: Proof, ray: &Ray<'_>, snapshot: &Snapshot<'_>,
         return Delivery::OnItsWay;
     }
     let (likeness, call) = (ray.listing.likeness(&config), ray.dashboard.put_applications(&config));
-    // Until an earlier config has arrived or timed out, neither a listing nor a PUT settles what Ray will have.
-    if draft.context.calls.has_rival_in_flight(&call) {
+    let put = last_put(&call, draft);
+    // Until another config has arrived or timed out, neither a listing nor a PUT settles what Ray will have. A rejection
+    // stands, as that other config is then the last good one.
+    if draft.context.calls.has_rival_in_flight(&call) && !matches!(put, Put::Rejected(_)) {
         return Delivery::OnItsWay;
     }
-    let put = last_put(&call, draft);
     if matches!(put, Put::Accepted { .. }) {
         let note = format!("RayCluster {name} has taken its Serve config");
         draft.plan.notices.push(Event::normal("UpdatedServeApplications", note));

@@ -1,6 +1,7 @@
 //! What an edit, or a change of operator, does to the clusters.
 
-use ray_api::service::{KUBERAY_HASH_ANNOTATIONS, NEVER_SERVED, RECORDED_CLUSTER_CONFIG};
+use ray_api::service::{KUBERAY_HASH_ANNOTATIONS, NEVER_SERVED, RECORDED_CLUSTER_CONFIG, RECORDED_SERVE_CONFIG};
+use reconcile_kit::Response;
 use reconcile_kit::testing::{condition, merged, patch_of};
 use serde_json::{Value, json};
 
@@ -102,4 +103,24 @@ fn under_none_only_a_cluster_that_has_never_left_its_queue_is_replaced() {
         world.edit(json!({"rayClusterConfig": config("admitted"), "upgradeStrategy": {"type": "None"}}));
         assert_eq!(world.roles(), [OLD, pending]);
     }
+}
+
+#[test]
+fn a_rejection_is_remembered_while_the_last_good_config_is_on_its_way() {
+    let mut world = World::new();
+    let recorded = json!({RECORDED_SERVE_CONFIG: r#"{"applications":[{"import_path":"a"}]}"#});
+    world.add_cluster(OLD, &config("v1"), json!({"metadata": {"annotations": recorded}}));
+    world.old_listing = json!({"applications": {}});
+    world.edit(json!({"serveConfigV2": "applications: [{import_path: bad}]"}));
+    let mut sent = Vec::new();
+    let plan = world.bench.plan_with_calls("s", |call| {
+        if call.body.is_empty() {
+            return world.answer(call);
+        }
+        let is_bad = call.body.contains("bad");
+        sent.push(if is_bad { "bad" } else { "good" });
+        is_bad.then(|| Ok(Response { status: 400, body: "no such module".into() }))
+    });
+    assert_eq!(sent, ["bad", "good"]);
+    assert!(plan.unwrap().notices.iter().any(|notice| notice.reason == "FailedToUpdateServeApplications"));
 }
