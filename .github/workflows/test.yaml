@@ -16,7 +16,7 @@ jobs:
       fail-fast: false
       matrix:
         # An empty tier is the default run. The images are built only weekly, or on request.
-        tier: ${{ fromJSON(contains(fromJSON('["schedule", "workflow_dispatch"]'), github.event_name) && '["", "install"]' || '[""]') }}
+        tier: ${{ fromJSON(contains(fromJSON('["schedule", "workflow_dispatch"]'), github.event_name) && '["", "install", "batch"]' || '[""]') }}
     env:
       RAYFLEET_CACHE: /tmp/rayfleet
       TIER: ${{ matrix.tier }}

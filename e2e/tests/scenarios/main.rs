@@ -8,6 +8,7 @@ mod absurd_input;
 mod autoscaling;
 mod bad_input;
 mod bad_nodes;
+mod batch;
 mod bench;
 mod bounds;
 mod canary;
