@@ -15,7 +15,7 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        # An empty tier is the default run. The images are built only weekly, or on request.
+        # An empty tier is the default run. The slower ones run only weekly, or on request.
         tier: ${{ fromJSON(contains(fromJSON('["schedule", "workflow_dispatch"]'), github.event_name) && '["", "install", "batch"]' || '[""]') }}
     env:
       RAYFLEET_CACHE: /tmp/rayfleet

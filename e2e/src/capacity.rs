@@ -61,12 +61,12 @@ fn time(object: &Value, field: &str) -> Option<i64> {
 impl Snapshot {
     /// The deleted clusters whose pods are all a minute past their deadline.
     fn abandoned(&self, now: i64) -> usize {
-        let is_abandoned = |cluster: &&Value| {
-            let mut pods = self.all(POD).filter(|pod| pod.owner() == Some(cluster.uid())).peekable();
-            pods.peek().is_some()
-                && pods.all(|pod| time(pod, "deletionTimestamp").is_some_and(|deadline| now >= deadline + 60))
+        let is_stuck = |pod: &Value| time(pod, "deletionTimestamp").is_some_and(|deadline| now >= deadline + 60);
+        let is_abandoned = |uid: &&str| {
+            self.all(CLUSTER).all(|cluster| cluster.uid() != *uid || cluster.is_terminating())
+                && self.all(POD).filter(|pod| pod.owner() == Some(uid)).all(is_stuck)
         };
-        self.all(CLUSTER).filter(|cluster| cluster.is_terminating()).filter(is_abandoned).count()
+        self.all(POD).filter_map(Object::owner).filter(is_abandoned).collect::<BTreeSet<_>>().len()
     }
 
     /// The images of all pods' Ray containers.
