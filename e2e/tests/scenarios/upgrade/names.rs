@@ -133,6 +133,13 @@ fn one_word_literals(crates: &Path) -> BTreeSet<String> {
     literals
 }
 
+/// An `apiVersion`, such as `ray.io/v1`, has the shape of a key but is none.
+fn is_label_or_annotation(word: &str) -> bool {
+    let Some((domain, name)) = word.split_once('/') else { return false };
+    let is_api_version = name.strip_prefix('v').is_some_and(|rest| rest.starts_with(|c: char| c.is_ascii_digit()));
+    !is_api_version && [".io", ".dev", ".ai"].iter().any(|suffix| domain.contains(suffix))
+}
+
 /// No run shows every reason or metric, so this reads the source of both versions.
 #[test]
 fn reasons_metrics_keys_and_routes_remain() {
@@ -145,9 +152,6 @@ fn reasons_metrics_keys_and_routes_remain() {
     };
     check("condition types, reasons and variables", "CanaryAvailable", |word| word.starts_with(char::is_uppercase));
     check("metrics", "rayfleet_fleet_clusters", |word| word.starts_with("rayfleet_") || word.starts_with("kuberay_"));
-    check("labels and annotations", "rayfleet.dev/hold", |word| {
-        word.split_once('/')
-            .is_some_and(|(domain, _)| domain.contains(".io") || domain.contains(".dev") || domain.contains(".ai"))
-    });
+    check("labels and annotations", "rayfleet.dev/hold", is_label_or_annotation);
     check("routes", "/readyz", |word| ["/healthz", "/readyz", "/metrics"].contains(&word));
 }
