@@ -3,6 +3,7 @@
 mod bad_nodes;
 mod deferred_status;
 mod disruption;
+mod gauges;
 mod health;
 mod kstatus;
 mod kueue;
