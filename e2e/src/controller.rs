@@ -309,6 +309,17 @@ impl Controller {
         &self.process.as_ref().expect("a running controller").metrics
     }
 
+    /// Waits until a metric's series with these labels add up to `expected`, or until there is none.
+    /// A gauge is read from the controller's cache, which may be behind what a test has seen at the API server.
+    #[track_caller]
+    pub fn until_exported(&self, name: &str, labels: &[(&str, &str)], expected: Option<f64>) {
+        eventually(&format!("{name}{labels:?} of {} to be {expected:?}", self.daemon()), || {
+            let found = self.metrics().sum(name, labels);
+            ensure!(found == expected, "{found:?}");
+            Ok(())
+        });
+    }
+
     /// Scrapes `/metrics`.
     pub fn metrics(&self) -> Metrics {
         let (code, body) = self.fetch(|process| &process.metrics, "/metrics");

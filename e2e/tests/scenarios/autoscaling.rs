@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use e2e::kind::{HPA, POD_AUTOSCALER, SCALED_OBJECT};
 use e2e::prelude::*;
-use e2e::{Answer, Controller, ExternalMetrics, History, Peer, Prometheus, checkout, crds, eventually_within};
+use e2e::{Answer, ExternalMetrics, History, Peer, Prometheus, checkout, crds, eventually_within};
 
 use crate::serving;
 
@@ -48,15 +48,6 @@ fn sizes(history: &History) -> Vec<i64> {
     sizes
 }
 
-#[track_caller]
-fn until_exported(controller: &Controller, name: &str, labels: &[(&str, &str)], expected: Option<f64>) {
-    eventually(&format!("{name}{labels:?} to be {expected:?}"), || {
-        let found = controller.metrics().sum(name, labels);
-        ensure!(found == expected, "{found:?}");
-        Ok(())
-    });
-}
-
 #[test]
 fn only_the_leader_exports_the_load_and_leaves_out_clusters_that_load_or_drain() {
     let mut s = Scenario::without_controllers();
@@ -66,7 +57,7 @@ fn only_the_leader_exports_the_load_and_leaves_out_clusters_that_load_or_drain()
     };
     [Daemon::Fleet, Daemon::RayCluster].into_iter().for_each(|daemon| s.run(s.launch(daemon)).until_ready());
     let mut leader = electing(&s).start();
-    until_exported(&leader, "rayfleet_leader", &[], Some(1.0));
+    leader.until_exported("rayfleet_leader", &[], Some(1.0));
     let standby = electing(&s).start();
     let engines = s.engines();
     engines.set_usual(Answer::Working(10));
@@ -75,15 +66,15 @@ fn only_the_leader_exports_the_load_and_leaves_out_clusters_that_load_or_drain()
     s.until_ready(FLEET, "llm", 1);
     let old_set = s.only(REPLICA_SET);
     let old = ("revision", old_set.name().strip_prefix("llm-").unwrap());
-    until_exported(&leader, REQUESTS, &[("name", "llm"), old, ("state", "running")], Some(8.0));
-    until_exported(&leader, REQUESTS, &[("name", "llm"), old, ("state", "waiting")], Some(2.0));
-    until_exported(&leader, KV_CACHE, &[("namespace", s.namespace()), ("replicaset", old_set.name())], Some(0.5));
+    leader.until_exported(REQUESTS, &[("name", "llm"), old, ("state", "running")], Some(8.0));
+    leader.until_exported(REQUESTS, &[("name", "llm"), old, ("state", "waiting")], Some(2.0));
+    leader.until_exported(KV_CACHE, &[("namespace", s.namespace()), ("replicaset", old_set.name())], Some(0.5));
     standby.until_ready();
     assert_eq!([REQUESTS, KV_CACHE, SERVERS].map(|name| standby.metrics().sum(name, &[])), [None; 3]);
 
     leader.terminate();
     let leader = standby;
-    until_exported(&leader, REQUESTS, &[], Some(10.0));
+    leader.until_exported(REQUESTS, &[], Some(10.0));
 
     // The new head answers, while its worker is not there yet.
     let starting = s.kubelet().rule(Pods::workers().image(V2), Behaviour::HoldStart);
@@ -98,14 +89,14 @@ fn only_the_leader_exports_the_load_and_leaves_out_clusters_that_load_or_drain()
     // The old cluster never finishes its requests.
     s.kubelet().lift(starting);
     s.until_condition(FLEET, "llm", "ClustersDraining", "True FinishingRequests");
-    until_exported(&leader, REQUESTS, &[], Some(3.0));
+    leader.until_exported(REQUESTS, &[], Some(3.0));
     assert_eq!((leader.metrics().sum(SERVERS, &[old]), s.list(CLUSTER).len()), (None, 2));
 
     engines.set(new_head, Answer::Silence);
-    until_exported(&leader, SERVERS, &[("state", "unknown")], Some(1.0));
+    leader.until_exported(SERVERS, &[("state", "unknown")], Some(1.0));
     assert_eq!([REQUESTS, KV_CACHE].map(|name| leader.metrics().sum(name, &[])), [None; 2]);
     s.delete(FLEET, "llm", Cascade::Background);
-    until_exported(&leader, SERVERS, &[], None);
+    leader.until_exported(SERVERS, &[], None);
 }
 
 /// The autoscaler shows the total divided by the number of clusters, whether or not they serve.

@@ -43,8 +43,7 @@ fn a_replica_moves_off_a_node_that_always_crashes_it_and_the_node_is_named_and_l
 
     assert!(s.until_condition(FLEET, "llm", "NodeSuspected", "True RepeatedFailures").contains(&bad));
     assert!(s.until_event(&s.only(FLEET), "NodeSuspected").contains(&bad));
-    let metrics = s.controller(Daemon::Fleet).metrics();
-    assert_eq!(metrics.sum("rayfleet_fleet_node_failures", &[("suspect_node", &bad)]), Some(2.0));
+    s.controller(Daemon::Fleet).until_exported("rayfleet_fleet_node_failures", &[("suspect_node", &bad)], Some(2.0));
     let node = s.within("").get(kind::NODE, &bad);
     assert!(node["spec"]["unschedulable"].is_null() && node.items("/spec/taints").len() == 1, "{node}");
     assert_eq!(s.list(REPLICA_SET).len(), 1);

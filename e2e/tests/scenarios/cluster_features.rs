@@ -259,12 +259,5 @@ fn a_configuration_file_sets_the_namespace_the_metrics_and_the_sidecars() {
     s.apply(&manifest::cluster("ray", 1));
     s.until_ready(CLUSTER, "ray", 1);
     assert_eq!(s.pods("worker")[0].text("/spec/containers/1/name"), "log");
-    eventually("KubeRay's series", || {
-        let metrics = s.controllers()[0].metrics();
-        ensure!(
-            metrics.sum("kuberay_cluster_condition_provisioned", &[("condition", "true")]) == Some(1.0),
-            "{metrics:?}"
-        );
-        Ok(())
-    });
+    s.controllers()[0].until_exported("kuberay_cluster_condition_provisioned", &[("condition", "true")], Some(1.0));
 }

@@ -13,10 +13,7 @@ fn leads(controller: &Controller) -> bool {
 }
 
 fn until_leading(controller: &Controller) {
-    eventually(&format!("{} to lead", controller.daemon()), || {
-        ensure!(leads(controller), "it stands by");
-        Ok(())
-    });
+    controller.until_exported("rayfleet_leader", &[], Some(1.0));
 }
 
 fn holder(s: &Scenario, daemon: Daemon) -> String {

@@ -132,9 +132,12 @@ fn a_blocked_drain_names_the_node_and_the_way_out_and_ends_by_an_uncordon_or_the
     assert!(s.until_event(&s.only(FLEET), "ReplacementBlocked").contains(node));
     let status = s.kubectl().plugin(&["status", "llm"], "").stdout;
     assert!(status.contains(&format!("it waits for its replacement, as node {node} is cordoned")), "{status}");
-    let metrics = s.controller(Daemon::Fleet).metrics();
-    assert!(metrics.sum("rayfleet_fleet_node_wait_seconds", &[("waiting_node", node)]) >= Some(1.0));
-    assert_eq!(metrics.sum("rayfleet_fleet_outgoing_clusters", &[]), Some(1.0));
+    eventually("the metrics of the wait", || {
+        let metrics = s.controller(Daemon::Fleet).metrics();
+        ensure!(metrics.sum("rayfleet_fleet_node_wait_seconds", &[("waiting_node", node)]) >= Some(1.0), "{metrics:?}");
+        ensure!(metrics.sum("rayfleet_fleet_outgoing_clusters", &[]) == Some(1.0), "{metrics:?}");
+        Ok(())
+    });
     assert!(!s.only(FLEET).is("Reconciling") && !s.only(FLEET).is("WaitingForCapacity"));
 
     pool.run("uncordon", &[node]);

@@ -45,7 +45,7 @@ fn later_they_are_reported_and_clusters_are_served_across_a_restart() {
     s.controller(Daemon::RayCluster).until_ready();
     s.scale(CLUSTER, "ray", 1);
     s.until_ready(CLUSTER, "ray", 1);
-    assert_eq!(s.controller(Daemon::RayCluster).metrics().sum("rayfleet_unserved_object", &[]), Some(2.0));
+    s.controller(Daemon::RayCluster).until_exported("rayfleet_unserved_object", &[], Some(2.0));
 }
 
 #[test]
@@ -59,10 +59,7 @@ fn a_job_that_has_ended_is_reported_until_the_cluster_that_it_was_to_shut_down_h
     // So that it has seen only the ended job.
     s.controller(Daemon::RayCluster).crash_and_restart();
     for expected in [Some(1.0), None] {
-        eventually("the metric", || {
-            ensure!(s.controller(Daemon::RayCluster).metrics().sum("rayfleet_unserved_object", &[]) == expected);
-            Ok(())
-        });
+        s.controller(Daemon::RayCluster).until_exported("rayfleet_unserved_object", &[], expected);
         if expected.is_some() {
             s.delete(CLUSTER, "ray", Cascade::Background);
         }

@@ -30,8 +30,8 @@ fn a_job_is_submitted_once_and_ends_as_ray_reports_under_either_crd() {
             ray.runs("train").iter().map(|run| &run["runtime_env"]).collect::<Vec<_>>(),
             [&json!({"eager": true})]
         );
-        let metrics = s.controller(Daemon::RayJob).metrics();
-        assert_eq!(metrics.sum("kuberay_job_deployment_status", &[("deployment_status", "Complete")]), Some(1.0));
+        let complete = [("deployment_status", "Complete")];
+        s.controller(Daemon::RayJob).until_exported("kuberay_job_deployment_status", &complete, Some(1.0));
     }
 }
 
@@ -102,7 +102,9 @@ fn a_job_that_its_head_has_lost_runs_again_only_as_a_retry_on_a_new_cluster() {
     ray.restart_head(&second);
     assert_eq!(s.until_job("train", "Failed RUNNING AppFailed").count("failed"), 2);
     assert_eq!(ray.runs("train").len(), 2);
-    let metrics = s.controller(Daemon::RayJob).metrics();
+    let controller = s.controller(Daemon::RayJob);
+    controller.until_exported("kuberay_job_deployment_status", &[("deployment_status", "Failed")], Some(1.0));
+    let metrics = controller.metrics();
     for labels in [
         [("job_deployment_status", "Retrying"), ("retry_count", "0")],
         [("job_deployment_status", "Failed"), ("retry_count", "1")],

@@ -22,8 +22,11 @@ fn a_service_gets_its_config_before_its_workers_are_ready_and_its_services_once_
     assert_eq!(*application, json!({"status": "RUNNING", "serveDeploymentStatuses": {"Model": {"status": "HEALTHY"}}}));
     assert_eq!([selected(&s, SERVE_SERVICE), selected(&s, HEAD_SERVICE)], [&*cluster; 2]);
     assert_eq!((sent(&ray, &cluster), s.only(CLUSTER).label("team")), (vec!["app:v1".to_owned()], Some("a")));
-    let metrics = s.controller(Daemon::RayService).metrics();
-    assert_eq!(metrics.sum("kuberay_service_condition_ready", &[("condition", "true")]), Some(1.0));
+    s.controller(Daemon::RayService).until_exported(
+        "kuberay_service_condition_ready",
+        &[("condition", "true")],
+        Some(1.0),
+    );
 
     s.delete(RAY_SERVICE, NAME, Cascade::Background);
     [RAY_SERVICE, CLUSTER, SERVICE].into_iter().for_each(|kind| drop(s.until_count(kind, 0)));
