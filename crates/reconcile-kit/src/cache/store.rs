@@ -1,7 +1,7 @@
 //! The objects of one source, with their indexes.
 
 use std::any::Any;
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, HashMap};
 use std::ops::Bound;
 use std::sync::Arc;
 
@@ -34,7 +34,26 @@ fn project<T: Projection>(raw: RawObject, neighbour: Option<&Cached<T>>) -> Cach
 /// The objects of one namespace. Queries answer in name order, so that plans are repeatable.
 struct NamespaceIndex<T> {
     by_name: BTreeMap<Name, Cached<T>>,
-    index: HashMap<Key, BTreeSet<Name>>,
+    /// Each list is sorted by name. Most hold a few objects, for which a tree would take four times the memory.
+    index: HashMap<Key, Vec<Cached<T>>>,
+}
+
+impl<T> NamespaceIndex<T> {
+    fn add_to_index(&mut self, key: Key, object: &Cached<T>) {
+        let sorted = self.index.entry(key).or_default();
+        let place = sorted.partition_point(|other| other.meta.name < object.meta.name);
+        sorted.insert(place, object.clone());
+    }
+
+    fn remove_from_index(&mut self, key: &Key, name: &str) {
+        let Some(sorted) = self.index.get_mut(key) else { return };
+        if let Ok(place) = sorted.binary_search_by_key(&name, |other| &other.meta.name) {
+            sorted.remove(place);
+        }
+        if sorted.is_empty() {
+            self.index.remove(key);
+        }
+    }
 }
 
 pub(super) struct Store<T> {
@@ -61,7 +80,7 @@ impl<T> Store<T> {
 
     pub(super) fn find(&self, namespace: &str, key: &Key) -> Vec<Cached<T>> {
         let Some(objects) = self.namespaces.get(namespace) else { return Vec::new() };
-        objects.index.get(key).into_iter().flatten().filter_map(|name| objects.by_name.get(name)).cloned().collect()
+        objects.index.get(key).cloned().unwrap_or_default()
     }
 
     pub(super) fn within(&self, namespace: &str) -> impl Iterator<Item = &Cached<T>> + use<'_, T> {
@@ -91,7 +110,7 @@ impl<T> Store<T> {
         let empty = || NamespaceIndex { by_name: BTreeMap::new(), index: HashMap::new() };
         let objects = self.namespaces.entry(meta.namespace.clone()).or_insert_with(empty);
         for key in keys(meta) {
-            objects.index.entry(key).or_default().insert(meta.name.clone());
+            objects.add_to_index(key, &object);
         }
         objects.by_name.insert(meta.name.clone(), object.clone());
         self.by_uid.insert(meta.uid.clone(), object);
@@ -102,9 +121,7 @@ impl<T> Store<T> {
         let objects = self.namespaces.get_mut(namespace)?;
         let object = objects.by_name.remove(name)?;
         for key in keys(&object.meta) {
-            if objects.index.get_mut(&key).is_some_and(|names| names.remove(name) && names.is_empty()) {
-                objects.index.remove(&key);
-            }
+            objects.remove_from_index(&key, name);
         }
         if objects.by_name.is_empty() {
             self.namespaces.remove(namespace);

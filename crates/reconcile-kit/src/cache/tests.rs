@@ -44,6 +44,19 @@ fn children_are_found_by_their_owners_uid_and_only_in_its_namespace() {
 }
 
 #[test]
+fn children_are_found_in_name_order_and_at_their_last_version_however_they_came_and_went() {
+    let mut cache = cache();
+    let child = |name, version| pod(name, json!({"ownerReferences": owned_by("1"), "resourceVersion": version}));
+    for (name, version) in [("c", "1"), ("a", "2"), ("d", "3"), ("b", "4"), ("c", "5")] {
+        cache.apply(0, Change::Put(child(name, version)));
+    }
+    cache.apply(0, Change::Removed(child("b", "6")));
+    let children = cache.controlled::<Pod>(&owner("1", "a"));
+    assert_eq!(children.iter().map(|pod| pod.meta.version).collect::<Vec<_>>(), [2, 5, 3]);
+    assert_eq!(names(children), ["a", "c", "d"]);
+}
+
+#[test]
 fn listed_and_watched_children_of_one_owner_share_its_uid() {
     let mut cache = cache();
     let child = |name, owner| pod(name, json!({"ownerReferences": owned_by(owner)}));

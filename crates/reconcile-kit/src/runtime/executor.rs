@@ -25,7 +25,7 @@ pub(super) struct Executor<'a, C: Controller, P> {
     pub(super) runtime: &'a Runtime<C>,
     pub(super) client: &'a P,
     pub(super) object: Cached<C::Primary>,
-    pub(super) state: RefCell<ObjectState>,
+    pub(super) state: RefCell<Box<ObjectState>>,
 }
 
 /// What came of an action that did not fail.

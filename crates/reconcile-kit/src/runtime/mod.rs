@@ -53,7 +53,8 @@ pub struct Runtime<C> {
     controller: C,
     cache: RefCell<Cache>,
     queue: RefCell<Queue>,
-    states: RefCell<HashMap<Uid, ObjectState>>,
+    /// Boxed, as up to half of a map's slots are empty.
+    states: RefCell<HashMap<Uid, Box<ObjectState>>>,
     relists: RefCell<BTreeSet<usize>>,
     calls: RefCell<calls::AllCalls>,
 }
