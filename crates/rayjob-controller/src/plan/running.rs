@@ -162,9 +162,10 @@ pub(super) fn unanswered(snapshot: &Snapshot<'_>, why: &str, asked_at: Timestamp
     // A submitter that ended while Ray still answered says nothing about this silence.
     let ended_with_ray = |it: &Progress| it.ended_at().is_some_and(|at| since <= after(at, ANSWER_SECONDS));
     let submitter = snapshot.submitter_progress().filter(ended_with_ray);
-    let submitter_end = submitter.as_ref().and_then(Progress::ended_at);
-    let timeout = after(since, snapshot.settings.silence_seconds.into());
-    let end = submitter_end.map_or(timeout, |at| after(at.max(since), SILENCE_AFTER_SUBMITTER_SECONDS).min(timeout));
+    let mut end = after(since, snapshot.settings.silence_seconds.into());
+    if let Some(submitter_end) = submitter.as_ref().and_then(Progress::ended_at) {
+        end = end.min(after(submitter_end.max(since), SILENCE_AFTER_SUBMITTER_SECONDS));
+    }
     if asked_at < end {
         if snapshot.now < end {
             draft.plan.wake_at(end);
@@ -172,8 +173,17 @@ pub(super) fn unanswered(snapshot: &Snapshot<'_>, why: &str, asked_at: Timestamp
         draft.status.message = message;
         return;
     }
-    let message = format!("since {since}, {message}");
-    match submitter {
+    fail_for_silence(snapshot, submitter, format!("since {since}, {message}"), draft);
+}
+
+/// `ended_submitter` is the submitter, if it ended as Ray fell silent.
+fn fail_for_silence(
+    snapshot: &Snapshot<'_>,
+    ended_submitter: Option<Progress>,
+    message: String,
+    draft: &mut Draft<'_>,
+) {
+    match ended_submitter {
         None => draft.fail(snapshot, job::STATUS_CHECK_TIMEOUT, message),
         Some(Progress::Failed { why, .. }) if snapshot.stored.ray_status == RayStatus::NotSeen => {
             draft.fail(snapshot, job::SUBMISSION_FAILED, format!("the submitter has failed: {why}; and {message}"));

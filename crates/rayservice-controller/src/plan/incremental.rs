@@ -24,24 +24,14 @@ const GATEWAY_SECONDS: i64 = 5;
 
 /// Gives each cluster a capacity if it needs one and has none, and copies the weights.
 pub(super) fn update_status(clusters: &Clusters<'_>, snapshot: &Snapshot<'_>, draft: &mut Draft<'_>) {
-    let is_settled = draft.status.pending.name.is_empty()
-        && !draft.has_new_edit()
-        && snapshot.stored.active.target_capacity == Some(100)
-        && clusters.active.as_ref().is_some_and(|active| active.config == ConfigState::Applied);
-    let (active, pending) = (&mut draft.status.active, &mut draft.status.pending);
-    let is_shared = clusters.active.is_some() && clusters.pending.is_some();
     if snapshot.incremental_options().is_none() && snapshot.checked.is_ok() {
-        // The strategy may have been changed in mid-upgrade, so the active cluster first gets its capacity back.
-        active.target_capacity = if is_settled { None } else { active.target_capacity.and(Some(100)) };
-        pending.target_capacity = None;
-        for cluster in [active, pending] {
-            (cluster.traffic_routed_percent, cluster.last_traffic_migrated_time) = (None, None);
-        }
-        return;
+        return clear_status(clusters, snapshot, draft);
     }
+    let (active, pending) = (&mut draft.status.active, &mut draft.status.pending);
     if snapshot.checked.is_err() && active.target_capacity.is_none() {
         return;
     }
+    let is_shared = clusters.active.is_some() && clusters.pending.is_some();
     let first_capacity = if active.name.is_empty() { 100 } else { 0 };
     for (cluster, capacity) in [(active, 100), (pending, first_capacity)] {
         if cluster.name.is_empty() {
@@ -55,6 +45,24 @@ pub(super) fn update_status(clusters: &Clusters<'_>, snapshot: &Snapshot<'_>, dr
             cluster.traffic_routed_percent = weight;
             cluster.last_traffic_migrated_time = Some(time(snapshot.now));
         }
+    }
+}
+
+/// For any other strategy. It may have been chosen in mid-upgrade, so the active cluster first gets its capacity back.
+fn clear_status(clusters: &Clusters<'_>, snapshot: &Snapshot<'_>, draft: &mut Draft<'_>) {
+    let has_full_capacity = draft.status.pending.name.is_empty()
+        && !draft.has_new_edit()
+        && snapshot.stored.active.target_capacity == Some(100)
+        && clusters.active.as_ref().is_some_and(|active| active.config == ConfigState::Applied);
+    let (active, pending) = (&mut draft.status.active, &mut draft.status.pending);
+    if has_full_capacity {
+        active.target_capacity = None;
+    } else if active.target_capacity.is_some() {
+        active.target_capacity = Some(100);
+    }
+    pending.target_capacity = None;
+    for cluster in [active, pending] {
+        (cluster.traffic_routed_percent, cluster.last_traffic_migrated_time) = (None, None);
     }
 }
 

@@ -50,6 +50,7 @@ impl OutgoingClusters {
             outgoing.record.most_nodes_are_cordoned = notice::most_nodes_are_cordoned(snapshot);
         }
         outgoing.apply_timeout(spec, &mut candidates, snapshot.now);
+        outgoing.apply_deadlines(&mut candidates, snapshot.now);
         outgoing.decide_which_go(snapshot, spec, candidates);
         outgoing.record.another_is_down = outgoing.another_is_down(snapshot);
         outgoing
@@ -100,16 +101,19 @@ impl OutgoingClusters {
         })
     }
 
-    /// Moves each cluster that may go to its next stage. One that is draining and may not go is put back in service.
-    fn decide_which_go(&mut self, snapshot: &Snapshot<'_>, spec: &ReplicaSetSpec, mut candidates: Vec<Candidate<'_>>) {
-        let now = snapshot.now;
-        for candidate in &mut candidates {
+    /// A cluster whose deadline has passed leaves, with or without a replacement.
+    fn apply_deadlines(&mut self, candidates: &mut [Candidate<'_>], now: Timestamp) {
+        for candidate in candidates.iter_mut() {
             if candidate.deadline.is_some_and(|deadline| deadline <= now) {
                 candidate.entry.stage = Stage::Leaving;
             }
         }
         self.recheck_at = candidates.iter().filter_map(|it| it.deadline).filter(|deadline| *deadline > now).min();
+    }
 
+    /// Moves each cluster that may go to its next stage. One that is draining and may not go is put back in service.
+    fn decide_which_go(&mut self, snapshot: &Snapshot<'_>, spec: &ReplicaSetSpec, candidates: Vec<Candidate<'_>>) {
+        let now = snapshot.now;
         // A draining cluster counts, so that this same rule puts it back in service if another cluster is lost.
         let is_available = |assessed: &Assessment| {
             let gets_traffic = assessed.is_draining() || traffic::gets_traffic(assessed, spec);
