@@ -7,6 +7,7 @@ use k8s_openapi::api::{batch, networking, rbac};
 use ray_api::cluster::{ClusterSpec, ClusterStatus, READY};
 use ray_api::pod::{self, PodState};
 use ray_api::pool::share_map;
+use ray_api::shared::Shared;
 use ray_api::{RayCluster, StringMap, keys};
 use ray_kit::converge;
 use ray_kit::gang::{self, GangSpec};
@@ -23,14 +24,20 @@ pub struct Cluster {
     pub(crate) labels: Arc<StringMap>,
     pub(crate) annotations: Arc<StringMap>,
     pub(crate) finalizers: Vec<String>,
-    /// The spec, or why it cannot be read.
-    pub(crate) spec: Result<ClusterSpec, String>,
+    /// The spec, or why it cannot be read. It stays text, which the clusters of a ReplicaSet share.
+    spec: Result<Shared<ClusterSpec>, String>,
     pub(crate) spec_bytes: usize,
     /// `spec.suspend`, even if the rest of the spec cannot be read.
     pub(crate) suspend: bool,
     pub(crate) status: Packed<ClusterStatus>,
     /// Whether the status says so. Every change to a pod asks, which is too often to unpack it.
     pub(crate) is_ready: bool,
+}
+
+impl Cluster {
+    pub(crate) fn parse_spec(&self) -> Result<ClusterSpec, String> {
+        self.spec.clone()?.view().map_err(|error| error.to_string())
+    }
 }
 
 #[derive(Default, Deserialize)]
@@ -44,14 +51,11 @@ impl Projection for Cluster {
 
     fn project(raw: RawObject) -> Self {
         let spec_bytes = raw.spec_bytes();
-        let mut spec = raw.spec::<ClusterSpec>();
-        let suspend = match &spec {
-            Ok(spec) => spec.suspend,
-            Err(_) => raw.spec::<OnlySuspend>().unwrap_or_default().suspend,
+        let (spec, suspend) = match raw.spec::<ClusterSpec>() {
+            Ok(parsed) => (raw.spec(), parsed.suspend),
+            Err(problem) => (Err(problem), raw.spec::<OnlySuspend>().unwrap_or_default().suspend),
         };
         let (status, metadata) = (raw.status::<ClusterStatus>(), raw.metadata);
-        // Decoding leaves room for several more.
-        spec.iter_mut().for_each(|spec| spec.worker_group_specs.shrink_to_fit());
         Self {
             labels: share_map(metadata.labels),
             annotations: share_map(metadata.annotations),

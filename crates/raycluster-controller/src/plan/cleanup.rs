@@ -65,7 +65,7 @@ fn report_deletion(snapshot: &Snapshot<'_>, draft: &mut Draft<'_>) {
 /// Takes the next step, and gives what the deletion is waiting for, unless it is over.
 fn clean(controller: &ClusterController, snapshot: &Snapshot<'_>, draft: &mut Draft<'_>) -> Option<String> {
     let cluster = snapshot.cluster;
-    let spec = cluster.spec.as_ref().map_err(String::clone);
+    let spec = snapshot.spec.as_ref().map_err(String::clone);
     let checked = spec.and_then(|spec| {
         validate::cluster(spec, &cluster.labels, &cluster.annotations).map_err(|invalid| invalid.to_string())
     });

@@ -33,11 +33,11 @@ pub(crate) fn plan(
     cache: &Cache,
     context: &mut Context,
 ) -> Plan<ClusterStatus> {
-    let manager = cluster.spec.as_ref().ok().and_then(|spec| spec.managed_by.as_deref());
+    let snapshot = Snapshot::new(&controller.settings, cluster, cache, context);
+    let manager = snapshot.spec.as_ref().ok().and_then(|spec| spec.managed_by.as_deref());
     if manager.is_some_and(|manager| manager != MANAGED_BY_OPERATOR) {
         return Plan::default();
     }
-    let snapshot = Snapshot::new(&controller.settings, cluster, cache, context);
     let plan = Plan { children: snapshot.pods.len(), ..Plan::default() };
     let mut draft = Draft { plan, context, wait: None, ignored: Vec::new(), spared: Vec::new() };
     if cluster.meta.is_terminating() {

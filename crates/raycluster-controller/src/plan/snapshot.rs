@@ -1,7 +1,7 @@
 //! One cluster and its pods, as the cache shows them.
 
 use jiff::Timestamp;
-use ray_api::cluster::{ClusterStatus, READY, TAKEN_OVER};
+use ray_api::cluster::{ClusterSpec, ClusterStatus, READY, TAKEN_OVER};
 use ray_api::pod::{Role, stuck_at};
 use reconcile_kit::{Action, Cache, Cached, Context, Meta, Object, Projection, Target, conditions};
 
@@ -12,6 +12,8 @@ pub(super) struct Snapshot<'a> {
     pub(super) settings: &'a Settings,
     pub(super) cluster: &'a Object<Cluster>,
     pub(super) meta: &'a Meta,
+    /// The cluster's spec, or why it cannot be read.
+    pub(super) spec: Result<ClusterSpec, String>,
     /// The cluster's status as it is stored.
     pub(super) status: ClusterStatus,
     pub(super) cache: &'a Cache,
@@ -34,9 +36,9 @@ impl<'a> Snapshot<'a> {
         let meta = &cluster.meta;
         let labelled = cache.labelled_for::<Pod>(meta).into_iter();
         let (pods, other_pods) = labelled.partition(|pod| pod.meta.is_controlled_by(meta) && pod.role != Role::Other);
-        let status = cluster.status.unpack();
+        let (spec, status) = (cluster.parse_spec(), cluster.status.unpack());
         let is_observed = context.has_observed(meta, status.observed_generation);
-        Self { settings, cluster, meta, status, cache, now: context.now, is_observed, pods, other_pods }
+        Self { settings, cluster, meta, spec, status, cache, now: context.now, is_observed, pods, other_pods }
     }
 
     pub(super) fn holds(&self, condition: &str) -> bool {

@@ -42,7 +42,7 @@ pub(super) fn report(
     let stored = &snapshot.status;
     let mut status = ClusterStatus { observed_generation: snapshot.meta.generation, ..stored.clone() };
     let mut readiness = Ok(snapshot.now);
-    if let Ok(spec) = &snapshot.cluster.spec {
+    if let Ok(spec) = &snapshot.spec {
         count(spec, snapshot, &mut status);
         readiness = set_pod_conditions(spec, phase, spared.len(), snapshot, &mut status);
     } else if phase != Phase::Active || Phase::stored(snapshot) != phase {

@@ -26,11 +26,11 @@ pub(super) struct ValidationError {
 
 pub(super) fn check<'a>(
     controller: &'a ClusterController,
-    snapshot: &Snapshot<'a>,
+    snapshot: &'a Snapshot<'_>,
 ) -> Result<Blueprint<'a>, ValidationError> {
     let refuse = |reason, problem: &dyn std::fmt::Display| ValidationError { reason, message: problem.to_string() };
     validate::cluster_name(&snapshot.meta.name).map_err(|invalid| refuse(INVALID_METADATA, &invalid))?;
-    let spec = snapshot.cluster.spec.as_ref().map_err(|problem| refuse(INVALID_SPEC, problem))?;
+    let spec = snapshot.spec.as_ref().map_err(|problem| refuse(INVALID_SPEC, problem))?;
     snapshot.settings.limits.cluster(spec).map_err(|over| refuse(INVALID_SPEC, &over))?;
     limits::size("spec", snapshot.cluster.spec_bytes, MAX_SPEC_BYTES).map_err(|over| refuse(INVALID_SPEC, &over))?;
     if let Some((field, feature)) = unsupported(spec, snapshot) {
