@@ -154,7 +154,7 @@ fn the_example_neither_runs_away_while_clusters_load_nor_scales_down_on_a_load_t
 
     // The 12 requests that are known would fit one replica.
     engines.set(&heads[0], Answer::Silence);
-    until_exported(s.controller(Daemon::ReplicaSet), SERVERS, &[("state", "unknown")], Some(1.0));
+    s.controller(Daemon::ReplicaSet).until_exported(SERVERS, &[("state", "unknown")], Some(1.0));
     engines.set(&heads[1], Answer::Working(12));
     until_autoscaler_sees(&s, "8");
     engines.set(&heads[1], Answer::Silence);
