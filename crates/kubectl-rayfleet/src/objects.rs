@@ -40,6 +40,11 @@ pub(crate) struct Pod {
     pub(crate) status: PodStatusView,
 }
 
+#[derive(Deserialize)]
+struct OnlyMetadata {
+    metadata: ObjectMeta,
+}
+
 impl Objects {
     pub(crate) async fn of(fleet: &RayClusterFleet, api: &Api) -> Result<Self> {
         let selector = api::selector(fleet);
@@ -53,23 +58,19 @@ impl Objects {
             let some: Vec<_> = some.iter().map(|cluster| name(&cluster.metadata)).collect();
             pods.extend(api.list::<core::Pod, Pod>(&format!("{} in ({})", keys::CLUSTER, some.join(","))).await?);
         }
-        let mut leftover_pods = BTreeMap::<_, Vec<_>>::new();
-        if replica_sets.iter().any(|set| set.status.terminating_replicas > 0 || set.has_stuck_clusters()) {
-            let of_fleet = format!("{}={}", keys::FLEET_NAME, names::fleet_label(name(&fleet.metadata)));
-            for pod in api.list::<core::Pod, Pod>(&of_fleet).await? {
-                let Some(cluster) = pod.metadata.labels.as_ref().and_then(|it| it.get(keys::CLUSTER)) else { continue };
-                if !clusters.iter().any(|it| name(&it.metadata) == cluster) {
-                    leftover_pods.entry(cluster.clone()).or_default().push(pod);
-                }
-            }
-        }
+        let has_deleted_clusters = |set: &ReplicaSet| set.status.terminating_replicas > 0 || set.has_stuck_clusters();
+        let leftover_pods = if replica_sets.iter().any(has_deleted_clusters) {
+            leftover_pods(fleet, api).await?
+        } else {
+            BTreeMap::new()
+        };
         Ok(Self { replica_sets, clusters, pods, leftover_pods })
     }
 
     /// The names and the pods of the clusters that have gone, and still count.
     pub(crate) fn deleted_clusters_of(&self, set: &ReplicaSet) -> impl Iterator<Item = (&String, &Vec<Pod>)> {
         let prefix = names::cluster_prefix(name(&set.metadata));
-        self.leftover_pods.iter().filter(move |(cluster, _)| cluster.starts_with(&prefix))
+        self.leftover_pods.iter().filter(move |(cluster, _)| names::is_cluster_of(&prefix, cluster))
     }
 
     pub(crate) fn clusters_of<'a>(&'a self, set: &'a ReplicaSet) -> impl Iterator<Item = &'a RayCluster> {
@@ -79,6 +80,22 @@ impl Objects {
     pub(crate) fn pods_of<'a>(&'a self, cluster: &'a RayCluster) -> impl Iterator<Item = &'a Pod> {
         self.pods.iter().filter(|pod| controls(&cluster.metadata, &pod.metadata))
     }
+}
+
+/// The fleet's pods that have outlived their cluster, by its name.
+async fn leftover_pods(fleet: &RayClusterFleet, api: &Api) -> Result<BTreeMap<String, Vec<Pod>>> {
+    let of_fleet = format!("{}={}", keys::FLEET_NAME, names::fleet_label(name(&fleet.metadata)));
+    let pods = api.list::<core::Pod, Pod>(&of_fleet).await?;
+    // Not only the fleet's: a cluster that was relabelled to take it out of the fleet still owns its pods.
+    let clusters = api.list::<RayCluster, OnlyMetadata>("").await?;
+    let mut by_cluster = BTreeMap::<_, Vec<_>>::new();
+    for pod in pods {
+        let Some(cluster) = pod.metadata.labels.as_ref().and_then(|it| it.get(keys::CLUSTER)) else { continue };
+        if !clusters.iter().any(|it| controls(&it.metadata, &pod.metadata)) {
+            by_cluster.entry(cluster.clone()).or_default().push(pod);
+        }
+    }
+    Ok(by_cluster)
 }
 
 impl ReplicaSet {

@@ -28,6 +28,11 @@ pub fn cluster_prefix(replica_set: &str) -> String {
     }
 }
 
+/// Whether a ReplicaSet with this [`cluster_prefix`] could have chosen the cluster's name.
+pub fn is_cluster_of(prefix: &str, cluster: &str) -> bool {
+    cluster.strip_prefix(prefix).is_some_and(|suffix| !suffix.contains('-'))
+}
+
 /// The value of the [`FLEET_NAME`](crate::keys::FLEET_NAME) label.
 pub fn fleet_label(fleet: &str) -> String {
     if fleet.len() <= MAX_LABEL { fleet.to_owned() } else { abbreviate(fleet, MAX_LABEL) }

@@ -70,6 +70,21 @@ fn status_shows_the_pods_that_have_outlived_their_cluster() {
 }
 
 #[test]
+fn status_does_not_take_a_relabelled_cluster_for_a_deleted_one() {
+    let (s, _) = running();
+    let released = s.list(CLUSTER).remove(0);
+    s.set(CLUSTER, released.name(), "/metadata/labels/app", "debugging");
+    s.until_count(CLUSTER, 2);
+    s.settle();
+    s.kubelet().rule(Pods::workers(), Behaviour::HoldTermination);
+    s.scale(FLEET, "llm", 0);
+    s.until_count(CLUSTER, 1);
+    s.until(FLEET, "llm", "count the deleted one", |fleet| fleet.count("terminatingReplicas") > 0);
+    let tree = run(&s, "status llm");
+    assert!(tree.contains("pods left") && !tree.contains(released.name()), "{tree}");
+}
+
+#[test]
 fn history_shows_what_changed_and_undo_goes_back_to_the_last_good_revision() {
     let (s, fleet) = running();
     refused(&s, "undo llm", "no earlier revision");

@@ -139,7 +139,7 @@ impl ReplicaSet {
     }
 
     pub(crate) fn could_have_named(&self, cluster: &str) -> bool {
-        cluster.strip_prefix(&self.prefix).is_some_and(|suffix| !suffix.contains('-'))
+        names::is_cluster_of(&self.prefix, cluster)
     }
 }
 

@@ -123,9 +123,9 @@ fn pods_of_deleted_clusters(set: &Object<ReplicaSet>, cache: &Cache) -> BTreeMap
 
 /// Whether a pod's name and label lead back to the ReplicaSet, so that it can be counted once its cluster has gone.
 pub(crate) fn belongs_by_name(pod: &Cached<Pod>, set: &Object<ReplicaSet>) -> bool {
-    // An older pod was made for an earlier ReplicaSet of this name.
+    let is_of_an_earlier_namesake = pod.meta.created < set.meta.created;
     pod.role != Role::Other
-        && pod.meta.created >= set.meta.created
+        && !is_of_an_earlier_namesake
         && pod.meta.name.starts_with(&set.prefix)
         && pod.meta.label.as_ref().is_some_and(|cluster| set.could_have_named(cluster))
 }
