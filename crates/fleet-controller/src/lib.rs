@@ -83,8 +83,10 @@ impl Controller for FleetController {
 
     fn is_urgent(&self, fleet: &Object<Fleet>, _: Source, changed: &Meta, cache: &Cache) -> bool {
         let Some(set) = cache.get::<ReplicaSet>(&changed.uid) else { return false };
-        let may_have_lost_a_cluster = fleet.status.ready_replicas > 0 && set.status.ready_replicas < set.desired;
-        may_have_lost_a_cluster || set.has_trouble()
+        let sets = cache.controlled::<ReplicaSet>(&fleet.meta);
+        let ready = sets.iter().map(|set| set.status.ready_replicas).fold(0, i32::saturating_add);
+        let has_lost_a_cluster = ready < fleet.status.ready_replicas && set.status.ready_replicas < set.desired;
+        has_lost_a_cluster || set.has_trouble()
     }
 
     fn plan(&self, fleet: &Object<Fleet>, cache: &Cache, context: &mut Context) -> Plan<FleetStatus> {

@@ -135,7 +135,10 @@ impl Controller for ReplicaSetController {
     fn is_urgent(&self, set: &Object<ReplicaSet>, source: Source, changed: &Meta, cache: &Cache) -> bool {
         if source == Pod::SOURCE {
             let pod = cache.get::<Pod>(&changed.uid).filter(|pod| !pod.meta.is_terminating());
-            return pod::is_urgent(pod.map(|pod| &pod.state), set.status.ready_replicas > 0);
+            // The pods of a cluster that is starting, or has been deleted, are no loss.
+            let cluster = changed.controller.as_ref().and_then(|owner| cache.get::<Cluster>(owner));
+            let has_been_up = cluster.is_some_and(|cluster| cluster.provisioned == Some(true));
+            return pod::is_urgent(pod.map(|pod| &pod.state), has_been_up && set.status.ready_replicas > 0);
         }
         cache.get::<Cluster>(&changed.uid).is_some_and(|cluster| cluster.operator_error.is_some())
     }

@@ -66,11 +66,15 @@ fn a_fleet_goes_first_if_its_replica_set_has_trouble_or_loses_a_cluster() {
         let set = world.sets[0]["metadata"]["name"].as_str().unwrap();
         assert_eq!(world.bench.is_urgent::<ReplicaSet>("f", set), Some(expected), "{status}");
     }
-    let mut world = World::new(json!({"replicas": 2}));
-    world.sets[0]["status"]["readyReplicas"] = 1.into();
-    world.reconcile();
-    assert_eq!(
-        world.bench.is_urgent::<ReplicaSet>("f", world.sets[0]["metadata"]["name"].as_str().unwrap()),
-        Some(true)
-    );
+    // Of two clusters, one is lost, or else one is still starting.
+    for (ready_before, expected) in [(2, true), (1, false)] {
+        let mut world = World::new(json!({"replicas": 2}));
+        world.sets[0]["status"]["readyReplicas"] = ready_before.into();
+        world.reconcile();
+        world.reconcile();
+        world.sets[0]["status"]["readyReplicas"] = 1.into();
+        world.bench.put::<ReplicaSet>(world.sets[0].clone()).unwrap();
+        let set = world.sets[0]["metadata"]["name"].as_str().unwrap();
+        assert_eq!(world.bench.is_urgent::<ReplicaSet>("f", set), Some(expected), "{ready_before}");
+    }
 }

@@ -77,11 +77,25 @@ fn a_replica_set_goes_first_if_a_pod_has_trouble_or_a_ready_cluster_loses_one() 
         (true, deleted_at(1030), true),
     ] {
         let mut world = World::new(json!({"replicas": 1}));
-        world.add("s-a", json!({}));
+        world.add("s-a", if was_ready { provisioned() } else { json!({}) });
         world.pod("s-a", "worker", if was_ready { json!({}) } else { unready() });
         world.reconcile();
         world.reconcile();
         world.pod("s-a", "worker", worker.clone());
         assert_eq!(world.bench.is_urgent::<Pod>("s", "s-a-worker"), Some(expected), "{was_ready} {worker}");
+    }
+}
+
+#[test]
+fn a_serving_replica_set_does_not_go_first_for_the_pods_of_a_new_or_a_deleted_cluster() {
+    let mut world = World::new(json!({"replicas": 1}));
+    world.add("s-a", provisioned());
+    world.reconcile();
+    world.reconcile();
+    world.cluster("s-new", json!({}));
+    world.pod("s-new", "worker", container(json!({"state": {"waiting": {"reason": "ContainerCreating"}}})));
+    world.pod("s-gone", "worker", deleted_at(1030));
+    for pod in ["s-new-worker", "s-gone-worker"] {
+        assert_eq!(world.bench.is_urgent::<Pod>("s", pod), Some(false), "{pod}");
     }
 }

@@ -99,6 +99,11 @@ impl World {
     }
 }
 
+fn provisioned() -> Value {
+    let condition = json!({"type": "RayClusterProvisioned", "status": "True", "reason": "", "message": "", "lastTransitionTime": at(1)});
+    json!({"status": {"conditions": [condition]}})
+}
+
 fn unready() -> Value {
     json!({"status": {"conditions": []}})
 }

@@ -7,9 +7,6 @@ fn cost(cost: &str) -> Value {
 #[test]
 fn scale_down_takes_the_unready_then_the_unavailable_then_the_cheap_then_the_new() {
     let mut world = World::new(json!({"replicas": 0, "minReadySeconds": 5}));
-    let provisioned = json!({"status": {"conditions": [
-        {"type": "RayClusterProvisioned", "status": "True", "reason": "", "message": "", "lastTransitionTime": at(1)},
-    ]}});
     for (name, patch) in [
         ("s-old", created_at(1)),
         ("s-new", merged(created_at(2), cost("nonsense"))),
@@ -17,7 +14,7 @@ fn scale_down_takes_the_unready_then_the_unavailable_then_the_cheap_then_the_new
         ("s-dear", merged(created_at(3), cost("1"))),
         ("s-fresh", cost("9")),
         ("s-starting", created_at(9)),
-        ("s-fallen", provisioned),
+        ("s-fallen", provisioned()),
         ("s-held", json!({"metadata": {"annotations": {"rayfleet.dev/hold": ""}}})),
     ] {
         world.add(name, patch);
