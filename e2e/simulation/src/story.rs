@@ -1,7 +1,5 @@
 //! One seed: a fleet is created, disturbed, left in peace and then judged.
 
-use std::cell::RefCell;
-use std::collections::HashMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::rc::Rc;
 
@@ -141,16 +139,12 @@ fn create(world: &mut World, spec: Rc<Document>) -> Result<(), String> {
     world.publish("user", Some("create"))
 }
 
-/// A fleet that has come up undisturbed. That is the same for each spec, and so is kept.
+/// A fleet that has come up undisturbed.
 fn running(spec: Rc<Document>, story: Story) -> Result<Api, String> {
-    thread_local!(static KEPT: RefCell<HashMap<String, Api>> = RefCell::default());
-    if !KEPT.with_borrow(|kept| kept.contains_key(&spec.text)) {
-        let mut earlier = World::new(0, Setting { story, mutant: None }, false);
-        create(&mut earlier, spec.clone())?;
-        earlier.advance(Some(30), MAX_STEPS)?;
-        KEPT.with_borrow_mut(|kept| kept.insert(spec.text.clone(), earlier.api));
-    }
-    Ok(KEPT.with_borrow(|kept| kept[&spec.text].clone()))
+    let mut earlier = World::new(0, Setting { story, mutant: None }, false);
+    create(&mut earlier, spec)?;
+    earlier.advance(Some(30), MAX_STEPS)?;
+    Ok(earlier.api)
 }
 
 fn disturb(world: &mut World) -> Result<(), String> {
