@@ -63,8 +63,9 @@ impl Snapshot {
     fn abandoned(&self, now: i64) -> usize {
         let is_stuck = |pod: &Value| time(pod, "deletionTimestamp").is_some_and(|deadline| now >= deadline + 60);
         let is_abandoned = |uid: &&str| {
-            self.all(CLUSTER).all(|cluster| cluster.uid() != *uid || cluster.is_terminating())
-                && self.all(POD).filter(|pod| pod.owner() == Some(uid)).all(is_stuck)
+            let cluster = self.all(CLUSTER).find(|cluster| cluster.uid() == *uid);
+            let is_deleted = cluster.is_none_or(|cluster| cluster.is_terminating());
+            is_deleted && self.all(POD).filter(|pod| pod.owner() == Some(uid)).all(is_stuck)
         };
         self.all(POD).filter_map(Object::owner).filter(is_abandoned).collect::<BTreeSet<_>>().len()
     }

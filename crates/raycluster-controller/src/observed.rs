@@ -51,8 +51,9 @@ impl Projection for Cluster {
 
     fn project(raw: RawObject) -> Self {
         let spec_bytes = raw.spec_bytes();
+        // Only the text is kept. It is parsed here as well, because this error names the field that is at fault.
         let (spec, suspend) = match raw.spec::<ClusterSpec>() {
-            Ok(parsed) => (raw.spec(), parsed.suspend),
+            Ok(parsed) => (raw.spec::<Shared<ClusterSpec>>(), parsed.suspend),
             Err(problem) => (Err(problem), raw.spec::<OnlySuspend>().unwrap_or_default().suspend),
         };
         let (status, metadata) = (raw.status::<ClusterStatus>(), raw.metadata);

@@ -1,5 +1,5 @@
 //! Values that are kept as compressed JSON. A small map costs a whole tree node, and its text far less. Lists of
-//! conditions and ports repeat their keys, so compression saves about half of that again.
+//! conditions and ports repeat their keys, so compression roughly halves that text.
 //!
 //! They differ from one cluster to the next, so the pool of `ray_api`'s `Shared` would only add to their cost.
 
@@ -9,7 +9,7 @@ use lz4_flex::block::{compress_prepend_size, decompress_size_prepended};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-/// For types that come back from their own JSON unchanged.
+/// For types that come back from their own JSON unchanged, so that neither packing nor unpacking can fail.
 #[derive(Debug)]
 pub(crate) struct Packed<T>(Box<[u8]>, PhantomData<T>);
 
@@ -22,7 +22,9 @@ impl<T: Serialize + DeserializeOwned + Default> Packed<T> {
 
     pub(crate) fn unpack(&self) -> T {
         let json = decompress_size_prepended(&self.0).unwrap_or_default();
-        serde_json::from_slice(&json).unwrap_or_default()
+        let value = serde_json::from_slice(&json);
+        debug_assert!(value.is_ok(), "a packed value must be readable from its own JSON");
+        value.unwrap_or_default()
     }
 }
 

@@ -91,8 +91,8 @@ impl Meta {
         }
     }
 
-    /// Uses `other`'s copy of each text that the two have in common.
-    pub(crate) fn share_texts_with(&mut self, other: &Meta) {
+    /// Uses `other`'s copy of each string that the two have in common.
+    pub(crate) fn reuse_strings_of(&mut self, other: &Meta) {
         let theirs = || std::iter::once(&other.namespace).chain(&other.label).chain(&other.controller);
         let ours = std::iter::once(&mut self.namespace).chain(&mut self.label).chain(&mut self.controller);
         for text in ours.chain(&mut self.owners) {

@@ -30,8 +30,8 @@ pub(crate) struct SurgeLimit {
 
 /// None unless it holds the ReplicaSet below `wanted`.
 pub(crate) fn limit(set: &Object<ReplicaSet>, wanted: usize, cache: &Cache, now: Timestamp) -> Option<SurgeLimit> {
-    let left_behind = left_by_deleted_siblings(set, cache, now);
-    let counting = left_behind.values().filter(|is_stuck| !**is_stuck).count();
+    let left_behind = clusters_of_deleted_replica_sets(set, cache);
+    let counting = left_behind.values().filter(|stuck_at| now < **stuck_at).count();
     if set.is_recreated && !left_behind.is_empty() {
         let names = summarise(left_behind.keys().map(|name| &**name));
         let message = format!("waiting for the pods of {names} to go, whose ReplicaSet has been deleted");
@@ -62,7 +62,7 @@ pub(crate) fn for_repairs(set: &Object<ReplicaSet>, owned: &OwnedClusters, cache
     let Some(max_total) = max_totals(set, &siblings).min() else { return 0 };
     // Another ReplicaSet may have sent a create that the cache does not show yet.
     let of_siblings = siblings.iter().map(|other| occupied_by(other, cache, now).max(reserved(other))).sum::<usize>();
-    let left_behind = left_by_deleted_siblings(set, cache, now).len();
+    let left_behind = clusters_of_deleted_replica_sets(set, cache).len();
     max_total.saturating_sub(reserved(set) + of_siblings + left_behind).min(owned.replaced.len())
 }
 
@@ -89,10 +89,11 @@ fn occupied_by(set: &Object<ReplicaSet>, cache: &Cache, now: Timestamp) -> usize
     owned.count().max(with_repairs) + stuck::unconfirmed(&set.status, &owned.stuck).count()
 }
 
-/// The fleet's clusters that have outlived their ReplicaSet and still have pods, and whether each is stuck.
-fn left_by_deleted_siblings(set: &Object<ReplicaSet>, cache: &Cache, now: Timestamp) -> BTreeMap<Arc<str>, bool> {
+/// The fleet's clusters that have outlived their ReplicaSet and still have pods, and when each counts as stuck.
+fn clusters_of_deleted_replica_sets(set: &Object<ReplicaSet>, cache: &Cache) -> BTreeMap<Arc<str>, Timestamp> {
     let mut clusters = BTreeMap::new();
     let Some((fleet, _hash)) = set.meta.name.rsplit_once('-') else { return clusters };
+    // A fleet uses no revision number twice, so no ReplicaSet came before its first.
     if set.meta.controller.is_none() || set.revision <= 1 {
         return clusters;
     }
@@ -104,14 +105,16 @@ fn left_by_deleted_siblings(set: &Object<ReplicaSet>, cache: &Cache, now: Timest
             None => !belongs_by_name(pod, set) && !siblings.iter().any(|other| belongs_by_name(pod, other)),
         }
     };
-    let (label, prefix) = (names::fleet_label(fleet), set.prefix.get(..fleet.len().min(SHARED_PREFIX)));
-    for pod in cache.prefixed::<Pod>(&set.meta.namespace, prefix.unwrap_or_default()) {
+    let label = names::fleet_label(fleet);
+    let prefix = set.prefix.get(..fleet.len().min(SHARED_PREFIX)).unwrap_or_default();
+    for pod in cache.prefixed::<Pod>(&set.meta.namespace, prefix) {
         if pod.fleet.as_deref() == Some(&label)
             && pod.role != Role::Other
             && let Some(name) = &pod.meta.label
             && is_left_behind(&pod)
         {
-            *clusters.entry(name.clone()).or_insert(true) &= stuck_at(&pod) <= now;
+            let latest = clusters.entry(name.clone()).or_insert(Timestamp::MIN);
+            *latest = stuck_at(&pod).max(*latest);
         }
     }
     clusters

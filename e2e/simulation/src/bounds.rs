@@ -39,9 +39,13 @@ pub struct Judge {
     outgoing: BTreeSet<Uid>,
     /// Those of them that have had a pod on a node with a Spot notice.
     doomed: BTreeSet<Uid>,
-    /// The clusters that a controller has deleted in the background, each after its fleet's UID. They are gone, and
-    /// their pods may not be.
-    removed: Vec<(Uid, Rc<Object>)>,
+    /// The clusters that a controller has deleted in the background. They are gone, and their pods may not be.
+    removed: Vec<RemovedCluster>,
+}
+
+struct RemovedCluster {
+    fleet: Uid,
+    cluster: Rc<Object>,
 }
 
 /// Whether its head and its workers are ready, its model server is alive, and it is not suspended.
@@ -144,8 +148,12 @@ impl Judge {
                 _ => Ok(()),
             };
         };
-        if object.kind == Kind::Cluster && change.is_removal && !before.is_deleted() {
-            self.removed.extend(fleet_of(api, before).map(|fleet| (fleet.meta.uid.clone(), before.clone())));
+        if object.kind == Kind::Cluster
+            && change.is_removal
+            && !before.is_deleted()
+            && let Some(fleet) = fleet_of(api, before)
+        {
+            self.removed.push(RemovedCluster { fleet: fleet.meta.uid.clone(), cluster: before.clone() });
         }
         let is_going = change.is_removal || !stays(object);
         match object.kind {
@@ -164,19 +172,17 @@ impl Judge {
         let has_pods = |cluster: &Object| api.children(Kind::Pod, cluster).any(|pod| !is_stuck(api, pod));
         let mut occupying: Vec<_> = all.into_iter().filter(|other| !other.is_deleted() || has_pods(other)).collect();
         let fleet = fleet_of(api, cluster).map(|fleet| &fleet.meta.uid);
-        let removed = self.removed.iter().filter(|(owner, other)| Some(owner) == fleet && has_pods(other));
-        occupying.extend(removed.map(|(_, other)| other));
+        let removed = self.removed.iter().filter(|it| Some(&it.fleet) == fleet && has_pods(&it.cluster));
+        occupying.extend(removed.map(|it| &it.cluster));
         let most = self.specs.iter().map(|fleet| limits(fleet).0).max().unwrap();
         let is_recreate = self.specs[0].spec.value()["strategy"]["type"] == "Recreate";
-        match () {
-            () if occupying.len() > most => {
-                Err(format!("a create made {} clusters, where {most} are allowed", occupying.len()))
-            }
-            () if is_recreate && occupying.iter().any(|other| other.image() != cluster.image()) => {
-                Err("a create made old and new clusters overlap, under Recreate".into())
-            }
-            () => Ok(()),
+        if occupying.len() > most {
+            return Err(format!("a create made {} clusters, where {most} are allowed", occupying.len()));
         }
+        if is_recreate && occupying.iter().any(|other| other.image() != cluster.image()) {
+            return Err("a create made old and new clusters overlap, under Recreate".into());
+        }
+        Ok(())
     }
 
     fn deleted_pod(&self, api: &Api, pod: &Object) -> Result<(), String> {

@@ -53,7 +53,7 @@ impl Trial<'_> {
             let losses = delays(&lost, &unlabelled);
             let troubles = [delays(&failed, &cluster_said), delays(&failed, &fleet_said)].concat();
             Ok(Figures::from([
-                ("loss".into(), losses[(losses.len() * 99).div_ceil(100) - 1]),
+                ("loss".into(), percentile(&losses, 99).context("no worker was lost")?),
                 ("loss_median".into(), median(losses).context("no worker was lost")?),
                 ("trouble".into(), troubles.into_iter().fold(0.0, f64::max)),
             ]))
@@ -88,9 +88,16 @@ impl Trial<'_> {
     }
 }
 
-/// In seconds, the shortest first.
+fn percentile(sorted: &[f64], percent: usize) -> Option<f64> {
+    let rank = (sorted.len() * percent).div_ceil(100);
+    sorted.get(rank.checked_sub(1)?).copied()
+}
+
+/// In seconds, the shortest first. Cause and effect come over different connections, so an effect may be seen first,
+/// which counts as 0.
 fn delays(causes: &Times, effects: &Times) -> Vec<f64> {
-    let mut delays: Vec<_> = causes.iter().map(|(fleet, cause)| (effects[fleet] - *cause).as_secs_f64()).collect();
+    let delay = |(fleet, cause): (&String, &Instant)| effects[fleet].saturating_duration_since(*cause).as_secs_f64();
+    let mut delays: Vec<_> = causes.iter().map(delay).collect();
     delays.sort_by(f64::total_cmp);
     delays
 }

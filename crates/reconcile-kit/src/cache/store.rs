@@ -22,11 +22,11 @@ fn keys(meta: &Meta) -> impl Iterator<Item = Key> {
     std::iter::once(owner).chain(meta.label.clone().map(Key::Label))
 }
 
-/// The children of one owner are next to each other by name, and have much of their metadata in common.
+/// Saves memory by reusing the strings of the neighbour by name, which is usually a child of the same owner.
 fn project<T: Projection>(raw: RawObject, neighbour: Option<&Cached<T>>) -> Cached<T> {
     let mut object = Object::new(raw);
     if let Some(neighbour) = neighbour {
-        object.meta.share_texts_with(&neighbour.meta);
+        object.meta.reuse_strings_of(&neighbour.meta);
     }
     Arc::new(object)
 }
@@ -154,7 +154,8 @@ impl<T: Projection> AnyStore for Store<T> {
     fn put(&mut self, raw: RawObject) -> Vec<Meta> {
         let neighbour = self.at_or_before(&raw.metadata.namespace, &raw.metadata.name);
         let object = project(raw, neighbour);
-        self.insert(object.clone()).into_iter().chain([object]).map(|object| object.meta.clone()).collect()
+        let former = self.insert(object.clone());
+        former.into_iter().chain([object]).map(|object| object.meta.clone()).collect()
     }
 
     fn remove(&mut self, raw: &RawObject) -> Vec<Meta> {

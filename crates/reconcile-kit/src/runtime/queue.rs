@@ -6,6 +6,7 @@ use std::collections::{BTreeSet, HashMap, HashSet, VecDeque};
 use jiff::{SignedDuration, Timestamp};
 
 use crate::Uid;
+use crate::conditions::after;
 
 /// A deferred status waits this long for each that is waiting. While many objects start at once, the API server's time
 /// then goes to their pods, and a later status often overtakes it.
@@ -15,7 +16,8 @@ const LONGEST_DEFERRAL: SignedDuration = SignedDuration::from_secs(120);
 /// Reconciles therefore begin this far apart for each child, and deal with many changes at once.
 const SPACING_PER_CHILD: SignedDuration = SignedDuration::from_millis(2);
 const LONGEST_SPACING: SignedDuration = SignedDuration::from_secs(1);
-const SOON: SignedDuration = SignedDuration::from_secs(1);
+/// An object that waits for its cache is looked at again after this long, and stays urgent for a wait no longer than that.
+pub(super) const RECHECK_SECONDS: i64 = 1;
 
 #[derive(Default)]
 pub(super) struct Queue {
@@ -101,7 +103,7 @@ impl Queue {
         self.running.remove(&uid);
         self.set_timer(&uid, wake);
         // A reconcile that has waited for the cache, met a conflict or left its status to the next is not the end of it.
-        let runs_again_soon = wake.is_some_and(|wake| wake.duration_since(now) <= SOON);
+        let runs_again_soon = wake.is_some_and(|wake| wake <= after(now, RECHECK_SECONDS));
         if self.wanted.contains(&uid) {
             self.join_line(uid, now);
         } else if !runs_again_soon {

@@ -4,6 +4,7 @@ use futures::future::join_all;
 use jiff::Timestamp;
 
 use super::executor::{Effect, Executor};
+use super::queue::RECHECK_SECONDS;
 use super::{ApiClient, Error, MAX_IN_FLIGHT, Outcome, Request, Runtime, Verb};
 use crate::conditions::after;
 use crate::{Action, Context, Controller, Event, Failure, Plan, Projection, Step, Uid, summarise};
@@ -56,7 +57,8 @@ impl<C: Controller, P: ApiClient> Executor<'_, C, P> {
             (Outcome::Error, Some(retry_at))
         });
         // What is expected usually queues the object as it arrives. A stranger's object with a child's name does not.
-        let look_again = self.state.borrow().expectations.are_pending().then(|| after(self.client.now(), 1));
+        let look_again =
+            self.state.borrow().expectations.are_pending().then(|| after(self.client.now(), RECHECK_SECONDS));
         (outcome, wake.into_iter().chain(look_again).min())
     }
 
