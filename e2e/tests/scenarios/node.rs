@@ -225,6 +225,8 @@ print(resources["NPU"], resources["it's $(RAY_CLUSTER_NAME)"], resources["slow d
     s.set(CLUSTER, "ray", "/spec/suspend", true);
     s.until_condition(CLUSTER, "ray", "Ready", "False Suspended");
     assert_eq!(s.list(POD).len(), 0);
+    // The head's probe differs when there is no dashboard to ask.
+    s.set(CLUSTER, "ray", "/spec/headGroupSpec/rayStartParams/include-dashboard", "false");
     s.set(CLUSTER, "ray", "/spec/suspend", false);
     s.until_ready(CLUSTER, "ray", 1);
     every_cluster_runs_a_job(&s, 1, "v1");

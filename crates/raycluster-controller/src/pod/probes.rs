@@ -21,7 +21,9 @@ impl Node<'_> {
         };
         let agent = port("dashboard-agent-listen-port", AGENT_PORT.into());
         let mut checks = vec![format!("answers {agent} {RAYLET_HEALTH_PATH} 2")];
-        if self.is_head() {
+        // The dashboard serves the GCS's check, so a head without one could never pass it.
+        let dashboard_is_off = self.params.get("include-dashboard").is_some_and(|it| it.eq_ignore_ascii_case("false"));
+        if self.is_head() && !dashboard_is_off {
             checks.push(format!("answers {} api/gcs_healthz 10", port("dashboard-port", DASHBOARD_PORT)));
         }
         let exec = |checks: &[String]| json!({"exec": {"command": ["bash", "-c", format!("{ANSWERS}; {}", checks.join(" && "))]}});

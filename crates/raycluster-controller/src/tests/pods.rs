@@ -34,6 +34,24 @@ fn probe_passes(body: Option<&'static str>) -> bool {
 }
 
 #[test]
+fn the_probes_for_older_ray_ask_the_dashboard_only_if_there_is_one() {
+    for (params, asks) in [
+        (json!({}), true),
+        (json!({"include-dashboard": "true"}), true),
+        (json!({"include-dashboard": "false"}), false),
+        (json!({"include-dashboard": "False"}), false),
+    ] {
+        let head = World::new(json!({"headGroupSpec": {"rayStartParams": params}}));
+        let ray = pods(head).remove(0)["containers"][0].take();
+        for probe in ["readinessProbe", "livenessProbe"] {
+            let script = ray[probe]["exec"]["command"][2].as_str().unwrap();
+            assert!(script.contains("api/local_raylet_healthz"), "{script}");
+            assert_eq!(script.contains("api/gcs_healthz"), asks, "{params} {probe}");
+        }
+    }
+}
+
+#[test]
 fn the_probe_for_older_ray_needs_no_wget() {
     assert_eq!([Some("success"), Some("raylet is down"), None].map(probe_passes), [true, false, false]);
 }
