@@ -124,7 +124,10 @@ spec:
               app: vllm
           spec:
             containers:
-            - image: registry.example.com/vllm-ray:v0.35.0
+            - env:
+              - name: PYTHONUNBUFFERED
+                value: "1"
+              image: registry.example.com/vllm-ray:v0.35.0
               name: ray
               resources:
                 limits:

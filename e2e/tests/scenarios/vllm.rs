@@ -88,7 +88,15 @@ fn a_fleet_loses_no_request_in_a_rollout_a_scale_down_or_a_rollback_and_repairs_
     });
 
     // The spec still has the bad flag, so this also shows that a replacement is of the last good revision.
-    s.delete(POD, s.pods("worker")[0].name(), Cascade::Background);
+    s.kubectl().run(&["exec", s.pods("worker")[0].name(), "-c=ray", "--", "pkill", "-KILL", "-x", "raylet"]);
+    let evidence = e2e::eventually("the fleet's event about the worker", || {
+        let is_about_it =
+            |event: &Value| event["reason"] == "ClusterBroken" && event.text("/message").contains(good.name());
+        let event = s.events(&s.only(FLEET)).into_iter().find(is_about_it);
+        event.map(|event| event.text("/message").to_owned()).ok_or_else(|| anyhow::anyhow!("there is none"))
+    });
+    eprintln!("{evidence}");
+    assert!(evidence.contains("raylet [exit code=-9]") && !evidence.contains("ray[default]"), "{evidence}");
     s.until_all(CLUSTER, "be another", |now| matches!(now, [cluster] if cluster.uid() != good.uid()));
     s.until_ready(CLUSTER, s.only(CLUSTER).name(), 1);
     assert_eq!(s.only(CLUSTER).owner(), good.owner());

@@ -46,8 +46,9 @@ impl Exit {
     }
 }
 
-/// The part of a termination message that is kept. The error is at its end.
+/// The part of a termination message that is kept. The error is at its end. Ray colours its log even in a pod.
 pub(super) fn message_end(message: &str) -> String {
+    let message = anstream::adapter::strip_str(message).to_string();
     let message = message.trim_end();
     message[message.ceil_char_boundary(message.len().saturating_sub(MAX_MESSAGE_BYTES))..].into()
 }

@@ -270,6 +270,12 @@ impl PodStatusView {
         self.unfinished().rev().filter_map(ContainerStatus::exit).max_by_key(|exit| exit.finished_at.clone())
     }
 
+    /// Whether any container has run, and so has a log.
+    pub fn has_run_a_container(&self) -> bool {
+        let has_run = |it: &ContainerStatus| it.state.running.is_some() || it.exit().is_some();
+        self.init_container_statuses.iter().chain(&self.container_statuses).any(has_run)
+    }
+
     /// An init container that the pod is waiting for.
     pub fn running_init_container(&self) -> Option<&str> {
         if self.phase != Phase::Pending {
@@ -315,8 +321,8 @@ impl PodStatusView {
             return None;
         }
         let message = format!(
-            "container {} is running, and Ray does not answer its readiness probe. If the probe is refused for more \
-             than a minute, the image probably lacks Ray's dashboard agent: install ray[default]",
+            "container {} is running, and Ray does not answer its readiness probe. If it never has, check that the \
+             image has Ray's dashboard agent: install ray[default]",
             ray.name
         );
         Some(Cause::new("ContainersNotReady", message))

@@ -68,6 +68,7 @@ fn a_long_termination_message_keeps_its_last_lines() {
     let long = "é".repeat(200);
     for (message, expected) in [
         ("no model\nat /model\n".to_owned(), "no model\nat /model".to_owned()),
+        ("\x1b[37mraylet\x1b[39m\n\x1b[1mexited\x1b[22m".to_owned(), "raylet\nexited".to_owned()),
         (format!("{long}\nTraceback:\nValueError: no\n"), "... Traceback:\nValueError: no".to_owned()),
         (format!("INFO\nValueError: {long}\n"), format!("... ValueError: {long}")),
         (long.clone(), long),

@@ -6,12 +6,11 @@ use crate::model::Pod;
 
 /// Evidence is stored for each troubled cluster, and all of it must fit one object.
 const MAX_STORED_BYTES: usize = 400;
+const RESTARTED: &str = "it has restarted";
 
 /// The pod, its node, what is wrong with it, and how its container last ended.
 pub(crate) fn evidence(pod: &Cached<Pod>) -> String {
-    let state = &pod.state;
-    let place = if state.node.is_empty() { String::new() } else { format!(" on node {}", state.node) };
-    let what = match &state.readiness {
+    let what = match &pod.state.readiness {
         Err(cause) if !(pod.meta.is_terminating() && cause.is_routine()) => {
             if cause.message.is_empty() {
                 cause.reason.clone()
@@ -20,11 +19,23 @@ pub(crate) fn evidence(pod: &Cached<Pod>) -> String {
             }
         }
         _ if pod.meta.is_terminating() => "it is being deleted".into(),
-        _ => "it has restarted".into(),
+        _ => RESTARTED.into(),
     };
+    describe(pod, &what)
+}
+
+/// The same, where a restart is itself the fault. That the new container is not ready yet adds nothing.
+pub(super) fn of_restart(pod: &Cached<Pod>) -> String {
+    let is_starting_again = pod.state.readiness.as_ref().is_err_and(|cause| cause.is_routine());
+    if is_starting_again && !pod.meta.is_terminating() { describe(pod, RESTARTED) } else { evidence(pod) }
+}
+
+fn describe(pod: &Cached<Pod>, what: &str) -> String {
+    let state = &pod.state;
+    let place = if state.node.is_empty() { String::new() } else { format!(" on node {}", state.node) };
     let mut text = format!("pod {}{place}: {what}", pod.meta.name);
     if let Some(exit) = &state.last_exit
-        && !mentions_exit(&what)
+        && !mentions_exit(what)
     {
         text += &format!("; {exit}");
     }

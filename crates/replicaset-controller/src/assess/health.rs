@@ -303,7 +303,7 @@ fn check_deadline(since: &mut Option<Time>, seconds: i32, cause: Cause, now: Tim
 fn describe_restart(cluster: &ClusterState) -> Cause {
     let changed = essential_pods(cluster).filter(|pod| pod.meta.is_terminating() || pod.state.ray_restarts > 0);
     let detail = match changed.max_by_key(|pod| (pod.meta.is_terminating(), pod.state.ray_restarts)) {
-        Some(pod) => evidence(pod),
+        Some(pod) => evidence::of_restart(pod),
         None => "a pod has been lost or replaced".into(),
     };
     Cause::new("PodRestarted", format!("{detail}; onPodRestart is Replace"))

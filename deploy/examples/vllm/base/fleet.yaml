@@ -107,6 +107,9 @@ spec:
               containers:
                 - name: ray
                   image: vllm
+                  env:
+                    # Otherwise the lines in which Ray says why it stops never reach the log.
+                    - {name: PYTHONUNBUFFERED, value: "1"}
                   terminationMessagePolicy: FallbackToLogsOnError
                   volumeMounts:
                     - {name: models, mountPath: /root/.cache/huggingface}
