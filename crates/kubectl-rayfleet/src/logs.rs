@@ -36,11 +36,19 @@ pub(crate) async fn run(api: &Api, fleet: &str, options: &LogOptions, out: &Outp
         bail!("the fleet has no pod; `kubectl rayfleet status {}` says why", name(&fleet.metadata));
     };
     let container = options.container.clone().unwrap_or_else(|| container_to_show(pod, *trouble));
+    let has_log = pod.status.has_run_a_container();
     let (pod, state) = (name(&pod.metadata), pod.state());
-    if state.node.is_empty()
-        && let Err(cause) = &state.readiness
-    {
-        bail!("pod {pod} has no node, and so no log: {}", plain(&cause.message));
+    if let Err(cause) = &state.readiness {
+        if state.node.is_empty() {
+            bail!("pod {pod} has no node, and so no log: {}", plain(&cause.message));
+        }
+        if !has_log {
+            bail!(
+                "pod {pod} has started no container, and so has no log: {}: {}",
+                plain(&cause.reason),
+                plain(&cause.message)
+            );
+        }
     }
     eprintln!("container {} of pod {pod} on node {}:", plain(&container), state.node);
     if state.crashes > 0 && state.exit.as_ref().is_some_and(|exit| exit.container == container) && !options.previous {

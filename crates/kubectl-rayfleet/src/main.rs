@@ -21,6 +21,7 @@ use anyhow::Result;
 use api::Api;
 use arguments::{Arguments, Command, FleetCommand};
 use clap::Parser;
+use objects::Objects;
 use output::Output;
 
 fn main() -> ExitCode {
@@ -55,7 +56,11 @@ async fn run() -> Result<()> {
     let api = Api::connect(&connection).await?;
     match command {
         FleetCommand::Status { fleet, watch: true, timeout } => watch::run(&api, &fleet.name, timeout, &out).await,
-        FleetCommand::Status { fleet, .. } => tree::show(&api, &api.fleet(&fleet.name).await?, &out).await,
+        FleetCommand::Status { fleet, .. } => {
+            let fleet = api.fleet(&fleet.name).await?;
+            tree::show(&fleet, &Objects::of(&fleet, &api).await?, &out);
+            Ok(())
+        }
         FleetCommand::Logs { fleet, options } => logs::run(&api, &fleet.name, &options, &out).await,
         FleetCommand::History { fleet, revision, diff } => history::run(&api, &fleet.name, revision, diff, &out).await,
         FleetCommand::Undo { fleet, to_revision } => steer::undo(&api, &fleet.name, to_revision, &out).await,

@@ -7,6 +7,9 @@ use ray_api::rollout::{AWAITING_PROMOTION, DEADLINE_PAUSED, WAITING_FOR_CAPACITY
 use ray_api::serving::CLUSTERS_DRAINING;
 use ray_api::{RayClusterFleet, keys};
 
+use crate::objects::Objects;
+use crate::why_unready;
+
 pub(crate) struct Progress {
     pub(crate) summary: String,
     /// What it waits for, or why it has failed.
@@ -24,6 +27,25 @@ pub(crate) enum State {
 }
 
 impl Progress {
+    /// As [`Self::of`], but complete only if the pods bear that out. With a controller down, the status stays as it was.
+    pub(crate) fn confirmed(fleet: &RayClusterFleet, objects: &Objects) -> Self {
+        let progress = Self::of(fleet);
+        let ready_in = |set| {
+            objects.clusters_of(set).filter(|cluster| why_unready::of_cluster(objects, set, cluster).is_none()).count()
+        };
+        let ready: usize = objects.replica_sets.iter().map(ready_in).sum();
+        let wanted = usize::try_from(fleet.spec.replicas()).unwrap_or(0);
+        if progress.state != State::Complete || ready >= wanted {
+            return progress;
+        }
+        let message = format!(
+            "{ready} of {wanted} clusters are ready, which the fleet's status does not show yet; if this lasts, check that \
+             rayfleet's controllers are running"
+        );
+        Self { cause: Some(Cause::new("StaleStatus", message)), state: State::InProgress, ..progress }
+    }
+
+    /// By the fleet's status alone.
     pub(crate) fn of(fleet: &RayClusterFleet) -> Self {
         let (status, wanted) = (fleet.status.clone().unwrap_or_default(), fleet.spec.replicas());
         let (updated, available) = (status.updated_replicas, status.available_replicas);

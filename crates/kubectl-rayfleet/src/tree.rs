@@ -1,6 +1,5 @@
 //! A fleet as a tree of revisions, clusters and pods, with the cause of each thing that is not ready.
 
-use anyhow::Result;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use ray_api::conditions::Cause;
 use ray_api::disruption::{Outgoing, Stage};
@@ -11,7 +10,7 @@ use ray_api::rollout::DEADLINE_PAUSED;
 use ray_api::{RayCluster, RayClusterFleet, fleet, keys};
 use serde::Serialize;
 
-use crate::api::{Api, name, revision};
+use crate::api::{annotation, name, revision};
 use crate::objects::{Objects, Pod, ReplicaSet, describe_failure};
 use crate::output::{Colour, Output, plain};
 use crate::progress::{Progress, State};
@@ -42,19 +41,18 @@ struct Node {
     children: Vec<Node>,
 }
 
-pub(crate) async fn show(api: &Api, fleet: &RayClusterFleet, out: &Output) -> Result<()> {
-    let objects = Objects::of(fleet, api).await?;
-    let tree = of_fleet(fleet, objects.replica_sets.iter().filter_map(|set| of_set(&objects, fleet, set)).collect());
+pub(crate) fn show(fleet: &RayClusterFleet, objects: &Objects, out: &Output) {
+    let tree = of_fleet(fleet, objects);
     if out.json {
         out.document(&tree);
     } else {
         tree.print("", "", out);
     }
-    Ok(())
 }
 
-fn of_fleet(fleet: &RayClusterFleet, children: Vec<Node>) -> Node {
-    let progress = Progress::of(fleet);
+fn of_fleet(fleet: &RayClusterFleet, objects: &Objects) -> Node {
+    let children = objects.replica_sets.iter().filter_map(|set| of_set(objects, fleet, set)).collect();
+    let progress = Progress::confirmed(fleet, objects);
     let mut conditions = fleet.status.clone().unwrap_or_default().conditions;
     let ordinary = [fleet::AVAILABLE, fleet::PROGRESSING, fleet::RECONCILING, fleet::STALLED, CLUSTERS_READY];
     conditions.retain(|condition| !ordinary.contains(&condition.kind.as_str()));
@@ -95,6 +93,9 @@ fn of_cluster(objects: &Objects, set: &ReplicaSet, cluster: &RayCluster) -> Node
     let children: Vec<_> = objects.pods_of(cluster).map(of_pod).collect();
     let ready = objects.pods_of(cluster).filter(|pod| pod.state().is_ready()).count();
     let mut summary = format!("{ready} of {} pods ready", children.len());
+    if annotation(&cluster.metadata, keys::HOLD).is_some() {
+        summary += "; it is on hold, and so is not repaired";
+    }
     let outgoing = set.status.disruption.outgoing.iter().find(|it| it.cluster == name(&cluster.metadata)).cloned();
     // At a later stage, its cause says that it is draining or being deleted.
     if let Some(outgoing) = outgoing.as_ref().filter(|outgoing| outgoing.stage == Stage::Waiting) {

@@ -7,6 +7,7 @@ use ray_api::RayClusterFleet;
 use tokio::time::{Instant, sleep, timeout_at};
 
 use crate::api::{Api, Refusal};
+use crate::objects::Objects;
 use crate::output::{Output, plain};
 use crate::progress::{Progress, State};
 use crate::tree;
@@ -19,15 +20,17 @@ pub(crate) async fn run(api: &Api, name: &str, limit: Option<Duration>, out: &Ou
     let deadline = limit.and_then(|limit| Instant::now().checked_add(limit));
     let mut fleet = api.fleet(name).await?;
     let follow = follow(api, name, &mut fleet, out);
-    let is_in_time = match deadline {
-        Some(deadline) => timeout_at(deadline, follow).await.ok().transpose()?.is_some(),
-        None => follow.await.map(|()| true)?,
+    let ended = match deadline {
+        Some(deadline) => timeout_at(deadline, follow).await.ok().transpose()?,
+        None => Some(follow.await?),
     };
     if !out.json {
         out.line("");
     }
-    tree::show(api, &fleet, out).await?;
-    let progress = Progress::of(&fleet);
+    let objects = Objects::of(&fleet, api).await?;
+    tree::show(&fleet, &objects, out);
+    let is_in_time = ended.is_some();
+    let progress = ended.unwrap_or_else(|| Progress::confirmed(&fleet, &objects));
     let why = progress.cause.map(|cause| plain(&cause.message)).unwrap_or_default();
     match progress.state {
         State::Complete => Ok(()),
@@ -37,7 +40,8 @@ pub(crate) async fn run(api: &Api, name: &str, limit: Option<Duration>, out: &Ou
     }
 }
 
-async fn follow(api: &Api, name: &str, fleet: &mut RayClusterFleet, out: &Output) -> Result<()> {
+/// Returns once the rollout is no longer in progress, and keeps `fleet` up to date until then.
+async fn follow(api: &Api, name: &str, fleet: &mut RayClusterFleet, out: &Output) -> Result<Progress> {
     let mut shown = String::new();
     let mut tell = |line: String| {
         if line == shown {
@@ -51,11 +55,16 @@ async fn follow(api: &Api, name: &str, fleet: &mut RayClusterFleet, out: &Output
         shown = line;
     };
     loop {
-        let progress = Progress::of(fleet);
-        let cause = progress.cause.map(|cause| format!("  {}: {}", cause.reason, cause.message)).unwrap_or_default();
+        let mut progress = Progress::of(fleet);
+        // Pods are many, so they are read only to confirm the end.
+        if progress.state == State::Complete {
+            progress = Progress::confirmed(fleet, &Objects::of(fleet, api).await?);
+        }
+        let cause =
+            progress.cause.as_ref().map(|cause| format!("  {}: {}", cause.reason, cause.message)).unwrap_or_default();
         tell(plain(&format!("{}{cause}", progress.summary)));
         if progress.state != State::InProgress {
-            return Ok(());
+            return Ok(progress);
         }
         // A rollout takes hours, and outlasts a restart of the API server.
         *fleet = loop {

@@ -85,6 +85,29 @@ fn status_does_not_take_a_relabelled_cluster_for_a_deleted_one() {
 }
 
 #[test]
+fn status_does_not_believe_a_fleet_whose_controllers_are_down() {
+    let (mut s, _) = running();
+    Daemon::ALL.into_iter().for_each(|daemon| s.controller(daemon).kill());
+    s.delete(POD, s.pods("head")[0].name(), Cascade::Background);
+    s.until_count(POD, 1);
+    let tree = refused(&s, "status llm --watch --timeout 1s", "has not ended");
+    assert!(tree.contains("fleet llm: 1 of 1 updated, 1 available  StaleStatus: 0 of 1 clusters are ready"), "{tree}");
+    Daemon::ALL.into_iter().for_each(|daemon| s.controller(daemon).start());
+    run(&s, "status llm --watch --timeout 80s");
+}
+
+#[test]
+fn status_shows_a_hold_and_logs_says_why_a_pod_has_none() {
+    let (s, fleet) = running();
+    s.set(CLUSTER, s.only(CLUSTER).name(), "/metadata/annotations", json!({"rayfleet.dev/hold": "true"}));
+    assert!(run(&s, "status llm").contains("2 of 2 pods ready; it is on hold"));
+    s.kubelet().rule(Pods::all().image(V2), Behaviour::ImagePullBackOff);
+    s.apply(&manifest::with_image(&fleet, V2));
+    s.until_condition(FLEET, "llm", "ClustersReady", "False ImagePullBackOff");
+    refused(&s, "logs llm", "has started no container, and so has no log: ImagePullBackOff");
+}
+
+#[test]
 fn history_shows_what_changed_and_undo_goes_back_to_the_last_good_revision() {
     let (s, fleet) = running();
     refused(&s, "undo llm", "no earlier revision");

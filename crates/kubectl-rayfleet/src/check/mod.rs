@@ -60,6 +60,9 @@ pub(crate) fn run(files: &Files, out: &Output) -> Result<()> {
     ensure!(problems.is_empty(), "problems: {}, {tally}", problems.len());
     ensure!(warnings.is_empty() || !files.strict, "{tally}");
     ensure!(checked + skipped > 0, "there is no object to check");
+    if *checked == 0 {
+        eprintln!("no object is of a kind that rayfleet serves; if one should be, look at its kind and apiVersion");
+    }
     if !out.json {
         out.line(&format!("{}; {tally}", out.paint(Colour::Green, "no problems")));
     }
