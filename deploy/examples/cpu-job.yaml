@@ -1,9 +1,9 @@
 # Sums numbers on a head and one worker, and deletes that cluster a minute after the end. It needs the chart's
-# rayjob.enabled. The requests are small enough for a 2-CPU node; raise them for real work. Ray may log that the
-# tasks are infeasible. They run all the same.
+# rayjob.enabled. The requests are small enough for a 2-CPU node, with the half of a CPU that the submitter's pod
+# requests; raise them for real work. Ray may log that the tasks are infeasible. They run all the same.
 #
 #   kubectl apply -f deploy/examples/cpu-job.yaml
-#   kubectl get rayjob cpu-job -o wide --watch
+#   kubectl wait rayjob/cpu-job --for=jsonpath='{.status.jobDeploymentStatus}'=Complete --timeout=10m
 #   kubectl logs job/cpu-job
 apiVersion: ray.io/v1
 kind: RayJob

@@ -4,7 +4,7 @@
 #   kubectl apply -f deploy/examples/cpu-service.yaml
 #   kubectl wait rayservice/greeter --for=condition=Ready --timeout=10m
 #   kubectl port-forward service/greeter-serve-svc 8000 &
-#   curl localhost:8000
+#   curl --retry 5 --retry-connrefused localhost:8000
 #
 # Edit the greeting, and the running cluster takes it. Edit RELEASE, and a new cluster takes the old one's place.
 apiVersion: v1
