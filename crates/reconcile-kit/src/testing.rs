@@ -103,7 +103,10 @@ impl<C: Controller> Bench<C> {
     /// Whether a change to the `T` with the UID `changed` is urgent for the object of this name.
     pub fn is_urgent<T: Projection>(&self, name: &str, changed: &str) -> Option<bool> {
         let object = self.cache.named::<C::Primary>("ns", name)?;
-        let changed = Meta { uid: changed.into(), ..object.meta.clone() };
+        let changed = match self.cache.get::<T>(changed) {
+            Some(changed) => changed.meta.clone(),
+            None => Meta { uid: changed.into(), ..object.meta.clone() },
+        };
         Some(self.controller.is_urgent(object, T::SOURCE, &changed, &self.cache))
     }
 
