@@ -18,6 +18,9 @@ pub(super) fn step(fleet: &mut Sizing<'_>) {
     if fleet.revisions.iter().all(is_settled) {
         drop_unplaced_of_abandoned(fleet);
         scale_down(fleet);
+        if fleet.replicas_changed() {
+            cut_to_max_total(fleet);
+        }
     }
 }
 
@@ -53,6 +56,19 @@ fn scale_down(fleet: &mut Sizing<'_>) {
     in_order.sort_by_key(|revision| revision.counts.outgoing == 0);
     for revision in in_order {
         shrink_towards(revision, revision.target, &mut spare_available);
+    }
+}
+
+/// `scale_down` waits for starting clusters, which may never come up. A lower `replicas` must not wait with it, so what
+/// exceeds the maximum is taken from the unavailable clusters: first from revisions that are above their targets.
+fn cut_to_max_total(fleet: &mut Sizing<'_>) {
+    let mut excess = fleet.sum(|revision| revision.next) - i64::from(fleet.max_total());
+    for revision in &mut fleet.revisions {
+        let keep = revision.counts.staying_available().max(revision.target);
+        shrink_towards(revision, keep, &mut excess);
+    }
+    for revision in &mut fleet.revisions {
+        shrink_towards(revision, revision.counts.staying_available(), &mut excess);
     }
 }
 

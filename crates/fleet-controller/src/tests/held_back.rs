@@ -77,3 +77,22 @@ fn a_paused_fleet_does_not_grow_a_revision_that_has_missed_its_deadline() {
         assert_eq!(world.sizes_at(second, false), sizes);
     }
 }
+
+#[test]
+fn a_paused_fleet_scales_down_although_its_new_clusters_never_come_up() {
+    // Whether the overtaken revision's one cluster is available, and the sizes that the fleet must end with.
+    for (available, expected) in [(0, [2, 0]), (1, [1, 1])] {
+        let strategy = json!({"rollingUpdate": {"maxSurge": 0, "maxUnavailable": 1}});
+        let mut world = World::new(json!({"replicas": 2, "strategy": strategy}));
+        world.roll_to("v2", false);
+        world.edit(json!({"paused": true, "template": template("v3"), "replicas": 3}));
+        world.settle(false);
+        assert_eq!(world.sizes(), [2, 1]);
+        for (set, up) in world.sets.iter_mut().zip([0, available]) {
+            set["status"] = merged(set["status"].take(), json!({"readyReplicas": up, "availableReplicas": up}));
+        }
+        world.edit(json!({"replicas": 2}));
+        world.settle(false);
+        assert_eq!(world.sizes(), expected, "{available}");
+    }
+}
